@@ -1,0 +1,1 @@
+"""Benchmarks and studies. `scripts/bench` runs them."""

@@ -1,0 +1,1 @@
+"""Compiled code on preallocated arrays. Nothing here validates: the Python layer does."""

@@ -1,0 +1,71 @@
+"""The functions g, and the product of an error with their Jacobian g′."""
+
+import math
+
+from kerceptron._core import codes
+from kerceptron._core.jit import compiled
+from kerceptron._core.layout import Layer
+from kerceptron._core.linalg import dot, fill_padding
+from kerceptron._core.maths import exp, tanh
+from kerceptron._core.simd import (
+    filled,
+    greatest,
+    if_less,
+    keep_first,
+    lanes,
+    load,
+    maximum,
+    minimum,
+    store,
+    total,
+)
+from kerceptron._core.structs import Vector
+
+
+@compiled
+def _softmax(sums: Vector, outputs: Vector, units: int) -> None:
+    largest, partial = filled(sums, -math.inf), filled(sums, 0.0)
+    for i in range(0, units, lanes(sums)):
+        largest = maximum(largest, keep_first(load(sums, i), units - i, -math.inf))
+    shift = greatest(largest)
+    for i in range(0, units, lanes(sums)):
+        values = keep_first(exp(load(sums, i) - shift), units - i, 0.0)
+        store(outputs, i, values)
+        partial += values
+    for i in range(0, units, lanes(sums)):
+        store(outputs, i, load(outputs, i) / total(partial))
+
+
+@compiled
+def activate(layer: Layer, sums: Vector, outputs: Vector) -> None:
+    if layer.activation == codes.SOFTMAX:
+        _softmax(sums, outputs, layer.units)
+        return
+    for i in range(0, layer.units, lanes(sums)):
+        values = load(sums, i)
+        if layer.activation == codes.TANH:
+            values = tanh(values)
+        elif layer.activation == codes.SIGMOID:
+            values = 1.0 / (exp(minimum(80.0, 0.0 - values)) + 1.0)
+        elif layer.activation == codes.RELU:
+            values = maximum(0.0, values)
+        store(outputs, i, values)
+    fill_padding(outputs, layer.units, 0.0)
+
+
+@compiled
+def pull_back_activation(layer: Layer) -> None:
+    """Turn `layer.delta` from the error of the outputs into the error of the sums."""
+    delta, outputs = layer.delta, layer.outputs[0]
+    mean = dot(delta, outputs, layer.units) if layer.activation == codes.SOFTMAX else 0.0
+    for i in range(0, layer.units, lanes(delta)):
+        error, y = load(delta, i), load(outputs, i)
+        if layer.activation == codes.TANH:
+            error *= 1.0 - y * y
+        elif layer.activation == codes.SIGMOID:
+            error *= y * (1.0 - y)
+        elif layer.activation == codes.RELU:
+            error = if_less(0.0, y, error, 0.0)
+        elif layer.activation == codes.SOFTMAX:
+            error = y * (error - mean)
+        store(delta, i, error)

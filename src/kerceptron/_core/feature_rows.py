@@ -1,0 +1,71 @@
+"""Feature rows φ(x) of the explicit layers, each beside its derivative (equation 30)."""
+
+import math
+
+from kerceptron._core.jit import compiled
+from kerceptron._core.layout import Layer
+from kerceptron._core.linalg import fill_padding
+from kerceptron._core.maths import sin_cos
+from kerceptron._core.simd import lanes, load, store
+from kerceptron._core.structs import Vector
+from kerceptron._core.views import length
+
+
+@compiled
+def monomials(layer: Layer, x: Vector, row: Vector) -> None:
+    """Fill `layer.slopes` with all monomials by rising degree, and `row` with the weighted ones.
+
+    Each segment multiplies a run of monomials of the degree below by one input.
+    """
+    powers, segments = layer.slopes, layer.segments
+    powers[0] = 1.0
+    for s in range(length(segments)):
+        value, source, target = x[segments[s, 0]], segments[s, 1], segments[s, 2]
+        for t in range(segments[s, 3]):
+            powers[target + t] = value * powers[source + t]
+    for j in range(0, layer.count, lanes(row)):
+        store(row, j, load(powers, layer.first_monomial + j) * load(layer.column_constants, j))
+
+
+@compiled
+def pull_back_monomials(layer: Layer) -> None:
+    """Run the segments backwards, from the highest degree down to the inputs."""
+    powers, errors, segments, x = layer.slopes, layer.spare, layer.segments, layer.x[0]
+    for j in range(layer.first_monomial):
+        errors[j] = 0.0
+    for j in range(0, layer.count, lanes(x)):
+        weighted = load(layer.row_errors, j) * load(layer.column_constants, j)
+        store(errors, layer.first_monomial + j, weighted)
+    for i in range(layer.inputs):
+        layer.input_errors[i] = 0.0
+    for s in range(length(segments) - 1, -1, -1):
+        variable, source, target = segments[s, 0], segments[s, 1], segments[s, 2]
+        error = 0.0
+        for t in range(segments[s, 3]):
+            error += errors[target + t] * powers[source + t]
+            errors[source + t] += errors[target + t] * x[variable]
+        layer.input_errors[variable] += error
+
+
+@compiled
+def fourier(layer: Layer, projections: Vector, row: Vector) -> None:
+    """√(2/D)·[cos(ω·x + b), sin(ω·x + b)]: one projection serves two features."""
+    pairs, amplitude = (layer.count + 1) >> 1, math.sqrt(2.0 / layer.count)
+    sines = layer.slopes
+    for j in range(0, pairs, lanes(row)):
+        sine, cosine = sin_cos(load(projections, j) + load(layer.column_constants, j))
+        store(row, j, cosine * amplitude)
+        store(sines, j, sine * amplitude)
+    for j in range(0, pairs, lanes(row)):
+        store(row, pairs + j, load(sines, j))
+    fill_padding(row, layer.count, 0.0)
+
+
+@compiled
+def to_projection_errors(layer: Layer) -> None:
+    """Turn the errors of the Fourier features into those of their projections."""
+    pairs, errors = (layer.count + 1) >> 1, layer.row_errors
+    for j in range(0, pairs, lanes(errors)):
+        through_sine = load(errors, pairs + j) * load(layer.rows[0], j)
+        store(errors, j, through_sine - load(errors, j) * load(layer.slopes, j))
+    fill_padding(errors, pairs, 0.0)

@@ -1,0 +1,82 @@
+"""The forward pass, equations 16 to 18: every layer makes a row and multiplies it by a matrix."""
+
+import math
+
+import numpy as np
+
+from kerceptron._core import codes
+from kerceptron._core.activations import activate
+from kerceptron._core.callbacks import call_row_function
+from kerceptron._core.feature_rows import fourier, monomials
+from kerceptron._core.gram import gram_row, is_radial, measure
+from kerceptron._core.jit import compiled, inlined
+from kerceptron._core.layout import Layer
+from kerceptron._core.linalg import (
+    blocked_column_distances,
+    blocked_column_products,
+    column_products,
+    multiply,
+    row_products,
+)
+from kerceptron._core.simd import fma, lanes, load, maximum, minimum, store
+from kerceptron._core.views import by_dtype
+
+_LARGEST_32, _LARGEST_64 = float(np.finfo(np.float32).max), float(np.finfo(np.float64).max)
+
+
+@inlined
+def measured_columns(layer: Layer) -> int:
+    """How many columns of `layer.points` the input is measured against."""
+    if layer.kernel == codes.CUSTOM_KERNEL:
+        return 0
+    return (layer.count + 1) >> 1 if layer.form == codes.FOURIER else layer.count
+
+
+@inlined
+def forward(layer: Layer, r: int) -> None:
+    """From row `r` of `layer.x`, and of `layer.measures`, to row `r` of `layer.outputs`."""
+    form, x, measures, row = layer.form, layer.x[r], layer.measures[r], layer.rows[r]
+    if form in (codes.GRAM, codes.RADIAL_BASIS, codes.NYSTROEM):
+        if form == codes.RADIAL_BASIS:
+            multiply(measures, 1.0, measures, layer.column_constants, layer.count)
+        gram_row(layer, x, measures, layer.unwhitened if form == codes.NYSTROEM else row)
+        if form == codes.NYSTROEM:
+            column_products(row, layer.whitening, layer.unwhitened, layer.count, layer.count)
+    elif form == codes.FOURIER:
+        fourier(layer, measures, row)
+    elif form == codes.MONOMIALS:
+        monomials(layer, x, row)
+    elif form == codes.CUSTOM_MAP:
+        if not call_row_function(layer.callback, layer, x, row, row, layer.count):
+            row[0] = math.nan
+
+    sums = layer.sums[r]
+    row_products(sums, layer.coefficients, row, layer.units, layer.count)
+    largest = by_dtype(sums, _LARGEST_32, _LARGEST_64)
+    for i in range(0, layer.units, lanes(sums)):
+        values = fma(load(sums, i), load(layer.rounded_scale, i), load(layer.bias, i))
+        store(sums, i, maximum(minimum(values, largest), -largest))  # an overflow saturates
+    activate(layer, sums, layer.outputs[r])
+
+
+@compiled
+def forward_row(layer: Layer) -> None:
+    """The forward pass of row 0, which leaves all that the backward pass needs."""
+    measure(layer, layer.x[0], layer.measures[0], measured_columns(layer))
+    forward(layer, 0)
+
+
+@compiled
+def forward_block(layer: Layer, count: int) -> None:
+    """The forward pass of `count` rows, with the same result as for each alone."""
+    columns, fours = measured_columns(layer), count & -4
+    if is_radial(layer):
+        blocked_column_distances(
+            layer.measures, layer.points, layer.x, layer.inputs, columns, fours
+        )
+    else:
+        blocked_column_products(layer.measures, layer.points, layer.x, layer.inputs, columns, fours)
+    for r in range(count):
+        if r >= fours:
+            measure(layer, layer.x[r], layer.measures[r], columns)
+        forward(layer, r)

@@ -1,0 +1,113 @@
+"""Gram rows k(z_j, x), and the sums over k′_y that pull an error back through them.
+
+A kernel is a scalar function, its profile, of a measure: ‖z − x‖² or z·x. The loops over inputs
+belong to the measure, and the profile gives its derivative beside its value.
+"""
+
+import math
+
+from kerceptron._core import codes
+from kerceptron._core.callbacks import call_row_function
+from kerceptron._core.jit import compiled, inlined
+from kerceptron._core.layout import Layer
+from kerceptron._core.linalg import (
+    column_distances,
+    column_products,
+    dot,
+    fill_padding,
+    multiply,
+    row_products,
+)
+from kerceptron._core.maths import exp
+from kerceptron._core.simd import filled, fma, lanes, load, minimum, sqrt, store
+from kerceptron._core.structs import Vector
+
+
+@inlined
+def is_radial(layer: Layer) -> bool:
+    return layer.kernel < codes.POLYNOMIAL
+
+
+@inlined
+def measure(layer: Layer, x: Vector, measures: Vector, count: int) -> None:
+    if is_radial(layer):
+        column_distances(measures, layer.points, x, layer.inputs, count)
+    else:
+        column_products(measures, layer.points, x, layer.inputs, count)
+
+
+@compiled
+def profile(layer: Layer, measures: Vector, values: Vector, slopes: Vector, count: int) -> None:
+    """The kernel at each measure, and its derivative over `layer.slope_factor`."""
+    kernel, gamma, width = layer.kernel, layer.gamma, lanes(values)
+    if kernel == codes.GAUSSIAN:  # the slopes are the values: the two share their memory
+        for j in range(0, count, width):
+            store(values, j, exp(load(measures, j) * -gamma))
+    elif kernel in (codes.MATERN_15, codes.MATERN_25):
+        for j in range(0, count, width):
+            a = minimum(1e3, sqrt(load(measures, j) * gamma))  # √(2ν)·r/ℓ
+            decay = exp(0.0 - a)
+            value = fma(a, decay, decay)
+            if kernel == codes.MATERN_15:
+                store(slopes, j, decay)
+            else:
+                store(slopes, j, value)
+                value = fma(a * a, decay * (1 / 3), value)
+            store(values, j, value)
+    elif kernel == codes.POLYNOMIAL:
+        for j in range(0, count, width):
+            base, power = fma(load(measures, j), gamma, layer.coef0), filled(values, 1.0)
+            for _ in range(layer.degree - 1):
+                power *= base
+            store(slopes, j, power)
+            store(values, j, power * base)
+    elif kernel == codes.SQUARED_DISTANCE:
+        for j in range(0, count, width):
+            store(slopes, j, filled(values, 1.0))
+            store(values, j, load(measures, j))
+    elif kernel == codes.INVERSE_DISTANCE:
+        for j in range(0, count, width):
+            value = 1.0 / (load(measures, j) + 1.0)
+            store(slopes, j, value * value)
+            store(values, j, value)
+    elif not call_row_function(layer.callback, layer, measures, values, slopes, count):
+        values[0] = math.nan
+
+
+@inlined
+def gram_row(layer: Layer, x: Vector, measures: Vector, values: Vector) -> None:
+    """k(z_j, x) for every point, from the `measures` of x."""
+    if layer.kernel != codes.CUSTOM_KERNEL:
+        profile(layer, measures, values, layer.slopes, layer.count)
+    elif not call_row_function(layer.callback, layer, x, values, layer.pair_values, layer.count):
+        values[0] = layer.pair_values[0] = math.nan
+    fill_padding(values, layer.count, 0.0)
+
+
+@compiled
+def own_value(layer: Layer, x: Vector) -> float:
+    """k(x, x), for the input of the last Gram row."""
+    if layer.kernel <= codes.MATERN_25:
+        return 1.0
+    if layer.kernel != codes.CUSTOM_KERNEL:
+        layer.pair_measures[0] = 0.0 if is_radial(layer) else dot(x, x, layer.inputs)
+        profile(layer, layer.pair_measures, layer.pair_values, layer.pair_slopes, 1)
+    return layer.pair_values[0]
+
+
+@inlined
+def to_measure_errors(layer: Layer) -> None:
+    """Turn the row's errors c_j = Σ_i δ_i α_ij into the measures', w_j = c_j f′_j."""
+    multiply(layer.row_errors, layer.slope_factor, layer.row_errors, layer.slopes, layer.count)
+    fill_padding(layer.row_errors, layer.count, 0.0)
+
+
+@compiled
+def pull_back_measures(layer: Layer, count: int) -> None:
+    """Equation 31: Σ_j w_j z_j for a product, and 2 Σ_j w_j (x − z_j) for a distance."""
+    errors, x = layer.input_errors, layer.x[0]
+    row_products(errors, layer.points, layer.row_errors, layer.inputs, count)
+    if is_radial(layer):
+        weight = dot(layer.row_errors, layer.ones, count)
+        for i in range(0, layer.inputs, lanes(x)):
+            store(errors, i, (load(x, i) * weight - load(errors, i)) * 2.0)

@@ -1,0 +1,109 @@
+"""The loops over rows: all that Python calls. `address` is that of a `Net`."""
+
+from typing import Any
+
+from numba import types
+from numpy.typing import NDArray
+
+from kerceptron._core import codes
+from kerceptron._core.activations import pull_back_activation
+from kerceptron._core.backward import backward
+from kerceptron._core.budget import prune_one
+from kerceptron._core.forward import forward_block, forward_row
+from kerceptron._core.jit import array_type, entry_point
+from kerceptron._core.layout import find_net
+from kerceptron._core.linalg import all_below
+from kerceptron._core.step import commit_row, plan_row
+from kerceptron._core.views import length
+
+Array = NDArray[Any]
+
+
+def _rows(real: Any) -> Any:
+    return array_type(real, 2, readonly=True)
+
+
+@entry_point(
+    lambda real: (
+        types.int64,
+        _rows(real),
+        _rows(real),
+        array_type(types.float64, 1, readonly=True),
+        array_type(real, 2),
+    )
+)
+def learn_rows(address: int, X: Array, Y: Array, weights: Array, out: Array) -> int:
+    """Learn until the rows end, or one cannot be learned. Returns how many were.
+
+    In the second case, `net.status` says why. No weights at all stand for weights of 1.
+    """
+    net = find_net(address, X)
+    first, last = net.layers[0], net.layers[net.depth - 1]
+    x, target, outputs = first.x[0], net.target, last.outputs[0]
+    for r in range(X.shape[0]):
+        for i in range(X.shape[1]):
+            x[i] = X[r, i]
+        valid = all_below(x, first.inputs, codes.BOUND)
+        for i in range(Y.shape[1]):
+            target[i] = d = Y[r, i]
+            valid &= net.lowest_target <= d <= net.highest_target and abs(d) >= net.least_target
+        net.status = codes.BAD_ROW
+        if valid:
+            net.status = plan_row(net, weights[r] if weights.shape[0] else 1.0)
+        if net.status != codes.DONE:
+            return r
+        for i in range(out.shape[1]):
+            out[r, i] = outputs[i]
+        commit_row(net)
+    return X.shape[0]
+
+
+@entry_point(lambda real: (types.int64, _rows(real), array_type(real, 2), types.int64, types.int64))
+def predict_rows(address: int, X: Array, out: Array, depth: int, activated: int) -> bool:
+    """Write the outputs, or the sums, of layer `depth − 1`. Returns whether X was all finite."""
+    net = find_net(address, X)
+    first, last = net.layers[0], net.layers[depth - 1]
+    inputs, results = first.x, last.outputs if activated else last.sums
+    for start in range(0, X.shape[0], length(inputs)):
+        count = min(length(inputs), X.shape[0] - start)
+        for r in range(count):
+            for i in range(X.shape[1]):
+                inputs[r, i] = X[start + r, i]
+            if not all_below(inputs[r], first.inputs, codes.INFINITY):
+                return False
+        for index in range(depth):
+            forward_block(net.layers[index], count)
+        for r in range(count):
+            for i in range(out.shape[1]):
+                out[start + r, i] = results[r, i]
+    return True
+
+
+@entry_point(lambda real: (types.int64, _rows(real), array_type(real, 3)))
+def jacobian_rows(address: int, X: Array, out: Array) -> None:
+    """One backward pass for each output."""
+    net = find_net(address, X)
+    first, last = net.layers[0], net.layers[net.depth - 1]
+    for r in range(X.shape[0]):
+        for i in range(first.inputs):
+            first.x[0, i] = X[r, i]
+        for index in range(net.depth):
+            forward_row(net.layers[index])
+        for output in range(last.units):
+            for i in range(last.units):
+                last.delta[i] = i == output
+            for index in range(net.depth - 1, -1, -1):
+                pull_back_activation(net.layers[index])
+                backward(net.layers[index], True)
+            for i in range(first.inputs):
+                out[r, output, i] = first.input_errors[i]
+
+
+@entry_point(lambda real: (types.int64, array_type(real, 1), types.int64, types.int64))
+def prune_layer(address: int, like: Array, index: int, most: int) -> bool:
+    """Remove up to `most` terms of a layer. Returns whether it is then within its budget."""
+    layer = find_net(address, like).layers[index]
+    removed = 0
+    while removed < most and prune_one(layer, False):
+        removed += 1
+    return removed < most

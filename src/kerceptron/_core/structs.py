@@ -1,0 +1,163 @@
+"""Records that Python and compiled code share, with the same attribute names on both sides.
+
+A `Struct` is a block of 64-bit words. Numbers live in the block. Arrays stay owned by the Python
+object, and the block holds their address and shape. Compiled code gets one integer, the block's
+address, so a call is cheap and one compilation serves every architecture.
+"""
+
+import inspect
+import math
+from typing import Annotated, Any, ClassVar, NamedTuple, TypeAlias, get_args
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import (
+    infer_getattr,
+    intrinsic,
+    lower_getattr_generic,
+    lower_setattr_generic,
+    models,
+    register_model,
+)
+from numpy.typing import NDArray
+
+from kerceptron._core.simd import PACK_BYTES
+from kerceptron._core.views import MatrixType, VectorType
+
+# Each alias gives the number of axes and the element type; None stands for the network's dtype.
+Vector: TypeAlias = Annotated[NDArray[Any], 1, None]
+Matrix: TypeAlias = Annotated[NDArray[Any], 2, None]
+Vector64: TypeAlias = Annotated[NDArray[Any], 1, types.float64]
+Matrix64: TypeAlias = Annotated[NDArray[Any], 2, types.float64]
+Integers: TypeAlias = Annotated[NDArray[Any], 1, types.int64]
+IntegerMatrix: TypeAlias = Annotated[NDArray[Any], 2, types.int64]
+
+
+def padded_zeros(dtype: Any, columns: int, rows: int | None = None) -> NDArray[Any]:
+    """Zeros whose rows start on a pack boundary and hold a whole number of packs."""
+    itemsize = np.dtype(dtype).itemsize
+    packs = max(1, -(-columns * itemsize // PACK_BYTES))
+    if rows is not None:
+        packs |= 1  # with an even stride, a column falls into a few of the cache's sets
+    shape = (*(() if rows is None else (rows,)), packs * PACK_BYTES // itemsize)
+    raw = np.zeros(math.prod(shape) + PACK_BYTES // itemsize, dtype)
+    start = -raw.ctypes.data % PACK_BYTES // itemsize
+    return raw[start : start + math.prod(shape)].reshape(shape)
+
+
+class _Field(NamedTuple):
+    word: int
+    ndim: int
+    element: Any
+
+
+class _Number:
+    def __init__(self, word: int, view: str) -> None:
+        self._word, self._view = word, view
+
+    def __get__(self, struct: Any, owner: Any) -> Any:
+        return struct.__dict__[self._view][self._word]
+
+    def __set__(self, struct: Any, value: Any) -> None:
+        struct.__dict__[self._view][self._word] = value
+
+
+class _Array:
+    """Has no `__get__`, so reading finds the array in the instance's dictionary."""
+
+    def __init__(self, word: int, name: str) -> None:
+        self._word, self._name = word, name
+
+    def __set__(self, struct: Any, array: NDArray[Any]) -> None:
+        struct.__dict__[self._name] = array
+        for offset, value in enumerate((array.ctypes.data, *reversed(array.shape))):
+            struct._integers[self._word + offset] = value
+
+
+class Struct:
+    """Subclasses declare fields as annotations: `int`, `float`, or one of the array aliases."""
+
+    fields: ClassVar[dict[str, _Field]]
+    _size: ClassVar[int]
+
+    def __init_subclass__(cls) -> None:
+        cls.fields, cls._size = {}, 0
+        for name, annotation in inspect.get_annotations(cls).items():
+            if annotation is float:
+                ndim, element = 0, types.float64
+                setattr(cls, name, _Number(cls._size, "_floats"))
+            elif annotation is int:
+                ndim, element = 0, types.int64
+                setattr(cls, name, _Number(cls._size, "_integers"))
+            else:
+                _, ndim, element = get_args(annotation)
+                setattr(cls, name, _Array(cls._size, name))
+            cls.fields[name] = _Field(cls._size, ndim, element)
+            cls._size += 1 + ndim
+
+    def __init__(self) -> None:
+        words = padded_zeros(np.int64, self._size)
+        self._integers = words.data
+        self._floats = words.view(np.float64).data
+        self.address: int = words.ctypes.data
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a Struct holds addresses, so it cannot be copied or pickled")
+
+
+class _StructType(types.Type):
+    def __init__(self, layout: type[Struct], dtype: Any) -> None:
+        self.layout, self.dtype = layout, dtype
+        super().__init__(f"{layout.__name__}({dtype})")
+
+    def field_type(self, name: str) -> Any:
+        _, ndim, element = self.layout.fields[name]
+        if inspect.isclass(element):
+            element = _StructType(element, self.dtype)
+        return (None, VectorType, MatrixType)[ndim](element or self.dtype) if ndim else element
+
+
+@register_model(_StructType)
+class _StructModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, struct: Any) -> None:
+        super().__init__(manager, struct, ir.IntType(64).as_pointer())
+
+
+@infer_getattr
+class _StructAttributes(AttributeTemplate):
+    key = _StructType
+
+    def generic_resolve(self, struct: _StructType, name: str) -> Any:
+        return struct.field_type(name) if name in struct.layout.fields else None
+
+
+def _field_pointer(context: Any, builder: Any, struct: Any, block: Any, name: str) -> Any:
+    word = builder.gep(block, [ir.IntType(64)(struct.layout.fields[name].word)], inbounds=True)
+    return builder.bitcast(word, context.get_value_type(struct.field_type(name)).as_pointer())
+
+
+@lower_getattr_generic(_StructType)
+def _get_field(context: Any, builder: Any, struct: Any, block: Any, name: str) -> Any:
+    return builder.load(_field_pointer(context, builder, struct, block, name))
+
+
+@lower_setattr_generic(_StructType)
+def _set_field(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
+    struct, value_type = signature.args
+    value = context.cast(builder, args[1], value_type, struct.field_type(name))
+    builder.store(value, _field_pointer(context, builder, struct, args[0], name))
+
+
+def finder(layout: type[Struct]) -> Any:
+    """Make `find(address, like)`: the struct there, with the dtype of the array `like`."""
+
+    @intrinsic
+    def find(typing: Any, address: Any, like: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.inttoptr(args[0], ir.IntType(64).as_pointer())
+
+        return _StructType(layout, like.dtype)(types.int64, like), emit
+
+    return find

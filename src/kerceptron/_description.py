@@ -1,0 +1,107 @@
+"""What all descriptions share: they are immutable, compare by value, and check their fields."""
+
+import dataclasses
+import math
+import numbers
+from collections.abc import Collection
+from typing import Any, TypeAlias, dataclass_transform
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(dataclasses.field,))
+class Description:
+    """Subclasses are frozen dataclasses. They check and normalise in `__post_init__`."""
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
+
+    def _items(self) -> list[tuple[str, Any]]:
+        return [(field.name, getattr(self, field.name)) for field in dataclasses.fields(self)]
+
+    def _set(self, **values: Any) -> None:
+        self.__dict__.update(values)
+
+    def _key(self) -> tuple[Any, ...]:
+        return tuple(
+            (value.shape, (value + 0.0).tobytes()) if isinstance(value, np.ndarray) else value
+            for _, value in self._items()
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash((type(self), self._key()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuild, (type(self), dict(self._items()))
+
+    def __repr__(self) -> str:
+        shown = []
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            if isinstance(value, np.ndarray):
+                shown.append(f"{field.name}=<array {'×'.join(map(str, value.shape))}>")
+            elif value != field.default:
+                shown.append(f"{field.name}={getattr(value, '__name__', None) or repr(value)}")
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def _rebuild(kind: type[Description], fields: dict[str, Any]) -> Description:
+    """Pickles name this function, so it keeps its name and its module."""
+    return kind(**fields)
+
+
+def number(
+    name: str, value: Any, lowest: float = 0.0, highest: float = math.inf, *, strict: bool = False
+) -> float:
+    """A finite number from `lowest` (excluded if `strict`) to `highest`."""
+    wanted = f"a finite number {'above' if strict else 'of at least'} {lowest:g}"
+    wanted += f" and at most {highest:g}" if highest < math.inf else ""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise WrongKindError(f"{name} must be {wanted}, not {value!r}")
+    value = float(value)
+    if not (lowest <= value <= highest and math.isfinite(value)) or (strict and value == lowest):
+        raise ValueError(f"{name} must be {wanted}, not {value!r}")
+    return float(value)
+
+
+def integer(name: str, value: Any, lowest: int = 1, highest: float = 2**62) -> int:
+    wanted = f"a whole number of at least {lowest}"
+    wanted += f" and at most {highest}" if highest < 2**62 else ""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise WrongKindError(f"{name} must be {wanted}, not {value!r}")
+    if not lowest <= int(value) <= highest:
+        raise ValueError(f"{name} must be {wanted}, not {value!r}")
+    return int(value)
+
+
+def choice(name: str, value: Any, choices: Collection[str], others: str = "") -> str:
+    if not isinstance(value, str) or value not in choices:
+        listed = ", ".join(map(repr, choices)) + (f", or {others}" if others else "")
+        raise ValueError(f"{name} must be one of {listed}; got {value!r}")
+    return value
+
+
+def function(name: str, value: Any) -> None:
+    if not callable(value) or isinstance(value, type):
+        raise WrongKindError(f"{name} must be a function, not {value!r}")
+
+
+def frozen_array(name: str, value: Any, ndim: int) -> Array:
+    """A finite, read-only float64 copy."""
+    array = np.array(value, dtype=np.float64, order="C")
+    if array.ndim != ndim:
+        raise ValueError(f"{name} must have {ndim} axes, but its shape is {array.shape}")
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} must be finite, but it holds NaN or infinity")
+    array.flags.writeable = False
+    return array
+
+
+class WrongKindError(TypeError, ValueError):
+    """An option of the wrong type. Like scikit-learn's, it is both kinds of error."""

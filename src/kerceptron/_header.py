@@ -1,0 +1,159 @@
+"""A model's state as JSON and named arrays, and back. docs/file-format.md has the format."""
+
+import dataclasses
+import datetime
+import importlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from kerceptron._description import Array, Description
+
+# The only classes that a file can name, by the module that defines them.
+_CLASSES = {
+    "": "Network DualLayer ExplicitLayer Budget Expansion Weights "
+    "MLKClassifier MLKRegressor RBFClassifier RBFRegressor",
+    "kernels": "Gaussian Linear Polynomial Matern Radial Custom",
+    "features": "Identity Monomials RandomFourier Nystroem RadialBasis Custom",
+    "schedules": "InverseScaling Exponential Linear Adaptive",
+    "updates": "Momentum RLS",
+    "losses": "Huber EpsilonInsensitive",
+}
+_DATES = {"datetime": datetime.datetime, "date": datetime.date}
+
+
+class MissingFunctionError(ValueError):
+    pass
+
+
+def _class_name(value: Any) -> str | None:
+    """The name under which a value's class is saved, if it is one of ours."""
+    package, _, module = type(value).__module__.partition(".")
+    module, name = module if module in _CLASSES else "", type(value).__name__
+    if package == "kerceptron" and name in _CLASSES[module].split():
+        return f"{module}.{name}".lstrip(".")
+    return None
+
+
+def _named_class(full_name: str) -> Any:
+    module, _, name = full_name.rpartition(".")
+    if name not in _CLASSES.get(module, "").split():
+        raise ValueError(f"it names an unknown class, {full_name!r}")
+    return getattr(importlib.import_module(f"kerceptron.{module}".rstrip(".")), name)
+
+
+def _register(outside: dict[str, Any], value: Any) -> str:
+    """The name of a user's function. A second one of the same name gets '#2'."""
+    stem = name = getattr(value, "__name__", type(value).__name__)
+    number = 1
+    while outside.setdefault(name, value) is not value:
+        number += 1
+        name = f"{stem}#{number}"
+    return name
+
+
+class Encoder:
+    """Collects the arrays, and the objects that only their owner can supply, while it encodes."""
+
+    def __init__(self) -> None:
+        self.arrays: dict[str, Array] = {}
+        self.outside: dict[str, Any] = {}
+
+    def encode(self, value: Any) -> Any:
+        if isinstance(value, np.ndarray) and value.dtype.kind == "O":
+            return {"$objects": self.encode(value.tolist())}
+        if isinstance(value, np.ndarray | np.generic):
+            self.arrays[key := f"array_{len(self.arrays)}"] = np.asarray(value)
+            return {"$array" if isinstance(value, np.ndarray) else "$scalar": key}
+        if type(value) is float and not np.isfinite(value):
+            return {"$float": str(value)}
+        if value is None or type(value) in (bool, int, float, str):
+            return value
+        if type(value) in (list, tuple):
+            items = [self.encode(item) for item in value]
+            return items if type(value) is list else {"$tuple": items}
+        if isinstance(value, dict):
+            if all(type(key) is str and not key.startswith("$") for key in value):
+                return {key: self.encode(item) for key, item in value.items()}
+            return {"$pairs": self.encode([list(pair) for pair in value.items()])}
+        if name := _class_name(value):
+            state = dict(value._items()) if isinstance(value, Description) else value._state()
+            return {"$class": name, "state": self.encode(state)}
+        return self._encode_rare(value)
+
+    def _encode_rare(self, value: Any) -> Any:
+        if type(value) is bytes:
+            return {"$bytes": value.hex()}
+        if isinstance(value, np.random.RandomState):
+            return {"$random": self.encode(value.get_state())}
+        for name, kind in _DATES.items():
+            if isinstance(value, kind):
+                return {f"${name}": value.isoformat()}
+        return {"$custom": _register(self.outside, value)}
+
+
+@dataclasses.dataclass
+class Decoder:
+    arrays: Mapping[str, Array]
+    outside: Mapping[str, Any]
+
+    def decode(self, node: Any) -> Any:
+        if isinstance(node, list):
+            return [self.decode(item) for item in node]
+        if not isinstance(node, dict):
+            return node
+        tag = next((key for key in node if key.startswith("$")), None)
+        if tag is None:
+            return {key: self.decode(item) for key, item in node.items()}
+        if tag == "$class":
+            kind, state = _named_class(node[tag]), self.decode(node["state"])
+            return kind(**state) if issubclass(kind, Description) else kind._from_state(state)
+        readers: dict[str, Callable[[Any], Any]] = {
+            "$array": lambda key: np.array(self.arrays[key]),  # never read-only, never shared
+            "$scalar": lambda key: self.arrays[key][()],
+            "$objects": lambda items: np.fromiter(items, object, len(items)),
+            "$float": float,
+            "$tuple": tuple,
+            "$pairs": dict,
+            "$bytes": bytes.fromhex,
+            "$random": _random_state,
+            "$datetime": datetime.datetime.fromisoformat,
+            "$date": datetime.date.fromisoformat,
+            "$custom": self.outside.__getitem__,
+        }
+        return readers[tag](self.decode(node[tag]))
+
+
+def _random_state(state: Any) -> np.random.RandomState:
+    generator = np.random.RandomState()
+    generator.set_state(state)
+    return generator
+
+
+def _functions_in(value: Any) -> Iterator[Any]:
+    if isinstance(value, Description):
+        for _, field in value._items():
+            if callable(field):
+                yield from _functions_in(field)
+    else:
+        yield value
+
+
+def supplied_functions(custom: Any, needed: list[str]) -> dict[str, Any]:
+    """`load`'s `custom`, by the names that the file uses."""
+    found: dict[str, Any] = {}
+    if isinstance(custom, Mapping):
+        found = {key: item for key, item in custom.items() if not isinstance(item, Description)}
+        custom = [item for item in custom.values() if isinstance(item, Description)]
+    for item in custom if isinstance(custom, Iterable) else [] if custom is None else [custom]:
+        for function in _functions_in(item):
+            _register(found, function)
+    if missing := [name for name in needed if name not in found]:
+        example = ", ".join(f"{name!r}: ..." for name in missing)
+        raise MissingFunctionError(
+            f"this model uses your own kernel, feature map, schedule or labels, which a file "
+            f"cannot hold. Supply them: load(path, custom={{{example}}}), or pass the kernel, "
+            "map or functions themselves as custom=[...]"
+        )
+    return found

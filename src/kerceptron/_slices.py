@@ -1,0 +1,59 @@
+"""Long calls run in slices, so that Ctrl-C is seen and only one slice is ever converted."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from kerceptron._description import integer
+
+Worker = TypeVar("Worker")
+_SECONDS = 0.05
+_CELLS = 1 << 18
+
+
+def slices(stop: int, size: int, width: int, most: int = _CELLS) -> Iterator[slice]:
+    """Cut a range of rows. `size` adapts to the time that the caller spends on each slice."""
+    start = 0
+    while start < stop:
+        size = max(1, min(size, most, _CELLS // width))
+        began = time.perf_counter()
+        yield slice(start, min(start + size, stop))
+        start += size
+        size = int(size * min(2, _SECONDS / max(time.perf_counter() - began, 1e-9)))
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """As in scikit-learn: None is one thread, −1 is one for each core, −2 all but one."""
+    if n_jobs is None:
+        return 1
+    cores = os.cpu_count() or 1
+    if integer("n_jobs", n_jobs, -(2**31)) == 0:
+        raise ValueError("n_jobs must not be 0: pass None for one thread, or -1 for all cores")
+    return n_jobs if n_jobs > 0 else max(1, cores + 1 + n_jobs)
+
+
+def share_out(
+    workers: Sequence[Worker], parts: Iterator[slice], work: Callable[[Worker, slice], None]
+) -> None:
+    """Give each worker a thread, and the next slice whenever it is free."""
+    lock, stopped = threading.Lock(), threading.Event()
+
+    def run(worker: Worker) -> None:
+        try:
+            while not stopped.is_set():
+                with lock:
+                    part = next(parts, None)
+                if part is None:
+                    return
+                work(worker, part)
+        finally:
+            stopped.set()
+
+    with ThreadPoolExecutor(len(workers)) as pool:
+        others = [pool.submit(run, worker) for worker in workers[1:]]
+        run(workers[0])  # in the calling thread, which is the one that sees Ctrl-C
+        for other in others:
+            other.result()

@@ -1,0 +1,96 @@
+"""Compiling users' own functions, and checking their derivatives by finite differences."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core.errors import NumbaError
+
+from kerceptron._core.callbacks import UserFunction, jitted
+from kerceptron._description import Array, WrongKindError
+
+_STEP = 1e-6
+_TOLERANCE = 1e-3
+
+
+@contextlib.contextmanager
+def compiling(owner: object) -> Iterator[None]:
+    try:
+        yield
+    except NumbaError as error:
+        raise WrongKindError(f"Numba cannot compile {owner!r}: {error}") from error
+
+
+@functools.cache
+def elementwise(f: UserFunction) -> Callable[[Array], Array]:
+    value_of = jitted(f)
+    return numba.njit(lambda squared: np.array([float(value_of(r)) for r in squared]))
+
+
+@functools.cache
+def pairwise(k: UserFunction) -> Callable[[Array, Array], Array]:
+    value_of = jitted(k)
+
+    @numba.njit
+    def gram(Z: Array, X: Array) -> Array:
+        values = np.empty((len(Z), len(X)))
+        for i in range(len(Z)):
+            for j in range(len(X)):
+                values[i, j] = value_of(Z[i], X[j])
+        return values
+
+    return gram
+
+
+def _check(name: str, value_at: Callable[[Array], Any], claimed: Any, x: Array) -> None:
+    """Compare a claimed derivative at x with central differences."""
+    values = np.asarray(value_at(x), dtype=np.float64)
+    claimed, shape = np.asarray(claimed, dtype=np.float64), (*values.shape, len(x))
+    if claimed.shape != shape:
+        raise ValueError(f"{name} must return an array of shape {shape}, not {claimed.shape}")
+    if not np.isfinite(values).all():  # this point lies outside the function's domain
+        return
+    steps = _STEP * np.eye(len(x))
+    numeric = np.stack([(value_at(x + h) - value_at(x - h)) / (2 * _STEP) for h in steps], axis=-1)
+    rounding = 1e-8 * np.abs(values).max()
+    if not np.abs(claimed - numeric).max() <= _TOLERANCE * np.abs(numeric).max() + rounding:
+        worst = np.argmax(np.abs(claimed - numeric))
+        raise ValueError(
+            f"{name} is not the derivative of its function: it gives {claimed.flat[worst]:.6g} "
+            f"where finite differences give {numeric.flat[worst]:.6g}"
+        )
+
+
+def _probes(inputs: int) -> Iterator[tuple[Array, Array]]:
+    """Pairs of points, near and far. One is positive, for kernels on counts."""
+    rng = np.random.default_rng(0)
+    yield rng.uniform(0.1, 1, inputs), rng.uniform(0.1, 1, inputs)
+    for spread in (0.05, 1.0):
+        z = rng.standard_normal(inputs)
+        yield z, z + spread * rng.standard_normal(inputs) / np.sqrt(inputs)
+
+
+@functools.cache
+def check_radial(f: UserFunction, derivative: UserFunction) -> None:
+    with compiling(f):
+        for r in (0.0037, 0.31, 1.7, 13.0):
+            _check("derivative", lambda x: jitted(f)(x[0]), [jitted(derivative)(r)], np.array([r]))
+
+
+@functools.cache
+def check_kernel(k: UserFunction, k_y: UserFunction, inputs: int) -> None:
+    with compiling(k):
+        for z, x in _probes(inputs):
+            _check("k_y", functools.partial(jitted(k), z), jitted(k_y)(z, x), x)
+
+
+@functools.cache
+def check_map(f: UserFunction, jacobian: UserFunction, inputs: int, n_features: int) -> None:
+    with compiling(f):
+        for _, x in _probes(inputs):
+            if (shape := np.shape(jitted(f)(x))) != (n_features,):
+                raise ValueError(f"f returns shape {shape}, but n_features is {n_features}")
+            _check("jacobian", jitted(f), jitted(jacobian)(x), x)

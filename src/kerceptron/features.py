@@ -1,0 +1,299 @@
+"""Feature maps φ for `ExplicitLayer`. `features(X)` gives the rows φ(x)."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kerceptron import _user_functions, kernels
+from kerceptron._core import callbacks, codes
+from kerceptron._core.layout import Layer
+from kerceptron._description import (
+    Array,
+    Description,
+    WrongKindError,
+    choice,
+    frozen_array,
+    function,
+    integer,
+    number,
+)
+from kerceptron._memory import check_fits
+from kerceptron._validation import matrix
+
+__all__ = [
+    "Custom",
+    "FeatureMap",
+    "Identity",
+    "Monomials",
+    "Nystroem",
+    "RadialBasis",
+    "RandomFourier",
+]
+
+
+class FeatureMap(Description):
+    """The type of every feature map, for annotations. To make your own, use `Custom`."""
+
+    def __call__(self, X: ArrayLike) -> Array:
+        """The rows φ(x), `(len(X), features)`, in float64."""
+        rows = matrix("X", X, self._inputs()).astype(np.float64)
+        size = self._size(rows.shape[1])
+        check_fits(8 * size * (len(rows) + 8), f"{size:,} features of {self!r}")
+        return self._rows(rows)
+
+    def _inputs(self) -> int | None:
+        """The input width, if the map fixes it."""
+        return None
+
+    def _size(self, inputs: int) -> int:
+        raise NotImplementedError
+
+    def _columns(self, inputs: int) -> int:
+        """How many points or frequencies an input is measured against."""
+        return 0
+
+    def _rows(self, X: Array) -> Array:
+        raise NotImplementedError
+
+    def _constants(self, inputs: int) -> dict[str, Array]:
+        """The arrays that the compiled core needs, by the name of their field in `Layer`."""
+        return {}
+
+    def _install(self, layer: Layer) -> None:
+        """Tell the compiled core about this map."""
+        raise NotImplementedError
+
+
+class Identity(FeatureMap):
+    """φ(x) = x. With a bias, the layer is an MLP's."""
+
+    def _size(self, inputs: int) -> int:
+        return inputs
+
+    def _rows(self, X: Array) -> Array:
+        return X
+
+    def _install(self, layer: Layer) -> None:
+        layer.form = codes.IDENTITY
+
+
+class Monomials(FeatureMap):
+    """The exact map of `kernels.Polynomial`: weighted monomials, by rising degree.
+
+    With `coef0=0`, only those of the full degree are left.
+    """
+
+    degree: int = 3
+    gamma: float = 1.0
+    coef0: float = 1.0
+
+    def __post_init__(self) -> None:
+        self._set(**dict(kernels.Polynomial(self.degree, self.gamma, self.coef0)._items()))
+
+    def _size(self, inputs: int) -> int:
+        return math.comb(inputs + self.degree - (self.coef0 == 0), self.degree)
+
+    def _segments(self, inputs: int) -> Array:
+        """Rows of (input, source, target, length): target[t] = x[input]·source[t]."""
+        segments, target = [], 1
+        for degree in range(1, self.degree + 1):
+            previous_end = target
+            for variable in range(inputs):
+                # The monomials of the degree below that use no earlier input come last in it.
+                length = math.comb(inputs - variable + degree - 2, degree - 1)
+                segments.append((variable, previous_end - length, target, length))
+                target += length
+        return np.array(segments, dtype=np.int64)
+
+    def _constants(self, inputs: int) -> dict[str, Array]:
+        """A monomial's squared weight is its multinomial coefficient in the kernel."""
+        total = math.comb(inputs + self.degree, self.degree)
+        squared, degrees = np.ones(total), np.zeros(total, np.int64)
+        leading, repeats = np.full(total, -1), np.zeros(total)  # its first input, and its power
+        for variable, source, target, length in self._segments(inputs):
+            old, new = slice(source, source + length), slice(target, target + length)
+            repeats[new] = np.where(leading[old] == variable, repeats[old], 0) + 1
+            leading[new], degrees[new] = variable, degrees[old] + 1
+            squared[new] = squared[old] * self.gamma * (self.degree - degrees[old]) / repeats[new]
+        weights = np.sqrt(squared * self.coef0 ** (self.degree - degrees))
+        return {"column_constants": weights[-self._size(inputs) :]}
+
+    def _rows(self, X: Array) -> Array:
+        inputs = X.shape[1]
+        powers = np.ones((len(X), math.comb(inputs + self.degree, self.degree)))
+        for variable, source, target, length in self._segments(inputs):
+            lower = powers[:, source : source + length]
+            powers[:, target : target + length] = X[:, variable, None] * lower
+        return powers[:, -self._size(inputs) :] * self._constants(inputs)["column_constants"]
+
+    def _install(self, layer: Layer) -> None:
+        layer.form, layer.segments = codes.MONOMIALS, self._segments(layer.inputs)
+        layer.first_monomial = math.comb(layer.inputs + self.degree, self.degree) - layer.count
+
+
+class RandomFourier(FeatureMap):
+    """Random features whose products approach `kernels.Gaussian(gamma)`.
+
+    They are √(2/n)·cos(ω·x + b) for ⌈n/2⌉ frequencies, and then the sines of the same angles.
+    """
+
+    n_components: int = 100
+    gamma: float = 1.0
+    seed: int = dataclasses.field(default=0, kw_only=True)
+
+    def __post_init__(self) -> None:
+        self._set(
+            n_components=integer("n_components", self.n_components),
+            gamma=number("gamma", self.gamma, strict=True),
+            seed=integer("seed", self.seed, 0, math.inf),
+        )
+
+    def _size(self, inputs: int) -> int:
+        return self.n_components
+
+    def _columns(self, inputs: int) -> int:
+        return (self.n_components + 1) // 2
+
+    def _constants(self, inputs: int) -> dict[str, Array]:
+        rng, pairs = np.random.default_rng(self.seed), self._columns(inputs)
+        frequencies = rng.normal(0, math.sqrt(2 * self.gamma), (inputs, pairs))
+        return {"points": frequencies, "column_constants": rng.uniform(0, 2 * math.pi, pairs)}
+
+    def _rows(self, X: Array) -> Array:
+        constants = self._constants(X.shape[1])
+        angles = X @ constants["points"] + constants["column_constants"]
+        rows = np.hstack([np.cos(angles), np.sin(angles)])[:, : self.n_components]
+        return math.sqrt(2 / self.n_components) * rows
+
+    def _install(self, layer: Layer) -> None:
+        layer.form, layer.kernel = codes.FOURIER, codes.POLYNOMIAL  # it measures products
+
+
+def _points(name: str, value: Any) -> Array:
+    points = frozen_array(name, value, 2)
+    if points.size == 0:
+        raise ValueError(f"{name} is empty: its shape is {points.shape}")
+    return points
+
+
+class Nystroem(FeatureMap):
+    """K^(−1/2) k(landmarks, x): the kernel, projected on the span of the landmarks."""
+
+    kernel: kernels.Kernel
+    landmarks: Array
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.kernel, kernels.Kernel):
+            raise WrongKindError(f"kernel must come from kerceptron.kernels, not {self.kernel!r}")
+        self._set(landmarks=_points("landmarks", self.landmarks))
+
+    @functools.cached_property
+    def _whitening(self) -> Array:
+        check_fits(40 * len(self.landmarks) ** 2, f"{len(self.landmarks):,} landmarks")
+        values, vectors = np.linalg.eigh(self.kernel._gram(self.landmarks, self.landmarks))
+        kept = values > 1e-10 * values[-1]  # the rest would only magnify rounding
+        return (vectors[:, kept] / np.sqrt(values[kept])) @ vectors[:, kept].T
+
+    def _inputs(self) -> int:
+        return int(self.landmarks.shape[1])
+
+    def _size(self, inputs: int) -> int:
+        return len(self.landmarks)
+
+    _columns = _size
+
+    def _rows(self, X: Array) -> Array:
+        return self.kernel._gram(X, self.landmarks) @ self._whitening
+
+    def _constants(self, inputs: int) -> dict[str, Array]:
+        return {"points": self.landmarks.T, "whitening": self._whitening}
+
+    def _install(self, layer: Layer) -> None:
+        layer.form = codes.NYSTROEM
+        self.kernel._install(layer)
+
+
+# Each function of u = r²/σ², with its code and the core's `slope_factor`.
+_RADIAL_FUNCTIONS: dict[str, tuple[Callable[[Array], Array], int, float]] = {
+    "gaussian": (lambda u: np.exp(-u / 2), codes.GAUSSIAN, -0.5),
+    "squared_distance": (lambda u: u, codes.SQUARED_DISTANCE, 1.0),
+    "inverse_squared_distance": (lambda u: 1 / (1 + u), codes.INVERSE_DISTANCE, -1.0),
+}
+
+
+class RadialBasis(FeatureMap):
+    """One function of the distance r to each centre, in units of that centre's width σ.
+
+    `"gaussian"` is exp(−r²/2σ²), and `"squared_distance"` is r²/σ². `"inverse_squared_distance"`
+    is σ²/(r² + σ²): the offset σ² keeps it finite at the centre. `widths` may be one number.
+    """
+
+    centers: Array
+    widths: Any = 1.0
+    function: str = "gaussian"
+
+    def __post_init__(self) -> None:
+        centers, widths = _points("centers", self.centers), self.widths
+        if np.ndim(widths) == 0:
+            widths = np.full(len(centers), number("widths", np.asarray(widths)[()], strict=True))
+        widths = frozen_array("widths", widths, 1)
+        if len(widths) != len(centers) or widths.min() <= 0:
+            raise ValueError(f"widths must be one positive number, or {len(centers)}: one a centre")
+        choice("function", self.function, _RADIAL_FUNCTIONS)
+        self._set(centers=centers, widths=widths)
+
+    def _inputs(self) -> int:
+        return int(self.centers.shape[1])
+
+    def _size(self, inputs: int) -> int:
+        return len(self.centers)
+
+    _columns = _size
+
+    def _rows(self, X: Array) -> Array:
+        radial = _RADIAL_FUNCTIONS[self.function][0]
+        return radial(kernels._squared_distances(X, self.centers) / self.widths**2)
+
+    def _constants(self, inputs: int) -> dict[str, Array]:
+        return {"points": self.centers.T, "column_constants": self.widths**-2.0}
+
+    def _install(self, layer: Layer) -> None:
+        layer.form, layer.gamma = codes.RADIAL_BASIS, 0.5
+        _, layer.kernel, layer.slope_factor = _RADIAL_FUNCTIONS[self.function]
+
+
+class Custom(FeatureMap):
+    """Your own map: `f(x)` gives `n_features` numbers, and `jacobian(x)` their derivatives.
+
+    The Jacobian's shape is `(n_features, inputs)`. x is a 1-D array that must not be changed.
+    Numba must be able to compile both functions.
+    """
+
+    f: Callable[[Array], Array]
+    jacobian: Callable[[Array], Array]
+    n_features: int
+
+    def __post_init__(self) -> None:
+        function("f", self.f)
+        function("jacobian", self.jacobian)
+        self._set(n_features=integer("n_features", self.n_features))
+
+    def _size(self, inputs: int) -> int:
+        return self.n_features
+
+    def _rows(self, X: Array) -> Array:
+        _user_functions.check_map(self.f, self.jacobian, X.shape[1], self.n_features)
+        rows = [callbacks.jitted(self.f)(x) for x in np.ascontiguousarray(X)]
+        return np.array(rows, dtype=np.float64).reshape(len(X), self.n_features)
+
+    def _install(self, layer: Layer) -> None:
+        _user_functions.check_map(self.f, self.jacobian, layer.inputs, self.n_features)
+        with _user_functions.compiling(self):
+            row, pull_back = callbacks.map_functions(self.f, self.jacobian, layer.x.dtype)
+        layer.form = codes.CUSTOM_MAP
+        layer.callback, layer.gradient_callback = row.address, pull_back.address

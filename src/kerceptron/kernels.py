@@ -1,0 +1,172 @@
+"""Kernels for `DualLayer` and `features.Nystroem`. `kernel(Z, X)` gives the Gram matrix."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kerceptron import _user_functions
+from kerceptron._core import callbacks, codes
+from kerceptron._core.layout import Layer
+from kerceptron._description import Array, Description, function, integer, number
+from kerceptron._validation import matrix
+
+__all__ = ["Custom", "Gaussian", "Kernel", "Linear", "Matern", "Polynomial", "Radial"]
+
+
+def _squared_distances(Z: Array, X: Array) -> Array:
+    """‖z − x‖² for all pairs, summed from differences so that near points lose no digits."""
+    squared = np.empty((len(Z), len(X)))
+    step = max(1, (1 << 20) // max(1, X.size))
+    for start in range(0, len(Z), step):
+        differences = Z[start : start + step, None] - X
+        squared[start : start + step] = np.einsum("ijk,ijk->ij", differences, differences)
+    return squared
+
+
+class Kernel(Description):
+    """The type of every kernel, for annotations. To make your own, use `Radial` or `Custom`."""
+
+    def __call__(self, Z: ArrayLike, X: ArrayLike) -> Array:
+        """The Gram matrix, `(len(Z), len(X))`, in float64."""
+        left = matrix("Z", Z).astype(np.float64)
+        return self._gram(left, matrix("X", X, left.shape[1]).astype(np.float64))
+
+    def _gram(self, Z: Array, X: Array) -> Array:
+        raise NotImplementedError
+
+    def _diagonal(self, Z: Array) -> Array:
+        """k(z, z) for each row."""
+        blocks = (Z[start : start + 64] for start in range(0, len(Z), 64))
+        return np.concatenate([np.zeros(0), *(self._gram(z, z).diagonal() for z in blocks)])
+
+    def _install(self, layer: Layer) -> None:
+        """Tell the compiled core about this kernel."""
+        raise NotImplementedError
+
+
+class _OfDistance(Kernel):
+    def _gram(self, Z: Array, X: Array) -> Array:
+        return self._profile(_squared_distances(Z, X))
+
+    def _profile(self, squared: Array) -> Array:
+        raise NotImplementedError
+
+
+class Gaussian(_OfDistance):
+    """exp(−γ‖z − x‖²)."""
+
+    gamma: float = 1.0
+
+    def __post_init__(self) -> None:
+        self._set(gamma=number("gamma", self.gamma, strict=True))
+
+    def _profile(self, squared: Array) -> Array:
+        return np.exp(-self.gamma * squared)
+
+    def _install(self, layer: Layer) -> None:
+        layer.kernel, layer.gamma, layer.slope_factor = codes.GAUSSIAN, self.gamma, -self.gamma
+
+
+class Matern(_OfDistance):
+    """(1 + a)e⁻ᵃ for ν = 1.5, and (1 + a + a²/3)e⁻ᵃ for ν = 2.5, with a = √(2ν)‖z − x‖/ℓ."""
+
+    length_scale: float = 1.0
+    nu: float = 1.5
+
+    def __post_init__(self) -> None:
+        if self.nu not in (1.5, 2.5):
+            raise ValueError(f"nu must be 1.5 or 2.5, not {self.nu!r}")
+        length_scale = number("length_scale", self.length_scale, strict=True)
+        self._set(length_scale=length_scale, nu=float(self.nu))
+
+    def _profile(self, squared: Array) -> Array:
+        a = np.sqrt(2 * self.nu * squared) / self.length_scale
+        return (1 + a + (a * a / 3 if self.nu == 2.5 else 0)) * np.exp(-a)
+
+    def _install(self, layer: Layer) -> None:
+        layer.kernel = codes.MATERN_15 if self.nu == 1.5 else codes.MATERN_25
+        layer.gamma = 2 * self.nu / self.length_scale**2
+        layer.slope_factor = -layer.gamma / (2 if self.nu == 1.5 else 6)
+
+
+class Polynomial(Kernel):
+    """(γ z·x + coef0)^degree."""
+
+    degree: int = 3
+    gamma: float = 1.0
+    coef0: float = 1.0
+
+    def __post_init__(self) -> None:
+        self._set(
+            degree=integer("degree", self.degree, 1, 100),
+            gamma=number("gamma", self.gamma, strict=True),
+            coef0=number("coef0", self.coef0),
+        )
+
+    def _gram(self, Z: Array, X: Array) -> Array:
+        return (self.gamma * (Z @ X.T) + self.coef0) ** self.degree
+
+    def _install(self, layer: Layer) -> None:
+        layer.kernel, layer.degree = codes.POLYNOMIAL, self.degree
+        layer.gamma, layer.coef0 = self.gamma, self.coef0
+        layer.slope_factor = self.degree * self.gamma
+
+
+class Linear(Kernel):
+    """z·x."""
+
+    def _gram(self, Z: Array, X: Array) -> Array:
+        return Z @ X.T
+
+    def _install(self, layer: Layer) -> None:
+        Polynomial(1, 1.0, 0.0)._install(layer)
+
+
+class Radial(_OfDistance):
+    """Your own f(‖z − x‖²), with its derivative by that squared distance.
+
+    Both take and return one number, and Numba must be able to compile them.
+    """
+
+    f: Callable[[float], float]
+    derivative: Callable[[float], float]
+
+    def __post_init__(self) -> None:
+        function("f", self.f)
+        function("derivative", self.derivative)
+
+    def _profile(self, squared: Array) -> Array:
+        return _user_functions.elementwise(self.f)(squared.ravel()).reshape(squared.shape)
+
+    def _install(self, layer: Layer) -> None:
+        _user_functions.check_radial(self.f, self.derivative)
+        layer.kernel, layer.slope_factor = codes.CUSTOM_RADIAL, 1.0
+        with _user_functions.compiling(self):
+            profile = callbacks.radial_profile(self.f, self.derivative, layer.x.dtype)
+        layer.callback = profile.address
+
+
+class Custom(Kernel):
+    """Any kernel: `k(z, x)` gives a number, and `k_y(z, x)` its gradient by x, as an array.
+
+    z and x are 1-D arrays that must not be changed. Numba must be able to compile both functions.
+    """
+
+    k: Callable[[Array, Array], float]
+    k_y: Callable[[Array, Array], Array]
+
+    def __post_init__(self) -> None:
+        function("k", self.k)
+        function("k_y", self.k_y)
+
+    def _gram(self, Z: Array, X: Array) -> Array:
+        with _user_functions.compiling(self):
+            return _user_functions.pairwise(self.k)(np.array(Z, order="C"), np.array(X, order="C"))
+
+    def _install(self, layer: Layer) -> None:
+        _user_functions.check_kernel(self.k, self.k_y, layer.inputs)
+        with _user_functions.compiling(self):
+            row, pull_back = callbacks.kernel_functions(self.k, self.k_y, layer.x.dtype)
+        layer.kernel = codes.CUSTOM_KERNEL
+        layer.callback, layer.gradient_callback = row.address, pull_back.address

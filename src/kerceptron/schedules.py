@@ -1,0 +1,69 @@
+"""Schedules: a factor on the learning rate at row t, counted from 0. `schedule(t)` gives it."""
+
+import dataclasses
+
+from kerceptron._core import codes
+from kerceptron._core.layout import Layer
+from kerceptron._description import Description, integer, number
+
+__all__ = ["Exponential", "InverseScaling", "Linear"]
+
+
+class _Schedule(Description):
+    def _install(self, layer: Layer) -> None:
+        """Tell the compiled core about this schedule."""
+        raise NotImplementedError
+
+
+class InverseScaling(_Schedule):
+    """(1 + t/scale)^−power, but never below `final`."""
+
+    power: float = 0.5
+    scale: float = 1.0
+    final: float = dataclasses.field(default=0.0, kw_only=True)
+
+    def __post_init__(self) -> None:
+        self._set(
+            power=number("power", self.power),
+            scale=number("scale", self.scale, strict=True),
+            final=number("final", self.final, 0, 1),
+        )
+
+    def __call__(self, t: int) -> float:
+        return max(float((1 + t / self.scale) ** -self.power), self.final)
+
+    def _install(self, layer: Layer) -> None:
+        layer.schedule, layer.schedule_span = codes.INVERSE_SCALING, self.scale
+        layer.schedule_power, layer.schedule_final = self.power, self.final
+
+
+class Exponential(_Schedule):
+    """Halves every `half_life` rows."""
+
+    half_life: float
+
+    def __post_init__(self) -> None:
+        self._set(half_life=number("half_life", self.half_life, strict=True))
+
+    def __call__(self, t: int) -> float:
+        return float(0.5 ** (t / self.half_life))
+
+    def _install(self, layer: Layer) -> None:
+        layer.schedule, layer.schedule_span = codes.EXPONENTIAL, self.half_life
+
+
+class Linear(_Schedule):
+    """From 1 at row 0 to `final` at row `steps`, where it stays."""
+
+    steps: int
+    final: float = 0.0
+
+    def __post_init__(self) -> None:
+        self._set(steps=integer("steps", self.steps), final=number("final", self.final, 0, 1))
+
+    def __call__(self, t: int) -> float:
+        return 1 + (self.final - 1) * min(t / self.steps, 1)
+
+    def _install(self, layer: Layer) -> None:
+        layer.schedule, layer.schedule_span = codes.LINEAR_DECAY, self.steps
+        layer.schedule_final = self.final
