@@ -1,0 +1,87 @@
+"""One timed pass of one model over a stream, in stages that double the rows seen."""
+
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from kerceptron._cost.models import Model
+from kerceptron._cost.stream import Stream
+from kerceptron._description import Array
+from kerceptron._errors import DivergenceError
+from kerceptron._network import Network
+from kerceptron._slices import slices
+
+FIRST_STAGE = 32
+
+
+class Stage(NamedTuple):
+    seconds: float
+    size: int
+    bytes: int
+    error: float
+
+
+def stages(rows: int) -> list[range]:
+    """Rows 0 to 32, 32 to 64, 64 to 128 and so on. A remainder too short to time is shared."""
+    edges = [0, min(rows, FIRST_STAGE)]
+    while edges[-1] < rows:
+        start = edges[-1]
+        is_last_but_one = 2 * start < rows < 3 * start
+        edges.append((start + rows) // 2 if is_last_but_one else min(2 * start, rows))
+    return list(map(range, edges, edges[1:]))
+
+
+def _time_stage(network: Network, stream: Stream, stage: range, outputs: Array) -> float:
+    """Seconds in the compiled loop. Checking rows and allocating room are left out."""
+    machine, no_weights, seconds = network._machine, np.zeros(0), 0.0
+    assert machine is not None
+    layer = machine.layers[0]
+    if layer.capacity < min(layer.count + len(stage), layer.size):  # an explicit layer's size is 0
+        network._machine = machine.rebuilt()
+    X, Y, out = (array[stage.start : stage.stop] for array in (stream.X, stream.Y, outputs))
+    for part in slices(len(X), max(FIRST_STAGE, machine.rows_per_slice()), width=1):
+        arguments = X[part], Y[part], no_weights, out[part], stage.start + part.start
+        began = time.perf_counter()
+        network._learn_slice(*arguments)
+        seconds += time.perf_counter() - began
+    return seconds
+
+
+def _started(model: Model, stream: Stream) -> Network:
+    """A network that is allocated and compiled, and has learned nothing."""
+    network = Network([model.layer], dtype=stream.X.dtype, seed=0)
+    network.learn(stream.X[:1], stream.Y[:1], sample_weight=0)
+    return network
+
+
+def timed_pass(
+    model: Model, stream: Stream, plan: Sequence[range], max_seconds: float
+) -> tuple[list[Stage], str]:
+    """What was measured in each stage that was finished, and why the pass ended early, if so."""
+    if model.refusal:
+        return [], model.refusal
+    try:
+        network = _started(model, stream)
+    except MemoryError as error:  # raised from the sizes, before any array is made
+        return [], f"too large to build: {error}"
+    except DivergenceError:
+        return [], "diverged at row 0"
+    done: list[Stage] = []
+    outputs = np.full_like(stream.Y, 0)
+    for stage in plan:
+        if sum(earlier.seconds for earlier in done) > max_seconds:
+            return done, f"stopped after max_seconds={max_seconds:g}"
+        try:
+            seconds = _time_stage(network, stream, stage, outputs)
+        except DivergenceError as error:
+            return done, f"diverged at row {error.row}"
+        except MemoryError:
+            return done, "too large to grow further"
+        (state,) = network._state()["states"]
+        held = sum(array.nbytes for array in state.values())
+        done.append(
+            Stage(seconds, len(state["coefficients"]), held, stream.error(outputs[: stage.stop]))
+        )
+    return done, ""

@@ -1,0 +1,308 @@
+"""Pictures of models and of their costs. Each function draws on `ax`, or on a new one, and returns it."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kerceptron import features
+from kerceptron._cost.comparison import (
+    CostComparison,
+    Row,
+    by_setting,
+    last_stages,
+    main_rival,
+    middle,
+)
+from kerceptron._description import Array, WrongKindError, integer
+from kerceptron._layers import DualLayer, Expansion, ExplicitLayer, Weights
+from kerceptron._network import Network
+from kerceptron._validation import check_within, matrix, numeric
+
+try:
+    from matplotlib import colormaps, colors, pyplot, ticker
+    from matplotlib.axes import Axes
+except ImportError as error:
+    raise ImportError("kerceptron.plot needs matplotlib: pip install 'kerceptron[plot]'") from error
+
+__all__ = ["cost_curves", "decision_surface", "elbow", "error_against_cost", "learning_curve"]
+
+
+def _axes(ax: Axes | None) -> Axes:
+    return pyplot.subplots(layout="constrained")[1] if ax is None else ax
+
+
+def _plain(text: str) -> str:
+    """Text that matplotlib will not take for a formula."""
+    return text.replace("$", r"\$")
+
+
+def learning_curve(
+    errors_or_fitted_estimator: Any,
+    *,
+    rows: ArrayLike | None = None,
+    label: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """A sequence of errors, or a fitted estimator's `loss_curve_`, against the passes.
+
+    With `rows`, which gives the rows seen at each error, it is drawn against those.
+    """
+    errors, is_estimator = errors_or_fitted_estimator, hasattr(errors_or_fitted_estimator, "fit")
+    if is_estimator and (errors := getattr(errors, "loss_curve_", None)) is None:
+        raise ValueError("the estimator has no loss_curve_: `fit` it first, by gradient descent")
+    errors = numeric("errors", errors)
+    steps = np.arange(1, errors.size + 1) if rows is None else numeric("rows", rows)
+    if errors.ndim != 1 or steps.shape != errors.shape:
+        raise ValueError(
+            f"errors must have one axis, and rows the same length, but their shapes are "
+            f"{errors.shape} and {steps.shape}"
+        )
+    ax = _axes(ax)
+    (line,) = ax.plot(steps, errors, marker="." if len(errors) < 30 else "")
+    ax.set(
+        xlabel="pass" if rows is None else "rows seen", ylabel="loss" if is_estimator else "error"
+    )
+    if ax.get_xscale() == "linear":
+        ax.xaxis.set_major_locator(ticker.MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
+    if label is not None:
+        line.set_label(_plain(label))
+        ax.legend()
+    return ax
+
+
+def _through_linear_layers(network: Network, points: Array, depth: int) -> Array | None:
+    """The inputs that the first `depth` layers send to `points`, if those layers are linear."""
+    for index in reversed(range(depth)):
+        layer, weights = network.layers[index], network.parameters(index)
+        is_linear = isinstance(layer, ExplicitLayer) and layer.features == features.Identity()
+        if not (is_linear and layer.activation == "identity"):
+            return None
+        assert isinstance(weights, Weights)
+        offset = 0.0 if weights.bias is None else weights.bias
+        points = (points - offset) @ np.linalg.pinv(weights.matrix)
+    return points
+
+
+def _network_points(network: Network) -> tuple[Array | None, str]:
+    """The first support points, centres or landmarks of the network, in its inputs' space."""
+    for index, layer in enumerate(network.layers):
+        if isinstance(layer, DualLayer) and network.support_sizes[index]:
+            expansion = network.parameters(index)
+            assert isinstance(expansion, Expansion)
+            return _through_linear_layers(network, expansion.support, index), "support points"
+        if isinstance(layer, ExplicitLayer):
+            if isinstance(layer.features, features.RadialBasis):
+                return _through_linear_layers(network, layer.features.centers, index), "centres"
+            if isinstance(layer.features, features.Nystroem):
+                return _through_linear_layers(network, layer.features.landmarks, index), "landmarks"
+    return None, ""
+
+
+def _model_points(model: Any) -> tuple[Array | None, str]:
+    if hasattr(model, "centers_"):
+        return model.centers_, "centres"
+    if isinstance(model, Network):
+        return _network_points(model)
+    points, name = _network_points(model.network_) if hasattr(model, "network_") else (None, "")
+    return None if points is None else model._unscale(points), name
+
+
+def _grid(shown: Array, resolution: int) -> tuple[Array, Array]:
+    low, high = shown.min(axis=0), shown.max(axis=0)
+    margin = np.where(high > low, 0.1 * (high - low), 1.0)
+    across, up = np.meshgrid(*np.linspace(low - margin, high + margin, resolution).T)
+    return across, up
+
+
+def _outputs(model: Any, grid: Array) -> tuple[Array, Array | None]:
+    """The model's values on the grid, and the class of each column if they are probabilities."""
+    if isinstance(model, Network):
+        outputs = model.predict(grid)
+        if outputs.shape[1] > 1:
+            is_softmax = model.layers[-1].activation == "softmax"
+            scores = outputs if is_softmax else np.exp(4 * (outputs - outputs.max(axis=1)[:, None]))
+            return scores / scores.sum(axis=1, keepdims=True), np.arange(outputs.shape[1])
+        if model.layers[-1].activation == "sigmoid":
+            return np.hstack([1 - outputs, outputs]), np.arange(2)
+        return outputs, None
+    rows: Any = grid
+    if hasattr(model, "feature_names_in_"):
+        import pandas
+
+        rows = pandas.DataFrame(grid, columns=model.feature_names_in_)
+    if hasattr(model, "predict_proba"):
+        return model.predict_proba(rows), model.classes_
+    outputs = numeric("the prediction", model.predict(rows)).reshape(len(grid), -1)
+    if outputs.shape[1] > 1:
+        raise ValueError(f"a surface shows one target, but the model has {outputs.shape[1]}")
+    return outputs, None
+
+
+def _draw_classes(ax: Axes, across: Array, up: Array, probabilities: Array) -> Array:
+    """Shade each place in its likeliest class's colour, paler where the runner-up is close."""
+    count = probabilities.shape[-1]
+    palette = colormaps["tab10"] if count <= 10 else colormaps["turbo"].resampled(count)
+    shades, winner = palette(np.arange(count))[:, :3], probabilities.argmax(axis=-1)
+    ranked = np.sort(probabilities, axis=-1)
+    lead = ranked[..., -1] - (ranked[..., -2] if count > 1 else 0)
+    picture = 1 - (0.08 + 0.32 * lead[..., None]) * (1 - shades[winner])
+    ax.pcolormesh(across, up, picture, shading="nearest", rasterized=True)
+    for index in np.unique(winner)[:-1]:
+        rivals = np.delete(probabilities, index, axis=-1).max(axis=-1)
+        ax.contour(
+            across, up, probabilities[..., index] - rivals, [0], colors="0.3", linewidths=0.8
+        )
+    return shades
+
+
+def _class_numbers(y: Array, classes: Array) -> list[int]:
+    if y.ndim == 2:  # a network's targets: one column, or one for each class
+        y = y.argmax(axis=1) if y.shape[1] > 1 else y[:, 0]
+    numbers = {label: number for number, label in enumerate(classes.tolist())}
+    if unknown := set(y.tolist()) - numbers.keys():
+        raise ValueError(f"y holds {unknown.pop()!r}, but the model's classes are {list(numbers)}")
+    return [numbers[label] for label in y.tolist()]
+
+
+def decision_surface(
+    model: Any,
+    X: ArrayLike,
+    y: ArrayLike | None = None,
+    *,
+    points: bool = True,
+    resolution: int = 200,
+    ax: Axes | None = None,
+) -> Axes:
+    """The output of an estimator or a `Network` with two inputs, around the rows X.
+
+    Classes get a colour each, and a regression a colour scale. A network counts as a classifier if
+    it has several outputs, or one sigmoid. The rows are drawn too, coloured by `y` if it is given.
+
+    `points` rings the support points, centres or landmarks. Those behind a nonlinear layer have
+    no place in the plane, and are left out.
+    """
+    if not hasattr(model, "predict"):
+        raise WrongKindError(f"model must be a fitted estimator or a Network, not {model!r}")
+    rows = matrix("X", X, 2).astype(np.float64)
+    complete = ~np.isnan(rows).any(axis=1)
+    check_within("X", np.where(complete[:, None], rows, 0), np.finfo(np.float64).max)
+    if not complete.any():
+        raise ValueError("X has no complete row, so there is no region to draw")
+    if y is not None and np.shape(y)[:1] != (len(rows),):
+        raise ValueError(f"y has shape {np.shape(y)}, but X has {len(rows)} rows")
+    across, up = _grid(rows[complete], integer("resolution", resolution, 2, 2000))
+    outputs, classes = _outputs(model, np.column_stack([across.ravel(), up.ravel()]))
+    outputs = outputs.reshape(*across.shape, -1)
+    if y is not None:
+        y = np.asarray(y)
+        y = numeric("y", y).ravel() if classes is None else np.array(_class_numbers(y, classes))
+
+    ax = _axes(ax)
+    if classes is None:
+        mesh = ax.pcolormesh(across, up, outputs[..., 0], shading="nearest", rasterized=True)
+        fill = "0.4" if y is None else mesh.to_rgba(y)
+    else:
+        shades = _draw_classes(ax, across, up, outputs)
+        fill = "0.4" if y is None else shades[y]
+    size = np.clip(8000 / len(rows), 6, 50)
+    ax.scatter(*rows.T, s=size, c=fill, edgecolors="white", linewidths=0.3, zorder=2)
+    rings, name = _model_points(model) if points else (None, "")
+    if rings is not None:
+        label = f"{len(rings):,} {name}"
+        ax.scatter(
+            *rings.T, s=2 * size + 50, facecolors="none", edgecolors="k", label=label, zorder=3
+        )
+        ax.legend(loc="upper right")
+    ax.set(xlim=(across.min(), across.max()), ylim=(up.min(), up.max()))
+    if (names := getattr(X, "columns", None)) is not None:
+        ax.set(xlabel=_plain(str(names[0])), ylabel=_plain(str(names[1])))
+    return ax
+
+
+def elbow(estimator: Any, *, ax: Axes | None = None) -> Axes:
+    """The k-means curve of an RBF estimator fitted with `n_centers="auto"`, and its choice."""
+    if (curve := getattr(estimator, "elbow_", None)) is None:
+        raise ValueError("there is no elbow_: fit an RBF estimator with n_centers='auto'")
+    ax, chosen = _axes(ax), estimator.n_centers_
+    ax.plot(*np.transpose(curve), marker="o")
+    ax.axvline(chosen, color="0.3", linestyle=":", label=f"chosen: {chosen} centres")
+    ax.set(xlabel="centres", ylabel="k-means inertia")
+    ax.legend()
+    return ax
+
+
+def _setting(comparison: CostComparison, setting: int) -> tuple[list[Row], str]:
+    """The measured rows of one kernel and width, and their title."""
+    if not isinstance(comparison, CostComparison):
+        raise WrongKindError(f"comparison must come from compare_cost, not {type(comparison)}")
+    settings = by_setting(comparison.rows)
+    rows = settings[integer("setting", setting, 0, len(settings) - 1)]
+    title = f"{rows[0]['kernel']}, {rows[0]['inputs']} inputs"
+    return [row for row in rows if row["rows_seen"]], title
+
+
+def _grouped(rows: Iterable[Row], column: str) -> dict[str, list[Row]]:
+    groups: dict[str, list[Row]] = {}
+    for row in rows:
+        groups.setdefault(row[column], []).append(row)
+    return groups
+
+
+def _form_colours(rows: list[Row]) -> dict[str, str]:
+    return {form: f"C{i - 1}" if i else "k" for i, form in enumerate(_grouped(rows, "form"))}
+
+
+def _column(rows: list[Row], name: str) -> Array:
+    return np.array([row[name] for row in rows])
+
+
+def cost_curves(comparison: CostComparison, *, setting: int = 0, ax: Axes | None = None) -> Axes:
+    """Time a row against rows seen, with the repeats' spread as a band, and the crossover.
+
+    `setting` picks the kernel and width, if `compare_cost` was given several.
+    """
+    rows, title = _setting(comparison, setting)
+    ax = _axes(ax)
+    for form, colour in _form_colours(rows).items():
+        models = _grouped(_grouped(rows, "form")[form], "model")
+        for strength, (name, stages) in zip(
+            np.linspace(1, 0.35, len(models))[::-1], models.items(), strict=True
+        ):
+            seen, shade = list(map(middle, stages)), colors.to_rgba(colour, strength)
+            ax.plot(seen, _column(stages, "microseconds"), marker=".", color=shade, label=name)
+            spread = _column(stages, "fastest"), _column(stages, "slowest")
+            ax.fill_between(seen, *spread, color=colour, alpha=0.1, linewidth=0)
+    if (rival := main_rival(rows)) and (row := rival["crossover"]):
+        label = f"dual dearer than\n{rival['model']}\nfrom row {row:,}"
+        ax.axvline(row, color="0.3", linestyle=":", label=label)
+    ax.set(xscale="log", yscale="log", xlabel="rows seen", ylabel="µs a row", title=title)
+    if rows:
+        ax.legend(fontsize="small", loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    return ax
+
+
+def error_against_cost(
+    comparison: CostComparison, *, setting: int = 0, ax: Axes | None = None
+) -> Axes:
+    """Each model's error against its time a row at the end, with a line for each form.
+
+    A point is marked with its size. A model that ended early is left out: its error is on fewer rows.
+    """
+    rows, title = _setting(comparison, setting)
+    ax, colours = _axes(ax), _form_colours(rows)
+    finished = [row for row in last_stages(rows) if not row["note"]]
+    for form, models in _grouped(finished, "form").items():
+        models.sort(key=lambda row: row["size"])
+        times, errors = _column(models, "microseconds"), _column(models, "error")
+        spread = times - _column(models, "fastest"), _column(models, "slowest") - times
+        ax.errorbar(times, errors, xerr=spread, marker="o", color=colours[form], label=form)
+        for model, place in zip(models, zip(times, errors, strict=True), strict=True):
+            style: dict[str, Any] = {"fontsize": "x-small", "color": colours[form]}
+            ax.annotate(f"{model['size']:,}", place, (3, 5), textcoords="offset points", **style)
+    ax.set(xscale="log", xlabel="µs a row", ylabel=comparison._error_name, title=title)
+    ax.margins(0.1)
+    if finished:
+        ax.legend(fontsize="small")
+    return ax
