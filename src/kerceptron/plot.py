@@ -1,4 +1,4 @@
-"""Pictures of models and of their costs. Each function draws on `ax`, or on a new one, and returns it."""
+"""Pictures of models and their costs. Each function draws on `ax`, or a new one, and returns it."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kerceptron import features
 from kerceptron._cost.comparison import (
     CostComparison,
     Row,
@@ -16,8 +15,7 @@ from kerceptron._cost.comparison import (
     middle,
 )
 from kerceptron._description import Array, WrongKindError, integer
-from kerceptron._layers import DualLayer, Expansion, ExplicitLayer, Weights
-from kerceptron._network import Network
+from kerceptron._surface import grid_around, model_points, outputs_on
 from kerceptron._validation import check_within, matrix, numeric
 
 try:
@@ -29,8 +27,8 @@ except ImportError as error:
 __all__ = ["cost_curves", "decision_surface", "elbow", "error_against_cost", "learning_curve"]
 
 
-def _axes(ax: Axes | None) -> Axes:
-    return pyplot.subplots(layout="constrained")[1] if ax is None else ax
+def _axes(ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
+    return pyplot.subplots(figsize=size, layout="constrained")[1] if ax is None else ax
 
 
 def _plain(text: str) -> str:
@@ -72,88 +70,18 @@ def learning_curve(
     return ax
 
 
-def _through_linear_layers(network: Network, points: Array, depth: int) -> Array | None:
-    """The inputs that the first `depth` layers send to `points`, if those layers are linear."""
-    for index in reversed(range(depth)):
-        layer, weights = network.layers[index], network.parameters(index)
-        is_linear = isinstance(layer, ExplicitLayer) and layer.features == features.Identity()
-        if not (is_linear and layer.activation == "identity"):
-            return None
-        assert isinstance(weights, Weights)
-        offset = 0.0 if weights.bias is None else weights.bias
-        points = (points - offset) @ np.linalg.pinv(weights.matrix)
-    return points
-
-
-def _network_points(network: Network) -> tuple[Array | None, str]:
-    """The first support points, centres or landmarks of the network, in its inputs' space."""
-    for index, layer in enumerate(network.layers):
-        if isinstance(layer, DualLayer) and network.support_sizes[index]:
-            expansion = network.parameters(index)
-            assert isinstance(expansion, Expansion)
-            return _through_linear_layers(network, expansion.support, index), "support points"
-        if isinstance(layer, ExplicitLayer):
-            if isinstance(layer.features, features.RadialBasis):
-                return _through_linear_layers(network, layer.features.centers, index), "centres"
-            if isinstance(layer.features, features.Nystroem):
-                return _through_linear_layers(network, layer.features.landmarks, index), "landmarks"
-    return None, ""
-
-
-def _model_points(model: Any) -> tuple[Array | None, str]:
-    if hasattr(model, "centers_"):
-        return model.centers_, "centres"
-    if isinstance(model, Network):
-        return _network_points(model)
-    points, name = _network_points(model.network_) if hasattr(model, "network_") else (None, "")
-    return None if points is None else model._unscale(points), name
-
-
-def _grid(shown: Array, resolution: int) -> tuple[Array, Array]:
-    low, high = shown.min(axis=0), shown.max(axis=0)
-    margin = np.where(high > low, 0.1 * (high - low), 1.0)
-    across, up = np.meshgrid(*np.linspace(low - margin, high + margin, resolution).T)
-    return across, up
-
-
-def _outputs(model: Any, grid: Array) -> tuple[Array, Array | None]:
-    """The model's values on the grid, and the class of each column if they are probabilities."""
-    if isinstance(model, Network):
-        outputs = model.predict(grid)
-        if outputs.shape[1] > 1:
-            is_softmax = model.layers[-1].activation == "softmax"
-            scores = outputs if is_softmax else np.exp(4 * (outputs - outputs.max(axis=1)[:, None]))
-            return scores / scores.sum(axis=1, keepdims=True), np.arange(outputs.shape[1])
-        if model.layers[-1].activation == "sigmoid":
-            return np.hstack([1 - outputs, outputs]), np.arange(2)
-        return outputs, None
-    rows: Any = grid
-    if hasattr(model, "feature_names_in_"):
-        import pandas
-
-        rows = pandas.DataFrame(grid, columns=model.feature_names_in_)
-    if hasattr(model, "predict_proba"):
-        return model.predict_proba(rows), model.classes_
-    outputs = numeric("the prediction", model.predict(rows)).reshape(len(grid), -1)
-    if outputs.shape[1] > 1:
-        raise ValueError(f"a surface shows one target, but the model has {outputs.shape[1]}")
-    return outputs, None
-
-
-def _draw_classes(ax: Axes, across: Array, up: Array, probabilities: Array) -> Array:
+def _draw_classes(ax: Axes, across: Array, up: Array, scores: Array) -> Array:
     """Shade each place in its likeliest class's colour, paler where the runner-up is close."""
-    count = probabilities.shape[-1]
+    count = scores.shape[-1]
     palette = colormaps["tab10"] if count <= 10 else colormaps["turbo"].resampled(count)
-    shades, winner = palette(np.arange(count))[:, :3], probabilities.argmax(axis=-1)
-    ranked = np.sort(probabilities, axis=-1)
-    lead = ranked[..., -1] - (ranked[..., -2] if count > 1 else 0)
+    shades, winner = palette(np.arange(count))[:, :3], scores.argmax(axis=-1)
+    ranked = np.sort(scores, axis=-1)
+    lead = np.clip(ranked[..., -1] - (ranked[..., -2] if count > 1 else 0), 0, 1)
     picture = 1 - (0.08 + 0.32 * lead[..., None]) * (1 - shades[winner])
     ax.pcolormesh(across, up, picture, shading="nearest", rasterized=True)
     for index in np.unique(winner)[:-1]:
-        rivals = np.delete(probabilities, index, axis=-1).max(axis=-1)
-        ax.contour(
-            across, up, probabilities[..., index] - rivals, [0], colors="0.3", linewidths=0.8
-        )
+        rivals = np.delete(scores, index, axis=-1).max(axis=-1)
+        ax.contour(across, up, scores[..., index] - rivals, [0], colors="0.3", linewidths=0.8)
     return shades
 
 
@@ -186,14 +114,14 @@ def decision_surface(
     if not hasattr(model, "predict"):
         raise WrongKindError(f"model must be a fitted estimator or a Network, not {model!r}")
     rows = matrix("X", X, 2).astype(np.float64)
-    complete = ~np.isnan(rows).any(axis=1)
+    complete = np.asarray(~np.isnan(rows).any(axis=1))
     check_within("X", np.where(complete[:, None], rows, 0), np.finfo(np.float64).max)
     if not complete.any():
         raise ValueError("X has no complete row, so there is no region to draw")
     if y is not None and np.shape(y)[:1] != (len(rows),):
         raise ValueError(f"y has shape {np.shape(y)}, but X has {len(rows)} rows")
-    across, up = _grid(rows[complete], integer("resolution", resolution, 2, 2000))
-    outputs, classes = _outputs(model, np.column_stack([across.ravel(), up.ravel()]))
+    across, up = grid_around(rows[complete], integer("resolution", resolution, 2, 2000))
+    outputs, classes = outputs_on(model, np.column_stack([across.ravel(), up.ravel()]))
     outputs = outputs.reshape(*across.shape, -1)
     if y is not None:
         y = np.asarray(y)
@@ -207,12 +135,18 @@ def decision_surface(
         shades = _draw_classes(ax, across, up, outputs)
         fill = "0.4" if y is None else shades[y]
     size = np.clip(8000 / len(rows), 6, 50)
-    ax.scatter(*rows.T, s=size, c=fill, edgecolors="white", linewidths=0.3, zorder=2)
-    rings, name = _model_points(model) if points else (None, "")
+    ax.scatter(rows[:, 0], rows[:, 1], s=size, c=fill, edgecolors="white", linewidths=0.3, zorder=2)
+    rings, name = model_points(model) if points else (None, "")
     if rings is not None:
         label = f"{len(rings):,} {name}"
         ax.scatter(
-            *rings.T, s=2 * size + 50, facecolors="none", edgecolors="k", label=label, zorder=3
+            rings[:, 0],
+            rings[:, 1],
+            s=2 * size + 50,
+            facecolors="none",
+            edgecolors="k",
+            label=label,
+            zorder=3,
         )
         ax.legend(loc="upper right")
     ax.set(xlim=(across.min(), across.max()), ylim=(up.min(), up.max()))
@@ -264,7 +198,7 @@ def cost_curves(comparison: CostComparison, *, setting: int = 0, ax: Axes | None
     `setting` picks the kernel and width, if `compare_cost` was given several.
     """
     rows, title = _setting(comparison, setting)
-    ax = _axes(ax)
+    ax = _axes(ax, (8.5, 4.8))
     for form, colour in _form_colours(rows).items():
         models = _grouped(_grouped(rows, "form")[form], "model")
         for strength, (name, stages) in zip(
@@ -277,7 +211,8 @@ def cost_curves(comparison: CostComparison, *, setting: int = 0, ax: Axes | None
     if (rival := main_rival(rows)) and (row := rival["crossover"]):
         label = f"dual dearer than\n{rival['model']}\nfrom row {row:,}"
         ax.axvline(row, color="0.3", linestyle=":", label=label)
-    ax.set(xscale="log", yscale="log", xlabel="rows seen", ylabel="µs a row", title=title)
+    ax.set(xscale="log", yscale="log", xlabel="rows seen", ylabel="µs a row")
+    ax.set_title(title, fontsize="medium")
     if rows:
         ax.legend(fontsize="small", loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     return ax
@@ -288,7 +223,7 @@ def error_against_cost(
 ) -> Axes:
     """Each model's error against its time a row at the end, with a line for each form.
 
-    A point is marked with its size. A model that ended early is left out: its error is on fewer rows.
+    Each point shows its size. A model that ended early is left out: its error is on fewer rows.
     """
     rows, title = _setting(comparison, setting)
     ax, colours = _axes(ax), _form_colours(rows)
@@ -301,7 +236,8 @@ def error_against_cost(
         for model, place in zip(models, zip(times, errors, strict=True), strict=True):
             style: dict[str, Any] = {"fontsize": "x-small", "color": colours[form]}
             ax.annotate(f"{model['size']:,}", place, (3, 5), textcoords="offset points", **style)
-    ax.set(xscale="log", xlabel="µs a row", ylabel=comparison._error_name, title=title)
+    ax.set(xscale="log", xlabel="µs a row", ylabel=comparison._error_name)
+    ax.set_title(title, fontsize="medium")
     ax.margins(0.1)
     if finished:
         ax.legend(fontsize="small")

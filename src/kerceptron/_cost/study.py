@@ -29,6 +29,13 @@ def _sizes(name: str, value: Any) -> list[int]:
     return sorted({integer(name, size) for size in _several(value)})
 
 
+def _title(kernel: Kernel) -> str:
+    """Like its repr, but with the defaults too: a table of degrees must show each of them."""
+    fields = (f"{name}={value:g}" for name, value in kernel._items() if not callable(value))
+    shown = ", ".join(fields)
+    return f"{type(kernel).__name__}({shown})" if shown else repr(kernel)
+
+
 def _streams(
     X: ArrayLike | None,
     y: ArrayLike | None,
@@ -80,11 +87,10 @@ def _measure(models: list[Model], stream: Stream, repeats: int, max_seconds: flo
     plan = stages(len(stream.X))
     firsts = [timed_pass(model, stream, plan, max_seconds) for model in models]
     passes = [[done] for done, _ in firsts]
-    for _, (model, earlier) in itertools.product(
-        range(1, repeats), zip(models, passes, strict=True)
-    ):
-        if earlier[0]:
-            earlier.append(timed_pass(model, stream, plan[: len(earlier[0])], math.inf)[0])
+    for _ in range(1, repeats):
+        for model, earlier in zip(models, passes, strict=True):
+            if finished := len(earlier[0]):
+                earlier.append(timed_pass(model, stream, plan[:finished], math.inf)[0])
     dual, *others = (
         list(_model_rows(model, plan, repeated, note))
         for model, repeated, (_, note) in zip(models, passes, firsts, strict=True)
@@ -131,26 +137,17 @@ def compare_cost(
             f"kernel must be one or more of kerceptron.kernels, as Gaussian(1.0); got {kernel!r}"
         )
     limits = [each if isinstance(each, Budget) else Budget(each) for each in _several(budgets)]
-    sizes, widths = (
-        _sizes("n_features", n_features),
-        _sizes("inputs", () if inputs is None else inputs),
-    )
-    rows, repeats, seed = (
-        integer("rows", rows, 2),
-        integer("repeats", repeats),
-        integer("seed", seed, 0),
-    )
+    sizes = _sizes("n_features", n_features)
+    widths = [] if inputs is None else _sizes("inputs", inputs)
+    rows, repeats = integer("rows", rows, 2), integer("repeats", repeats)
+    seed = integer("seed", seed, 0)
     max_seconds = number("max_seconds", max_seconds, strict=True)
     precision = Network([DualLayer(1, kernels[0])], dtype=dtype)._dtype
     streams = _streams(X, y, widths, rows, choice("task", task, TASKS), shuffle, precision, seed)
-    settings = [
-        (each, stream, matched_models(each, stream, limits, sizes, seed))
-        for each, stream in itertools.product(kernels, streams)
-    ]
     measured = []
-    for setting, (each, stream, models) in enumerate(settings):
-        shared = {"setting": setting, "kernel": repr(each), "inputs": stream.X.shape[1]}
-        distinct = list({model.name: model for model in models}.values())
-        for row in _measure(distinct, stream, repeats, max_seconds):
+    for setting, (each, stream) in enumerate(itertools.product(kernels, streams)):
+        shared = {"setting": setting, "kernel": _title(each), "inputs": stream.X.shape[1]}
+        models = {model.name: model for model in matched_models(each, stream, limits, sizes, seed)}
+        for row in _measure(list(models.values()), stream, repeats, max_seconds):
             measured.append(dict.fromkeys(COLUMNS) | shared | row)
     return CostComparison(measured, "classification" if streams[0].classifies else "regression")

@@ -25,7 +25,7 @@ class Stage(NamedTuple):
 
 def stages(rows: int) -> list[range]:
     """Rows 0 to 32, 32 to 64, 64 to 128 and so on. A remainder too short to time is shared."""
-    edges = [0, min(rows, FIRST_STAGE)]
+    edges = [0, FIRST_STAGE if rows >= 2 * FIRST_STAGE else rows]
     while edges[-1] < rows:
         start = edges[-1]
         is_last_but_one = 2 * start < rows < 3 * start
@@ -38,9 +38,11 @@ def _time_stage(network: Network, stream: Stream, stage: range, outputs: Array) 
     machine, no_weights, seconds = network._machine, np.zeros(0), 0.0
     assert machine is not None
     layer = machine.layers[0]
-    if layer.capacity < min(layer.count + len(stage), layer.size):  # an explicit layer's size is 0
+    if network.support_sizes[0] and layer.capacity < min(stage.stop, layer.size + 1):
         network._machine = machine.rebuilt()
     X, Y, out = (array[stage.start : stage.stop] for array in (stream.X, stream.Y, outputs))
+    # An empty call takes the cache misses of the Python side, which would swamp a short stage.
+    network._learn_slice(X[:0], Y[:0], no_weights, out[:0], 0)
     for part in slices(len(X), max(FIRST_STAGE, machine.rows_per_slice()), width=1):
         arguments = X[part], Y[part], no_weights, out[part], stage.start + part.start
         began = time.perf_counter()
