@@ -1,0 +1,1 @@
+"""The same algorithms, written for other tools. The package never imports these."""

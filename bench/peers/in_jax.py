@@ -1,0 +1,74 @@
+"""A jitted `jax.lax.scan`, unrolled, with cached norms and matrix-vector products."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bench.timing import Work
+from bench.workloads import RATE, Steps
+
+jax.config.update("jax_enable_x64", True)  # float32 arrays stay float32
+jax.config.update("jax_cpu_enable_async_dispatch", False)
+
+
+@functools.partial(jax.jit, static_argnames=("gamma", "axis", "unroll"))
+def _learn(layers: Any, X: Any, Y: Any, gamma: float, axis: int, unroll: int) -> Any:
+    def across_points(matrix: Any, row: Any) -> Any:
+        return matrix @ row if axis else row @ matrix
+
+    def for_each_point(matrix: Any, vector: Any) -> Any:
+        return vector @ matrix if axis else matrix @ vector
+
+    def learn_row(layers: Any, example: Any) -> Any:
+        (t, x, target), kept, updated = example, [], []
+        for Z, A, norms in layers:
+            x = jnp.tanh(x) if kept else x
+            row = jnp.exp(gamma * (2 * for_each_point(Z, x) - norms - x @ x))
+            kept.append((x, row))
+            x = across_points(A, row)
+        output, step = x, 2 * RATE * (target - x)
+        for Z, A, norms in reversed(layers):
+            (x, row), slot = kept.pop(), jax.lax.rem(t, len(norms))
+            put = jax.lax.dynamic_update_index_in_dim
+            updated.append(
+                (put(Z, x, slot, axis), put(A, step, slot, axis), put(norms, x @ x, slot, 0))
+            )
+            if kept:
+                weights = row * for_each_point(A, step)
+                step = 2 * gamma * (across_points(Z, weights) - weights.sum() * x) * (1 - x * x)
+        return updated[::-1], output
+
+    return jax.lax.scan(learn_row, layers, (jnp.arange(len(X)), X, Y), unroll=unroll)[1]
+
+
+def learning(steps: Steps, axis: int, unroll: int) -> Work:
+    """`axis` is the one along which the support points are stored."""
+    layers = [
+        (np.moveaxis(Z, 0, axis).copy(), np.moveaxis(A, 0, axis).copy(), np.sum(Z * Z, axis=1))
+        for Z, A in zip(steps.points, steps.coefficients, strict=True)
+    ]
+    arrays = jax.device_put((layers, steps.X, steps.Y))
+    return lambda: _learn(*arrays, steps.gamma, axis, unroll).block_until_ready()
+
+
+@functools.partial(jax.jit, static_argnames="unroll")
+def _learn_fourier(frequencies: Any, phases: Any, X: Any, y: Any, unroll: int) -> Any:
+    def learn_row(weights: Any, example: Any) -> Any:
+        x, target = example
+        angles = x @ frequencies + phases
+        row = jnp.concatenate([jnp.cos(angles), jnp.sin(angles)]) * len(phases) ** -0.5
+        output = weights @ row
+        return weights + 2 * RATE * (target - output) * row, output
+
+    return jax.lax.scan(learn_row, jnp.zeros(2 * len(phases), X.dtype), (X, y), unroll=unroll)[1]
+
+
+def fourier_learning(
+    frequencies: np.ndarray, phases: np.ndarray, steps: Steps, unroll: int
+) -> Work:
+    constants = (array.astype(steps.X.dtype) for array in (frequencies, phases))
+    arrays = jax.device_put((*constants, steps.X, steps.Y[:, 0]))
+    return lambda: np.asarray(_learn_fourier(*arrays, unroll))[:, None]

@@ -1,0 +1,71 @@
+"""The networks and rows that the speed studies share."""
+
+import functools
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from bench import tables
+from bench.timing import Contender
+from kerceptron import Budget, DualLayer, Expansion, Network, kernels
+
+RATE = 0.1
+
+
+class Steps(NamedTuple):
+    """Rows to learn, and the start of a network of Gaussian dual layers with full budgets.
+
+    Hidden layers have tanh, the loss is squared, and each row replaces the oldest point.
+    """
+
+    X: np.ndarray
+    Y: np.ndarray
+    points: tuple[np.ndarray, ...]  # for each layer, (budget, inputs)
+    coefficients: tuple[np.ndarray, ...]  # for each layer, (budget, units)
+    gamma: float
+
+
+def standardised(values: np.ndarray) -> np.ndarray:
+    return (values - values.mean(axis=0)) / values.std(axis=0)
+
+
+def reference_steps(data: Path, dtype: str, rows: int, budget: int = 256) -> Steps:
+    """16 → 16 → 1 on letter, with target 1 for A to M. The table repeats if it is too short."""
+    X, letters = tables.read(data, "letter")
+    X, Y = standardised(X).astype(dtype), (letters <= "M").astype(dtype)[:, None]
+    rng, order = np.random.default_rng(0), np.arange(rows) % len(X)
+    points = X[-budget:], np.tanh(rng.standard_normal((budget, 16), dtype))
+    coefficients = tuple(
+        rng.standard_normal((budget, units), dtype) / budget**0.5 for units in (16, 1)
+    )
+    return Steps(X[order], Y[order], points, coefficients, 1 / 16)
+
+
+def one_layer_steps(inputs: int, units: int, budget: int, dtype: str, rows: int) -> Steps:
+    """Normal inputs, and targets that are a smooth function of them."""
+    rng = np.random.default_rng(0)
+    X, points = (rng.standard_normal((count, inputs), dtype) for count in (rows, budget))
+    Y = np.tanh(X @ rng.standard_normal((inputs, units), dtype) / inputs**0.5)
+    coefficients = rng.standard_normal((budget, units), dtype) / budget**0.5
+    return Steps(X, Y, (points,), (coefficients,), 1 / inputs)
+
+
+def network(steps: Steps, policy: str = "oldest", regularization: float = 0.0) -> Network:
+    layers = [
+        DualLayer(
+            coefficients.shape[1],
+            kernels.Gaussian(steps.gamma),
+            activation="identity" if points is steps.points[-1] else "tanh",
+            learning_rate=RATE,
+            regularization=regularization,
+            budget=Budget(len(points), policy=policy),
+            init=Expansion(points, coefficients),
+        )
+        for points, coefficients in zip(steps.points, steps.coefficients, strict=True)
+    ]
+    return Network(layers, dtype=steps.X.dtype)
+
+
+def learning(steps: Steps, policy: str = "oldest") -> Contender:
+    return lambda: functools.partial(network(steps, policy).learn, steps.X, steps.Y)
