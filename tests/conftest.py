@@ -1,0 +1,13 @@
+import pytest
+from hypothesis import settings
+
+pytest.register_assert_rewrite("networks")
+
+# Seeded, and with no deadline: the first example may have to compile the core.
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=["float32", "float64"])
+def dtype(request):
+    return request.param

@@ -1,0 +1,72 @@
+"""The disk cache, on a copy of jit.py beside a tiny entry point, which compiles in a moment."""
+
+import shutil
+
+import pytest
+from networks import output_of, start_python
+
+from kerceptron._core import jit
+
+HELPER = """
+from tiny.jit import compiled
+
+@compiled
+def scaled(value):
+    return {factor} * value
+"""
+LOOPS = """
+from tiny.helper import scaled
+from tiny.jit import array_type, entry_point
+
+@entry_point(lambda real: (array_type(real, 1),))
+def first(values):
+    return scaled(values[0])
+"""
+# Prints the result, and how many functions it had to compile.
+PROGRAM = """
+import sys, numpy as np, tiny.loops
+values = np.ones(1, sys.argv[1])
+first = tiny.loops.first[values.dtype]
+print(first(values), first.stats.cache_misses.total())
+"""
+
+
+@pytest.fixture
+def core(tmp_path):
+    (folder := tmp_path / "tiny").mkdir()
+    shutil.copy(jit.__file__, folder)
+    (folder / "helper.py").write_text(HELPER.format(factor=2))
+    (folder / "loops.py").write_text(LOOPS)
+    return folder
+
+
+def start(core, dtype="float64", program=PROGRAM, **environment):
+    environment = {"NUMBA_CACHE_DIR": "", **environment}
+    return start_python("-B", "-c", program, dtype, cwd=core.parent, **environment)
+
+
+def test_the_cache_serves_until_any_file_of_the_core_is_edited(core):
+    assert output_of(start(core)) == "2.0 1\n"
+    assert output_of(start(core)) == "2.0 0\n"
+    (core / "helper.py").write_text(HELPER.format(factor=3))
+    assert output_of(start(core)) == "3.0 1\n"
+
+
+def test_processes_that_start_at_once_on_an_empty_cache_all_run_and_fill_it(core):
+    processes = [start(core, dtype) for dtype in ["float32", "float64"] * 2]
+    assert [output_of(process).split()[0] for process in processes] == ["2.0"] * 4
+    processes = [start(core, dtype) for dtype in ["float32", "float64"]]
+    assert list(map(output_of, processes)) == ["2.0 0\n"] * 2
+
+
+def test_it_runs_where_no_folder_is_writable(core):
+    (blocked := core / "__pycache__").touch()  # a file in the way stops even the superuser
+    folders = dict.fromkeys(["NUMBA_CACHE_DIR", "XDG_CACHE_HOME"], str(blocked / "cache"))
+    assert output_of(start(core, **folders)) == "2.0 1\n"
+    assert list(core.parent.rglob("*.nbi")) == []
+
+
+def test_it_runs_when_the_disk_is_full(core):
+    full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (600, 600))"
+    assert output_of(start(core, program=full + PROGRAM)) == "2.0 1\n"
+    assert output_of(start(core)).startswith("2.0")
