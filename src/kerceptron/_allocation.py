@@ -7,7 +7,7 @@ import numpy as np
 
 from kerceptron import _user_functions, features
 from kerceptron._combinations import resolved_policy
-from kerceptron._core import callbacks, codes
+from kerceptron._core import adaptive, callbacks, codes
 from kerceptron._core.layout import Layer
 from kerceptron._core.simd import PACK_BYTES
 from kerceptron._core.structs import padded_zeros
@@ -117,8 +117,12 @@ def _set_update(layer: Layer, spec: AnyLayer) -> None:
         2 * np.multiply(spec.learning_rate, spec.regularization) * np.ones(spec.units)
     )
     layer.decays, layer.learns = int(layer.decay_rate.any()), int(layer.rate.any())
+    layer.highest_rate = float(layer.rate.max())
     layer.uneven_decay = int(np.ptp(layer.decay_rate) > 0)
-    layer.has_bias = int(spec.bias)
+    layer.has_bias, layer.bias_share = int(spec.bias), float(spec.bias)
+    layer.gradient_sizes, layer.clock = np.zeros(2), np.zeros(5)
+    if spec.update == "adaptive" and isinstance(spec, DualLayer):
+        layer.bias_share *= adaptive.BIAS_SHARE
     if isinstance(spec, DualLayer) and layer.learns:
         layer.support_rate = spec.support_rate
     if isinstance(spec.update, RLS):

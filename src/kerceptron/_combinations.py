@@ -50,7 +50,7 @@ def _refusals(
         ),
         (
             moves and dual is not None and isinstance(dual.kernel, kernels.Custom),
-            "support_rate needs a kernel of a distance or a product: use kernels.Radial, not Custom",
+            "support_rate needs a kernel of a distance or a product: use Radial, not Custom",
         ),
         (
             is_last and loss == "cross_entropy" and layer.activation not in ("sigmoid", "softmax"),

@@ -37,6 +37,10 @@ def _views(layer: Layer, spec: AnyLayer) -> State:
             views["column_constants"] = layer.column_constants[: columns or count]
         if layer.form == codes.NYSTROEM:
             views["whitening"] = layer.whitening[:, :count]
+    if layer.update == codes.ADAPTIVE:
+        views["gradient_sizes"] = layer.gradient_sizes
+    if layer.schedule == codes.REWINDING:
+        views["clock"] = layer.clock
     if layer.delays:
         views["pending"] = layer.pending[:, :count].T
         views["pending_bias"] = layer.pending_bias[:units]
@@ -121,10 +125,13 @@ def with_span(state: State, spec: AnyLayer, dtype: str) -> State:
     return state
 
 
-def folded(state: State) -> State:
-    """The same function, with every scale multiplied into its coefficients."""
+def adapted(state: State, spec: AnyLayer, dtype: str) -> State:
+    """The same function, ready for other options. The scales are folded into the coefficients."""
     coefficients = state["coefficients"] * state["scale"]
-    return {**state, "coefficients": coefficients, "scale": np.ones_like(state["scale"])}
+    state = {**state, "coefficients": coefficients, "scale": np.ones_like(state["scale"])}
+    for name in state.keys() & {"pending", "pending_bias"}:  # a frozen unit must not coast
+        state[name] = state[name] * np.greater(spec.learning_rate, 0)
+    return with_span(state, spec, dtype)
 
 
 def with_new_units(state: State, count: int) -> State:

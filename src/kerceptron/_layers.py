@@ -28,11 +28,12 @@ ACTIVATIONS = {
     "relu": codes.RELU,
     "softmax": codes.SOFTMAX,
 }
-UPDATES = {"sgd": codes.SGD, "normalized": codes.NORMALIZED}
+UPDATES = {"sgd": codes.SGD, "normalized": codes.NORMALIZED, "adaptive": codes.ADAPTIVE}
 POLICIES = {
     "smallest": codes.SMALLEST,
     "oldest": codes.OLDEST,
     "merge": codes.MERGE,
+    "spread": codes.SPREAD,
     "project": codes.PROJECT,
 }
 DEFAULT_RATE = 0.1
@@ -45,6 +46,7 @@ class Budget(Description):
 
     - `"smallest"` drops the term of least norm, and `"oldest"` the one appended first.
     - `"merge"` folds a term into its nearest neighbour, in O(size) a row.
+    - `"spread"` keeps the points once they are `size`, and spreads each new term over all of them.
     - `"project"` projects a term onto the span of the rest, in O(size²) a row.
     - `"auto"` merges with radial kernels or moving points, and otherwise projects.
     """
@@ -144,7 +146,8 @@ class DualLayer(Description):
     `learning_rate` (μ) and `regularization` (λ) are a number, or one for each unit. `schedule`
     is a factor on μ and on `support_rate`, the rate at which the points move down their gradient.
     `budget` is None, a size or a `Budget`. `update` is `"sgd"`, the paper's rule; `"normalized"`,
-    which keeps the step's linearised change of the output within the error; or `updates.RLS`.
+    which keeps the step's linearised change of the output within the error; `"adaptive"`, whose
+    steps do not depend on the scale of the gradients (see docs/maths.md); or `updates.RLS`.
     """
 
     units: int

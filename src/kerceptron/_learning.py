@@ -53,9 +53,9 @@ def after_stop(machine: Machine, row: int) -> Machine:
             ) from error
     if status == codes.BAD_SCHEDULE:
         raise ValueError(
-            f"the schedule of layer {index} gave {machine.layers[index].rate_factor:g} at row {row} "
-            f"(t = {machine.net.rows_seen}), or raised: a factor must be finite, not negative, and "
-            "keep 2μλ below 1. Earlier rows stay learned."
+            f"the schedule of layer {index} gave {machine.layers[index].rate_factor:g}, or raised, "
+            f"at row {row} (t = {machine.net.rows_seen}): a factor must be finite, not negative, "
+            "and keep 2μλ below 1. Earlier rows stay learned."
         )
     if status == codes.BAD_ROW:
         raise ValueError(f"row {row} was changed to an invalid value while it was being learned")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from kerceptron import _allocation, _initialisation, _layer_state
-from kerceptron._core import codes, loops
+from kerceptron._core import adaptive, codes, loops
 from kerceptron._core.layout import Layer, Net
 from kerceptron._core.structs import padded_zeros
 from kerceptron._design import LOSSES, Design
@@ -83,6 +83,9 @@ class Machine:
             net.loss, net.loss_parameter = codes.EPSILON_INSENSITIVE, loss.epsilon
         else:
             net.loss = LOSSES[loss]
+        net.leeway = 1.0
+        if net.loss == codes.CROSS_ENTROPY and self.design.layers[-1].update == "adaptive":
+            net.negligible_error, net.leeway = adaptive.NEGLIGIBLE_ERROR, adaptive.LEEWAY
         largest = largest_value(self.design.dtype)
         ranges = {codes.CROSS_ENTROPY: (0.0, 1.0, 0.0), codes.HINGE: (-1.0, 1.0, 1.0)}
         limits = ranges.get(net.loss, (-largest, largest, 0.0))
@@ -97,21 +100,19 @@ class Machine:
         states = states or self.states()
         return Machine(design or self.design, self.inputs, states, self.net.rows_seen)
 
-    def changed(self, design: Design, index: int) -> "Machine":
-        """A copy in which layer `index` has the options of `design`, and is within its budget."""
-        states, spec = self.states(), design.layers[index]
-        state = _layer_state.folded(states[index])
-        for name in state.keys() & {"pending", "pending_bias"}:  # a frozen unit must not coast
-            state[name] = state[name] * np.greater(spec.learning_rate, 0)
-        states[index] = _layer_state.with_span(state, spec, design.dtype.name)
-        machine = self.rebuilt(design, states)
-        layer = machine.layers[index]
-        if isinstance(spec, DualLayer) and (layer.count > layer.size or layer.tolerance > 0):
-            prune = loops.prune_layer[design.dtype]
-            while not prune(machine.address, layer.bias, index, machine.rows_per_slice()):
-                pass  # back in Python, where Ctrl-C is seen
-            return machine.rebuilt()
-        return machine
+    def changed(self, design: Design) -> "Machine":
+        """A copy whose layers have the options of `design`, and are within their budgets."""
+        states = self.states()
+        for index, spec in enumerate(design.layers):
+            if spec != self.design.layers[index]:
+                states[index] = _layer_state.adapted(states[index], spec, design.dtype.name)
+        machine, pruned = self.rebuilt(design, states), False
+        for index, layer in enumerate(machine.layers):
+            if layer.form == codes.GRAM and (layer.count > layer.size or layer.tolerance > 0):
+                prune, pruned = loops.prune_layer[design.dtype], True
+                while not prune(machine.address, layer.bias, index, machine.rows_per_slice()):
+                    pass  # back in Python, where Ctrl-C is seen
+        return machine.rebuilt() if pruned else machine
 
     def widened(self, count: int) -> "Machine":
         """A copy whose last layer has `count` more units."""

@@ -108,19 +108,24 @@ class Network:
                 self._machine = machine
             for part in slices(len(X), machine.rows_per_slice(), X.shape[1] + Y.shape[1]):
                 x, y = (np.ascontiguousarray(array[part], self._dtype) for array in (X, Y))
-                self._learn_slice(x, y, weights[part], out[part], part.start)
+                out[part] = self._learn_slice(x, y, weights[part], part.start)
             return out
 
-    def _learn_slice(self, X: Array, Y: Array, weights: Array, out: Array, first_row: int) -> None:
-        """The arrays must be contiguous, of the right dtype and of the right shapes."""
-        learn, machine, done = loops.learn_rows[self._dtype], self._machine, 0
+    def _learn_ready(self, X: Array, Y: Array, weights: Array, first_row: int) -> Array:
+        """`learn` for a slice that is contiguous, and of the right dtype and shapes."""
+        with self._learners:
+            return self._learn_slice(X, Y, weights, first_row)
+
+    def _learn_slice(self, X: Array, Y: Array, weights: Array, first_row: int) -> Array:
+        learn, machine = loops.learn_rows[self._dtype], self._machine
         assert machine is not None
-        while True:
-            with self._queue, self._lock:
-                done += learn(machine.address, X[done:], Y[done:], weights[done:], out[done:])
-                if done == len(X):
-                    return
+        out = np.empty(Y.shape, self._dtype)
+        with self._queue, self._lock:
+            done = learn(machine.address, X, Y, weights, out)
+            while done < len(X):
                 self._machine = machine = _learning.after_stop(machine, first_row + done)
+                done += learn(machine.address, X[done:], Y[done:], weights[done:], out[done:])
+        return out
 
     def learn_one(self, x: ArrayLike, y: ArrayLike) -> Array:
         """`learn` for one row. Returns `(outputs,)`."""
@@ -193,7 +198,7 @@ class Network:
         """A copy of layer `i`'s parameters. Passed as `init`, it gives the same function."""
         with self._queue, self._lock:
             if (machine := self._machine) is None:
-                raise ValueError("the input width is not known yet: learn a row, or pass init")
+                raise ValueError("the input width is not known yet: learn a row first")
             spec = machine.design.layers[i := self._index(i)]
             return _layer_state.parameters(_layer_state.export(machine.layers[i], spec), spec)
 
@@ -208,11 +213,18 @@ class Network:
         if "budget" in changes and not isinstance(self.layers[index], DualLayer):
             raise ValueError(f"layer {index} is explicit, so it has no budget")
         with self._learners:
-            design = self._design.with_layer(index, **changes)
-            if self._machine is None:
-                self._first_design = design
-            else:
-                self._machine = self._machine.changed(design, index)
+            self._change(self._design.with_layer(index, **changes))
+
+    def _replace_layers(self, layers: Iterable[AnyLayer]) -> None:
+        """`set_layer` for all layers at once. They keep their form and their sizes."""
+        with self._learners:
+            self._change(checked_design(layers, *self._design[1:]))
+
+    def _change(self, design: Design) -> None:
+        if self._machine is None:
+            self._first_design = design
+        else:
+            self._machine = self._machine.changed(design)
 
     def _add_units(self, count: int) -> None:
         """Give the last layer more units, at zero: one for each new class label."""

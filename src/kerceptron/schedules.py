@@ -6,7 +6,7 @@ from kerceptron._core import codes
 from kerceptron._core.layout import Layer
 from kerceptron._description import Description, integer, number
 
-__all__ = ["Exponential", "InverseScaling", "Linear"]
+__all__ = ["Adaptive", "Exponential", "InverseScaling", "Linear"]
 
 
 class _Schedule(Description):
@@ -67,3 +67,27 @@ class Linear(_Schedule):
     def _install(self, layer: Layer) -> None:
         layer.schedule, layer.schedule_span = codes.LINEAR_DECAY, self.steps
         layer.schedule_final = self.final
+
+
+class Adaptive(_Schedule):
+    """For streams that drift: (1 + age/scale)^−½, where the age can fall as well as rise.
+
+    The age grows by one a row, up to `memory`, so the rate never reaches zero. It shrinks by 2%
+    a row while the mean error of the last hundred rows is clearly above that of the last
+    thousand. `schedule(t)` gives the factor on a stream where that never happens.
+    """
+
+    scale: float = 500.0
+    memory: float = 5e6
+
+    def __post_init__(self) -> None:
+        self._set(
+            scale=number("scale", self.scale, strict=True), memory=number("memory", self.memory)
+        )
+
+    def __call__(self, t: int) -> float:
+        return float((1 + min(t, self.memory) / self.scale) ** -0.5)
+
+    def _install(self, layer: Layer) -> None:
+        layer.schedule, layer.schedule_span = codes.REWINDING, self.scale
+        layer.schedule_memory = self.memory

@@ -22,6 +22,8 @@ class RLS(Description):
     Without forgetting, the layer is the ridge regression of all rows so far, with the penalty
     `ridge`·‖w‖². With `forgetting` below 1, each row also moves the solution back
     towards its prior: the weights shrink by √forgetting, and their uncertainty grows back.
+
+    In a dual layer, a ridge below 1e-8·k(x, x) acts as that much, and in float32 1e-4·k(x, x).
     """
 
     ridge: float = 1.0

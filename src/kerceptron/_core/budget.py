@@ -10,6 +10,12 @@ from kerceptron._core.simd import lanes, load, store
 from kerceptron._core.span import isolate, project_out
 
 
+@inlined
+def spreads(layer: Layer) -> bool:
+    """Whether a new term would be spread over the points, and not appended."""
+    return layer.policy == codes.SPREAD and layer.count >= layer.size
+
+
 @compiled
 def refresh_norms(layer: Layer, start: int, stop: int) -> None:
     """Each term's squared norm, ‖α_j‖²·k(z_j, z_j), for slots start to stop.
@@ -70,7 +76,7 @@ def prune_one(layer: Layer, just_appended: bool) -> bool:
     slot, last = _next_to_go(layer), layer.count - 1
     if slot < 0:
         return False
-    if layer.policy == codes.MERGE and last > 0:
+    if layer.policy in (codes.MERGE, codes.SPREAD) and last > 0:
         slot, kept = merge(layer, slot, just_appended and layer.count > layer.size)
         refresh_norms(layer, kept, kept + 1)
     elif layer.policy == codes.PROJECT:

@@ -5,6 +5,7 @@ function raises, Numba reports the exception and returns 0.
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -136,5 +137,12 @@ def map_functions(f: UserFunction, jacobian: UserFunction, dtype: Any) -> tuple[
 @functools.cache
 def schedule_function(schedule: UserFunction) -> Any:
     factor_at = jitted(schedule)
-    # Plus one, so that the 0 of a function that raised comes out as an invalid factor.
-    return numba.cfunc(types.float64(types.int64))(lambda row: factor_at(row) + 1.0)
+
+    @numba.cfunc(types.float64(types.int64))
+    def factor(row: int) -> float:
+        try:
+            return factor_at(row)
+        except Exception:
+            return math.nan
+
+    return factor

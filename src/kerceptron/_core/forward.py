@@ -47,8 +47,8 @@ def forward(layer: Layer, r: int) -> None:
     elif form == codes.MONOMIALS:
         monomials(layer, x, row)
     elif form == codes.CUSTOM_MAP:
-        if not call_row_function(layer.callback, layer, x, row, row, layer.count):
-            row[0] = math.nan
+        finished = call_row_function(layer.callback, layer, x, row, row, layer.count)
+        row[0] = row[0] if finished else math.nan
 
     sums = layer.sums[r]
     row_products(sums, layer.coefficients, row, layer.units, layer.count)

@@ -56,6 +56,7 @@ class Layer(Struct):
 
     # The backward pass.
     delta: Vector  # δ, equation 21
+    squared_error: float  # ‖δ‖²
     row_errors: Vector  # dε/d(row), and then dε/d(measure)
     input_errors: Vector  # the previous layer's `delta`
     spare: Vector  # room for a row
@@ -69,6 +70,7 @@ class Layer(Struct):
     learns: int
     has_bias: int
     rate: Vector  # μ
+    highest_rate: float
     decay_rate: Vector64  # 2μλ
     decays: int
     schedule: int
@@ -76,13 +78,18 @@ class Layer(Struct):
     schedule_power: float
     schedule_final: float
     schedule_callback: int
+    schedule_memory: float
+    clock: Vector64  # see schedule.advance_clock
     rate_factor: float  # the schedule at this row
     highest_factor: float
     row_norm: float  # k(x, x) or ‖φ(x)‖²
     steps: Vector  # −μδ
+    gradient_sizes: Vector64  # see adaptive.py
+    overlap: float  # Σ_j k(z_j, x)² / k(x, x)²
     support_rate: float
     support_step: float
-    support_gradient: float
+    squared_gradient: float  # of the support points, or of an explicit layer's weights
+    bias_share: float  # of each step, that the bias takes too
     takes_step: int  # whether this row has an error for the layer to learn from
     delays: int  # whether steps gather in `pending`, for momentum or mini-batches
     momentum: float
@@ -126,6 +133,9 @@ class Net(Struct):
     first_learner: int  # no error needs to go further back than this layer
     loss: int
     loss_parameter: float
+    negligible_error: float
+    leeway: float  # see adaptive.py
+    error_size: float  # of this row: ‖δᴸ‖ over the row's weight, or −1 if it has none
     batch_size: int
     rows_seen: int
     target: Vector

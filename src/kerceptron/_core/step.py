@@ -1,7 +1,10 @@
 """One row of training: Tables 1 and 2 of the paper."""
 
+import math
+
 from kerceptron._core import codes
 from kerceptron._core.activations import pull_back_activation
+from kerceptron._core.adaptive import remember_gradient
 from kerceptron._core.backward import backward
 from kerceptron._core.forward import forward_row
 from kerceptron._core.jit import inlined
@@ -9,7 +12,7 @@ from kerceptron._core.layout import Net
 from kerceptron._core.linalg import all_below, dot
 from kerceptron._core.losses import output_error
 from kerceptron._core.rls import plan_least_squares
-from kerceptron._core.schedule import set_rate_factor
+from kerceptron._core.schedule import advance_clock, set_rate_factor
 from kerceptron._core.update import commit_dual, commit_explicit, limit_step, plan_step
 
 
@@ -28,7 +31,10 @@ def plan_row(net: Net, weight: float) -> int:
 
     last = net.layers[net.depth - 1]
     allowed_fall, planned_fall = output_error(net, last, weight), 0.0
-    has_error = dot(last.delta, last.delta, last.units) != 0
+    last.squared_error = dot(last.delta, last.delta, last.units)
+    size = math.sqrt(last.squared_error)
+    net.error_size = size / weight if weight > 0 else -1.0
+    has_error = not size <= net.negligible_error * weight
     for index in range(net.depth - 1, net.first_learner - 1, -1):  # backpropagation of error
         layer = net.layers[index]
         layer.takes_step = layer.learns and has_error
@@ -38,9 +44,11 @@ def plan_row(net: Net, weight: float) -> int:
         if has_error and (to_inputs or layer.support_rate > 0):
             backward(layer, to_inputs)
         if to_inputs and has_error:
-            pull_back_activation(net.layers[index - 1])
+            below = net.layers[index - 1]
+            pull_back_activation(below)
+            below.squared_error = dot(below.delta, below.delta, below.units)
         if layer.takes_step:
-            fall = plan_step(layer)
+            fall = plan_step(layer, net.leeway * allowed_fall)
             planned_fall += fall if layer.update == codes.NORMALIZED else 0.0
 
     allowed_share = allowed_fall / planned_fall if planned_fall > allowed_fall else 1.0
@@ -61,6 +69,10 @@ def commit_row(net: Net) -> None:
     ends_batch = net.batch_size == 1 or net.rows_seen % net.batch_size == 0
     for index in range(net.depth):
         layer = net.layers[index]
+        if layer.schedule == codes.REWINDING and net.error_size >= 0:
+            advance_clock(layer, net.error_size)
+        if layer.takes_step and layer.update == codes.ADAPTIVE:
+            remember_gradient(layer)
         if layer.form == codes.GRAM:
             commit_dual(layer)
         elif layer.learns:

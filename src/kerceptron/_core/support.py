@@ -4,7 +4,7 @@ from kerceptron._core.gram import is_radial, profile
 from kerceptron._core.jit import compiled
 from kerceptron._core.layout import Layer
 from kerceptron._core.linalg import add_outer, column_squares, dot, multiply
-from kerceptron._core.simd import fma, lanes, load, store
+from kerceptron._core.simd import fma, lanes, load, minimum, store
 
 
 @compiled
@@ -32,4 +32,6 @@ def move_support(layer: Layer) -> None:
         add_outer(layer.points, -layer.support_step, x, errors, layer.inputs, count)
         column_squares(layer.spare, layer.points, layer.ones, layer.inputs, 0, count)
         profile(layer, layer.spare, layer.diagonal, layer.slopes, count)
+        for j in range(0, count, lanes(x)):  # a run-away point must not overflow the state
+            store(layer.diagonal, j, minimum(load(layer.diagonal, j), 1e30))
         layer.norms_stale = 1

@@ -6,7 +6,8 @@ Equation 48 adds the step to the weights, and equation 49 appends it to the coef
 import math
 
 from kerceptron._core import codes
-from kerceptron._core.budget import prune_one, refresh_norms, take_oldest_slot
+from kerceptron._core.adaptive import adapt_step
+from kerceptron._core.budget import prune_one, refresh_norms, spreads, take_oldest_slot
 from kerceptron._core.gram import own_value
 from kerceptron._core.jit import compiled, inlined
 from kerceptron._core.layout import Layer
@@ -21,19 +22,27 @@ _FOLD_BELOW = 1e-4
 
 
 @compiled
-def plan_step(layer: Layer) -> float:
-    """Find the steps −μδ. Returns the fall of the loss that they promise, to first order."""
+def plan_step(layer: Layer, allowed_fall: float) -> float:
+    """Find the steps −μδ. Returns the fall of the loss that they promise, to first order.
+
+    With a rate for each unit, it is the fall at the highest, so no unit spends another's error.
+    """
     if layer.form == codes.GRAM:
         layer.row_norm = own_value(layer, layer.x[0])
+        if layer.update == codes.ADAPTIVE or spreads(layer):
+            squares = dot(layer.rows[0], layer.rows[0], layer.count)
+            layer.overlap = squares / (layer.row_norm * layer.row_norm + 1e-30)
     else:
         layer.row_norm = dot(layer.rows[0], layer.rows[0], layer.count)
     multiply(layer.steps, -layer.rate_factor, layer.rate, layer.delta, layer.units)
-    fall = -dot(layer.steps, layer.delta, layer.units) * (layer.row_norm + layer.has_bias)
+    fall = layer.rate_factor * layer.highest_rate * layer.squared_error
+    fall *= layer.row_norm + layer.bias_share
     if layer.support_rate > 0:
         layer.support_step = layer.support_rate * layer.rate_factor
-        layer.support_gradient = squared_support_gradient(layer)
-        fall += layer.support_step * layer.support_gradient
-    return fall
+        layer.squared_gradient = squared_support_gradient(layer)
+    if layer.update == codes.ADAPTIVE:
+        adapt_step(layer, fall, allowed_fall)
+    return fall + layer.support_step * layer.squared_gradient
 
 
 @compiled
@@ -44,7 +53,7 @@ def limit_step(layer: Layer, allowed_share: float) -> bool:
         layer.support_step *= allowed_share
     # A step changes the layer's own output by its size times the row's norm.
     bound = codes.BOUND / (1.0 + abs(layer.row_norm))
-    moved = layer.support_step * math.sqrt(layer.support_gradient)
+    moved = layer.support_step * math.sqrt(layer.squared_gradient)
     return all_below(layer.steps, layer.units, bound) and moved < codes.BOUND
 
 
@@ -68,7 +77,7 @@ def _step_bias(layer: Layer) -> None:
     """Step the bias, which never decays, then express the steps in the units' scales."""
     for i in range(0, layer.units, lanes(layer.steps)):
         steps = load(layer.steps, i)
-        store(layer.bias, i, fma(steps, layer.has_bias, load(layer.bias, i)))
+        store(layer.bias, i, fma(steps, layer.bias_share, load(layer.bias, i)))
         store(layer.steps, i, steps / load(layer.rounded_scale, i))
 
 
@@ -111,6 +120,15 @@ def commit_explicit(layer: Layer, batch_size: int, ends_batch: bool) -> None:
 
 
 @inlined
+def _spread(layer: Layer) -> None:
+    """In place of a new term a: α_j += a·k(z_j, x) / (k(x, x)·(1 + overlap)), for every j."""
+    _step_bias(layer)
+    share = 1.0 / (layer.row_norm * (1.0 + layer.overlap) + 1e-30)
+    add_outer(layer.coefficients, share, layer.steps, layer.rows[0], layer.units, layer.count)
+    layer.norms_stale = 1
+
+
+@inlined
 def _append(layer: Layer) -> None:
     slot = layer.count
     if layer.policy == codes.OLDEST and slot == layer.size:
@@ -146,7 +164,10 @@ def commit_dual(layer: Layer) -> None:
     appends = layer.takes_step and (
         layer.update == codes.RLS or dot(layer.steps, layer.steps, layer.units) > 0
     )
-    if appends:
+    if appends and spreads(layer):
+        _spread(layer)
+        appends = False
+    elif appends:
         _append(layer)
     while (layer.count > layer.size or layer.tolerance > 0) and prune_one(layer, appends):
         appends = False

@@ -1,0 +1,47 @@
+"""`update="adaptive"`: steps whose size follows the rate, whatever the scale of the gradients.
+
+`layer.gradient_sizes` holds two fading sums: of squared gradient norms, and of ones.
+"""
+
+import math
+
+from kerceptron._core import codes
+from kerceptron._core.budget import spreads
+from kerceptron._core.jit import compiled, inlined
+from kerceptron._core.layout import Layer
+from kerceptron._core.linalg import rescale
+
+_FADE = 0.998
+# A dual layer's bias takes this share of each step, so that it settles on the mean.
+BIAS_SHARE = 0.01
+# With cross-entropy, a row whose probabilities are this close to its target is skipped. The others
+# may go this many times as far as "normalized" allows, whose limit is for the steepest point of g.
+NEGLIGIBLE_ERROR, LEEWAY = 0.02, 8.0
+
+
+@compiled
+def adapt_step(layer: Layer, fall: float, allowed_fall: float) -> None:
+    """Rescale the planned steps, which promise the loss a fall of `fall`.
+
+    A new term may not promise more than `allowed_fall`, so a heavy row cannot overshoot far.
+    """
+    if layer.form != codes.GRAM:
+        layer.squared_gradient = layer.squared_error * (layer.row_norm + layer.has_bias)
+    sums = layer.gradient_sizes
+    mean = (_FADE * sums[0] + layer.squared_gradient) / (_FADE * sums[1] + 1.0)
+    inverse_size = 1.0 / math.sqrt(mean + 1e-12)
+    if layer.form != codes.GRAM:
+        rescale(layer.steps, inverse_size, layer.units)
+        return
+    layer.support_step *= inverse_size
+    # Where many points already overlap the input, a new term has less to add.
+    crowding = 1.0 if spreads(layer) else 1.0 + 0.2 * layer.overlap
+    share = 1.0 / (layer.row_norm * crowding + 1e-30)
+    rescale(layer.steps, min(share, allowed_fall / (fall + 1e-30)), layer.units)
+
+
+@inlined
+def remember_gradient(layer: Layer) -> None:
+    sums = layer.gradient_sizes
+    sums[0] = _FADE * sums[0] + layer.squared_gradient
+    sums[1] = _FADE * sums[1] + 1.0

@@ -1,0 +1,1 @@
+"""The scikit-learn estimators: raw columns in, a `Network` inside."""

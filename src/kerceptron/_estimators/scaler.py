@@ -1,0 +1,181 @@
+"""The running scaler: statistics of the inputs and targets, and the rows' weights."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kerceptron._core import scaling
+from kerceptron._core.structs import padded_zeros
+from kerceptron._description import Array, choice, number
+from kerceptron._estimators.columns import FLOAT64, Columns, Table
+from kerceptron._estimators.targets import Labels, Targets
+
+_NO_TARGETS, _NO_WEIGHTS, _NO_UNITS = np.zeros((0, 0)), np.zeros(0), np.zeros((0, 0, 0))
+
+
+class ScalerOptions(NamedTuple):
+    dtype: str
+    reach: float  # scaled values are cut off at this many standard deviations
+    memory: float  # the statistics cover about a fifth of this many rows
+    freezes: bool  # whether they stand still from then on
+
+
+class ScaledRows(NamedTuple):
+    inputs: Array
+    targets: Array
+    weights: Array
+    units: Array  # (rows, 2, outputs): the mean and spread of the targets before each row
+
+
+def check_class_weight(class_weight: Any) -> None:
+    if isinstance(class_weight, Mapping):
+        for label, weight in class_weight.items():
+            number(f"class_weight[{label!r}]", weight)
+    elif class_weight is not None:
+        choice("class_weight", class_weight, ["balanced"], "a dict from label to weight, or None")
+
+
+class Scaler:
+    """Its shape never changes: a new label, or other options, make another scaler."""
+
+    def __init__(
+        self,
+        columns: Columns,
+        targets: Targets,
+        options: ScalerOptions,
+        class_weight: Any,
+        state: Mapping[str, Array] | None = None,
+    ) -> None:
+        self.options, self.class_weight, self.dtype = options, class_weight, np.dtype(options.dtype)
+        self._width, self._units = columns.width, targets.units
+        self._size = columns.count + targets.units * (targets.kind == scaling.NUMBERS)
+        core = self._core = scaling.Scaler()
+        self._address = core.address
+        core.columns, core.target_kind = columns.count, targets.kind
+        counts = [len(columns.categories.get(j, ())) for j in range(columns.count)]
+        core.categories = np.array(counts, np.int64)
+        core.reach, core.memory, core.freezes = options.reach, options.memory, int(options.freezes)
+        core.standardised = padded_zeros(FLOAT64, columns.count)
+        core.statistics = padded_zeros(FLOAT64, self._size, scaling.STATISTICS)
+        core.totals = np.zeros(scaling.CLASS_COUNTS + targets.units)
+        labels = targets.unit_of if isinstance(targets, Labels) else ()
+        given = class_weight if isinstance(class_weight, Mapping) else {}
+        core.class_weights = np.array([given.get(label, 1) for label in labels], FLOAT64)
+        core.balanced = int(class_weight == "balanced")
+        self.statistics = core.statistics[:, : self._size]
+        if state is not None:
+            self.restore(state)
+
+    def state(self) -> dict[str, Array]:
+        return {"statistics": self.statistics.copy(), "totals": self._core.totals.copy()}
+
+    def restore(self, state: Mapping[str, Array]) -> None:
+        self.statistics[...] = state["statistics"]
+        self._core.totals[: len(state["totals"])] = state["totals"]
+
+    def inputs(self, X: Array) -> Array:
+        """Scale raw rows, changing nothing."""
+        inputs = np.zeros((len(X), self._width), self.dtype)
+        scale = scaling.scale_rows[self.dtype]
+        scale(self._address, X, _NO_TARGETS, _NO_WEIGHTS, inputs, inputs, _NO_UNITS)
+        return inputs
+
+    def learn(self, X: Array, Y: Array, weights: Array | None) -> ScaledRows:
+        """Scale each row by the rows before it, and learn from it."""
+        rows = ScaledRows(
+            np.zeros((len(X), self._width), self.dtype),
+            np.zeros((len(X), self._units), self.dtype),
+            np.empty(len(X)),
+            np.empty((len(X), 2, Y.shape[1])),
+        )
+        rows.weights[:] = 1.0 if weights is None else weights
+        scaling.scale_rows[self.dtype](self._address, X, Y, rows[2], rows[0], rows[1], rows[3])
+        return rows
+
+    def targets(self, Y: Array) -> Array:
+        """The network's targets for encoded ones, changing nothing."""
+        if self._core.target_kind == scaling.LABELS:
+            return np.eye(self._units, dtype=self.dtype)[Y[:, 0].astype(np.int64)]
+        if self._core.target_kind == scaling.NUMBERS:
+            mean, spread = self.target_units()
+            Y = np.clip((Y - mean) / np.where(spread > 0, spread, 1), -1e4, 1e4)
+        return Y.astype(self.dtype)
+
+    def target_units(self) -> tuple[Array, Array]:
+        statistics = self.statistics[:, self._core.columns :]
+        return statistics[scaling.MEAN], np.sqrt(statistics[scaling.VARIANCE])
+
+    def raw(self, inputs: Array) -> Array:
+        """Undo `inputs`. A text column comes back as the number of its strongest category."""
+        counts, statistics = self._core.categories, self.statistics[:, : self._core.columns]
+        starts = np.cumsum(sizes := np.maximum(counts, 1)) - sizes
+        squashed = np.asarray(inputs, FLOAT64)[:, starts]
+        half = squashed**2 / (2 * scaling.SQUASH)
+        z = squashed * np.sqrt(half + np.sqrt(half**2 + 1))
+        variance = np.maximum(statistics[scaling.VARIANCE], statistics[scaling.GAP] ** 2 / 4)
+        raw = statistics[scaling.MEAN] + z * np.sqrt(variance)
+        for j in np.flatnonzero(counts):
+            raw[:, j] = np.argmax(inputs[:, starts[j] : starts[j] + counts[j]], axis=1)
+        return raw
+
+    def measure(self, table: Table, Y: Array, weights: Array | None) -> Array:
+        """Take the statistics from a whole table. Returns the rows' weights, of mean 1."""
+        weights = np.ones(len(Y)) if weights is None else weights
+        core = self._core
+        if core.target_kind == scaling.LABELS:
+            units = Y[:, 0].astype(np.int64)
+            weights = weights * core.class_weights[units]
+            counts = core.totals[scaling.CLASS_COUNTS :] = np.bincount(units, weights, self._units)
+            if core.balanced:
+                weights *= np.count_nonzero(weights) / np.maximum(counts[units], 1e-300)
+        kept = weights > 0
+        if not kept.any():
+            raise ValueError("every row's weight is zero, so there is nothing to learn from")
+        core.totals[: scaling.CLASS_COUNTS] = weights.sum(), kept.sum()
+        self.statistics[:, : core.columns] = _statistics(table, kept)
+        if core.target_kind == scaling.NUMBERS:
+            self.statistics[:, core.columns :] = _statistics(Table(Y), kept)
+        if core.freezes:
+            self.statistics[scaling.COUNT] = core.memory
+        return weights / weights[kept].mean()
+
+
+def _moments(parts: Iterable[Array], centre: Array, radius: Array) -> Array:
+    """The count, mean, variance, least and greatest of the values within `radius` of `centre`."""
+    sums = np.zeros((5, len(centre)))
+    for part in parts:
+        scaling.add_moments[FLOAT64](part, centre, radius, sums)
+    shift, square = sums[1:3] / np.maximum(sums[0], 1)
+    variance = np.maximum(square - shift**2, 0)
+    return np.array([sums[0], centre + shift, variance, centre + sums[3], centre + sums[4]])
+
+
+def _statistics(table: Table, kept: Array) -> Array:
+    """The rows of `scaling.Scaler.statistics`, without outliers that would drown their column."""
+
+    def moments(centre: Array, radius: Array) -> Array:
+        parts = (table.take(p) if kept[p].all() else table.take(p)[kept[p]] for p in table.parts())
+        return _moments(parts, np.ascontiguousarray(centre), radius)
+
+    everything = np.full(table.shape[1], np.inf)
+    found = moments(moments(np.zeros(table.shape[1]), everything)[1], everything)
+    for _ in range(3):
+        # One value can lie at most √count deviations out, so small tables get a closer limit.
+        far = np.minimum(scaling.FAR, np.sqrt(found[0]) / 2) * np.sqrt(found[2])
+        inner = moments(found[1], far)
+        varies = inner[2] > 1e-24 * inner[1] ** 2 + 1e-15 * (inner[1] - found[1]) ** 2
+        drowned = varies & (100 * inner[2] < found[2])
+        if not drowned.any():
+            break
+        found = np.where(drowned, inner, found)
+    count, mean, variance, least, greatest = found
+    variance = np.where(variance > (1e-15 * mean) ** 2, variance, 0)  # else it is only rounding
+    two_valued = (variance > 0) & np.isclose(variance, (greatest - mean) * (mean - least), 1e-9, 0)
+    statistics = np.zeros((scaling.STATISTICS, table.shape[1]))
+    statistics[[scaling.MEAN, scaling.VARIANCE, scaling.COUNT]] = mean, variance, count
+    statistics[scaling.FIRST_VALUE], statistics[scaling.GAP] = (
+        least,
+        (greatest - least) * two_valued,
+    )
+    return statistics

@@ -1,0 +1,192 @@
+"""`fit` for the MLK estimators: a good start, then passes at a rate that falls to zero."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from kerceptron import schedules
+from kerceptron._core import scaling
+from kerceptron._core.schedule import AGE
+from kerceptron._description import Array
+from kerceptron._estimators import recipe
+from kerceptron._estimators.pipeline import Batch, Pipeline
+from kerceptron._estimators.recipe import Geometry, Rates, Settings
+from kerceptron._layers import AnyLayer, Budget, DualLayer, Expansion
+from kerceptron._network import Network
+from kerceptron._slices import slices
+from kerceptron.kernels import _OfDistance
+
+# By whether the model classifies.
+RATES = {True: Rates(4.0, 10.0, 0.2, 0.015), False: Rates(1.5, 0.35, 0.1, 0.025)}
+# The decay of the linear and of the last layer over one pass, for a mean squared error of 1.
+DECAY = {True: (0.2, 0.3), False: (0.2, 0.5)}
+STEPS, MOST_PASSES = 200_000, 50
+_SAMPLE = 4000
+_CELLS_KEPT = 1 << 26
+
+
+class _Rows:
+    """The scaled rows that have a weight. A table too large to keep is scaled at each pass."""
+
+    def __init__(self, pipeline: Pipeline, batch: Batch) -> None:
+        assert batch.weights is not None
+        self._scaler, self._batch, self.weights = pipeline.scaler, batch, batch.weights
+        self.numbers = np.flatnonzero(batch.weights)
+        self.kind, self._inputs = pipeline.targets.kind, None
+        if len(batch.Y) * pipeline.columns.width <= _CELLS_KEPT:
+            parts = map(batch.table.take, batch.table.parts())
+            self._inputs = np.concatenate([self._scaler.inputs(part) for part in parts])
+
+    def inputs(self, rows: Array) -> Array:
+        if self._inputs is None:
+            return self._scaler.inputs(self._batch.table.take(rows))
+        return self._inputs.take(rows, axis=0)
+
+    def targets(self, rows: Array) -> Array:
+        return self._scaler.targets(self._batch.Y.take(rows, axis=0))
+
+    def prior(self) -> Array:
+        """The bias that gives the mean target, which is then the output far from all points."""
+        Y, weights = self._batch.Y, self.weights
+        if self.kind == scaling.LABELS:
+            logits = np.log(np.bincount(Y[:, 0].astype(np.int64), weights) + 1)
+            return logits - logits.mean()
+        if self.kind == scaling.INDICATORS:
+            return np.log(weights @ Y + 1) - np.log(weights @ (1 - Y) + 1)
+        return np.zeros(Y.shape[1])
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        """Distinct rows, with rare classes given more than their share."""
+        chances = self.weights[self.numbers]
+        if self.kind == scaling.LABELS:
+            units = self._batch.Y[self.numbers, 0].astype(np.int64)
+            chances = chances / np.bincount(units, chances)[units] ** 0.5
+        keys = rng.exponential(size=len(chances)) / chances
+        return self.numbers[np.argpartition(keys, count - 1)[:count]]
+
+
+def _passes(settings: Settings, rows: int) -> int:
+    if settings.max_iter or settings.solves:
+        return settings.max_iter or 1
+    return min(max(round(STEPS / rows), 2), MOST_PASSES)
+
+
+def _total_variance(rows: Array) -> float:
+    return float(rows.var(axis=0, dtype=np.float64).sum()) or 1.0
+
+
+def _geometry(settings: Settings, sample: Array) -> Geometry:
+    inputs, variance = sample.shape[1], _total_variance(sample)
+    units = recipe.linear_width(settings, inputs)
+    if settings.hidden_layers is not None:
+        seen = settings.hidden_layers[-1].units / 2 if settings.hidden_layers else variance
+        return Geometry(np.eye(1), variance, seen)
+    projection = np.eye(inputs, units)
+    if units < inputs:
+        centred = sample - sample.mean(axis=0)
+        projection = np.linalg.eigh(centred.T @ centred)[1][:, ::-1][:, :units]
+    return Geometry(projection, variance, _total_variance(sample @ projection))
+
+
+def _with_support(net: Network, size: int, rows: _Rows, rng: np.random.Generator) -> Network:
+    """Start the last layer on a draw of the rows, with zero coefficients."""
+    *hidden, last = net.layers
+    drawn = rows.inputs(rows.draw(min(size, len(rows.numbers)), rng))
+    support = [drawn, *net.activations(drawn)][-2]
+    start = Expansion(support, np.zeros((len(support), last.units)), rows.prior())
+    _, loss, _, dtype, seed = net._design
+    return Network(
+        [*hidden, dataclasses.replace(last, init=start)], loss=loss, dtype=dtype, seed=seed
+    )
+
+
+def _losses(kind: int, outputs: Array, targets: Array) -> Array:
+    if kind == scaling.NUMBERS:
+        return np.einsum("ij,ij->i", outputs - targets, outputs - targets)
+    if kind == scaling.LABELS:
+        return -np.log(np.maximum(np.einsum("ij,ij->i", outputs, targets), 1e-15))
+    return -np.log(np.maximum(np.where(targets > 0, outputs, 1 - outputs), 1e-15)).sum(axis=1)
+
+
+def _one_pass(
+    net: Network, rows: _Rows, order: Array, advance: Callable[[int], Any]
+) -> tuple[float, float]:
+    """The mean loss, and the mean squared error."""
+    assert net._machine is not None
+    loss = squared = 0.0
+    for part in slices(len(order), net._machine.rows_per_slice(), net._machine.inputs):
+        chosen = order[part]
+        targets, weights = rows.targets(chosen), rows.weights.take(chosen)
+        outputs = net._learn_ready(rows.inputs(chosen), targets, weights, part.start)
+        loss += float(_losses(rows.kind, outputs, targets) @ weights)
+        squared += float(_losses(scaling.NUMBERS, outputs, targets) @ weights)
+        advance(len(chosen))
+    outputs_apart = 1 if rows.kind == scaling.LABELS else net._machine.outputs
+    return loss / len(order), squared / len(order) / outputs_apart
+
+
+def _regularized(specs: list[AnyLayer], settings: Settings, strength: float) -> list[AnyLayer]:
+    """Decay the layers by `strength` a row, times a constant of each."""
+    specs, automatic = list(specs), (settings.hidden_layers is None, settings.alpha is None)
+    for index, wanted, factor in zip((0, -1), automatic, DECAY[settings.classifies], strict=True):
+        if wanted and not settings.solves:
+            decay = min(factor * strength, 0.02)
+            penalty = decay / (2 * float(np.max(specs[index].learning_rate)))
+            specs[index] = dataclasses.replace(specs[index], regularization=penalty)
+    return specs
+
+
+def _plan(settings: Settings, passes: int) -> tuple[Settings, Rates]:
+    """One pass learns as a stream does. Several keep their points, and so can take longer steps."""
+    budget, stream = settings.budget, recipe.STREAM[settings.classifies]
+    size = budget.size if budget else None
+    if passes == 1 and settings.classifies:  # more points can carry a narrower kernel
+        return settings, stream._replace(sharpness=math.sqrt(min(size or 256, 1024)) / 3)
+    rates = RATES[settings.classifies]
+    if passes == 1 or settings.update != "adaptive":
+        return settings, stream
+    is_radial = settings.features is None and isinstance(settings.kernel, _OfDistance | None)
+    if size and is_radial and budget == Budget(size):
+        return settings._replace(budget=Budget(size, policy="spread")), rates
+    return settings, rates._replace(terms=stream.terms)
+
+
+def fit(
+    pipeline: Pipeline,
+    batch: Batch,
+    settings: Settings,
+    rng: np.random.Generator,
+    progress: Callable[[int], Any],
+) -> dict[str, Any]:
+    """Set `pipeline.network`, ready to go on as a stream. Returns the loss curve, as notes."""
+    rows, targets = _Rows(pipeline, batch), pipeline.targets
+    count = len(rows.numbers)
+    passes = _passes(settings, count)
+    sample = rows.inputs(rng.choice(rows.numbers, min(count, _SAMPLE), replace=False))
+    geometry, (planned, rates) = _geometry(settings, sample), _plan(settings, passes)
+    specs = recipe.layers(planned, rates, geometry, targets, schedules.Linear(passes * count))
+    net, size = recipe.network(specs, pipeline, rng), planned.budget and planned.budget.size
+    if passes > 1 and size and isinstance(specs[-1], DualLayer) and not settings.solves:
+        net = _with_support(net, size, rows, rng)
+
+    curve, error = [], 0.5
+    with progress(passes * count) as bar:
+        for number in range(passes):
+            # Noisy or few rows need more decay. It follows the error, at passes 0, 1, 2, 4, 8...
+            if passes > 1 and number & (number - 1) == 0:
+                net._replace_layers(_regularized(specs, settings, error / count))
+            order = rng.permutation(rows.numbers) if settings.shuffle else rows.numbers
+            loss, error = _one_pass(net, rows, order, bar.update)
+            curve.append(loss)
+
+    rates = recipe.STREAM[settings.classifies]._replace(sharpness=rates.sharpness)
+    schedule = recipe.stream_schedule(settings)
+    net._replace_layers(recipe.layers(settings, rates, geometry, targets, schedule))
+    assert net._machine is not None
+    for layer in net._machine.layers:  # as calm as a stream that has run this long
+        layer.clock[AGE] = min(passes * count, settings.memory)
+    pipeline.network = net
+    return {"loss_curve": curve}
