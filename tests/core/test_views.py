@@ -10,10 +10,12 @@ from networks import IDENTITY, layer, output_of, start_python, started
 from kerceptron._core import loops
 
 TESTS = Path(__file__).parents[1]
-# Left out for their time. Users' own functions compile anew in each process, so only the float32
-# half of their main test runs again.
-SLOW = ["own_radial", "own_kernel", "own_map", "nystroem_own", "million", "test_jit", "process"]
-SELECTION = f"not ({' or '.join(SLOW)}) or (every_depth and float32)"
+# Every path through the core, without the tests whose time goes into their oracle. Users' own
+# functions compile anew in each process, so only the float32 half of their main test runs again.
+KEPT = "test_views or test_maths or test_step or test_rls or jacobian or budget_holds or new_budget"
+KEPT += " or its_row_alone or goes_on_bit_for_bit or edited_header"
+SLOW = "own_radial or own_kernel or own_map or nystroem_own or million or pruning or process"
+SELECTION = f"({KEPT}) and not ({SLOW}) or every_depth and float32"
 checked = bool(numba.config.BOUNDSCHECK)
 
 
