@@ -6,8 +6,8 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from bench import report, tables
-from kerceptron import Budget, kernels, plot
-from kerceptron._cost import CostComparison, compare_cost
+from kerceptron import Budget, compare_cost, kernels, plot
+from kerceptron._cost import CostComparison
 from kerceptron._cost.comparison import Row, by_setting, count_text, last_stages, middle
 
 ROWS, REPEATS = 16_384, 3

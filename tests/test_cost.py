@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kerceptron import Budget, Network, _memory, kernels
-from kerceptron._cost import compare_cost, timing
+from kerceptron import Budget, Network, _memory, compare_cost, kernels
+from kerceptron._cost import timing
 from kerceptron._cost.comparison import crossover
 
 GAUSSIAN, QUADRATIC = kernels.Gaussian(1.0), kernels.Polynomial(2)
@@ -35,9 +35,10 @@ def clock(monkeypatch):
 
     def charged(network, X, *rest):
         before = network._machine.layers[0].count
-        learn(network, X, *rest)
+        outputs = learn(network, X, *rest)
         mean_size = (before + network._machine.layers[0].count) / 2
         clock.now += 1e-6 * len(X) * mean_size * clock.slowness()
+        return outputs
 
     monkeypatch.setattr(Network, "_learn_slice", charged)
     monkeypatch.setattr(timing, "time", types.SimpleNamespace(perf_counter=lambda: clock.now))

@@ -134,7 +134,7 @@ def decision_surface(
     else:
         shades = _draw_classes(ax, across, up, outputs)
         fill = "0.4" if y is None else shades[y]
-    size = np.clip(8000 / len(rows), 6, 50)
+    size = np.clip(8000 / len(rows), 13, 50)
     ax.scatter(rows[:, 0], rows[:, 1], s=size, c=fill, edgecolors="white", linewidths=0.3, zorder=2)
     rings, name = model_points(model) if points else (None, "")
     if rings is not None:

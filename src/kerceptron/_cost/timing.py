@@ -42,12 +42,13 @@ def _time_stage(network: Network, stream: Stream, stage: range, outputs: Array) 
         network._machine = machine.rebuilt()
     X, Y, out = (array[stage.start : stage.stop] for array in (stream.X, stream.Y, outputs))
     # An empty call takes the cache misses of the Python side, which would swamp a short stage.
-    network._learn_slice(X[:0], Y[:0], no_weights, out[:0], 0)
+    network._learn_slice(X[:0], Y[:0], no_weights, 0)
     for part in slices(len(X), max(FIRST_STAGE, machine.rows_per_slice()), width=1):
-        arguments = X[part], Y[part], no_weights, out[part], stage.start + part.start
+        arguments = X[part], Y[part], no_weights, stage.start + part.start
         began = time.perf_counter()
-        network._learn_slice(*arguments)
+        predicted = network._learn_slice(*arguments)
         seconds += time.perf_counter() - began
+        out[part] = predicted
     return seconds
 
 
@@ -71,7 +72,7 @@ def timed_pass(
     except DivergenceError:
         return [], "diverged at row 0"
     done: list[Stage] = []
-    outputs = np.full_like(stream.Y, 0)
+    outputs = np.empty_like(stream.Y)
     for stage in plan:
         if sum(earlier.seconds for earlier in done) > max_seconds:
             return done, f"stopped after max_seconds={max_seconds:g}"
