@@ -25,7 +25,9 @@ def measure(dtype: str) -> Grid:
     for inputs, units, points in itertools.product(*axes):
         rows = int(np.clip(5e7 / (points * (inputs + units + 16)), 96, 2000))
         steps = one_layer_steps(inputs, units, points, dtype, rows)
-        grid[inputs, units, points] = step_times(steps, unrolls=(4,), repeats=3)
+        grid[inputs, units, points] = times = step_times(steps, repeats=5)
+        cells = (f"{name} {figure(time)}" for name, time in times.items())
+        print(f"{dtype} {inputs, units, points}, µs: {', '.join(cells)}", flush=True)
     return grid
 
 

@@ -11,6 +11,7 @@ from bench.timing import Contender
 from kerceptron import Budget, DualLayer, Expansion, Network, kernels
 
 RATE = 0.1
+COMPARED_ROWS = 600  # long enough to replace a budget of 256 twice
 
 
 class Steps(NamedTuple):

@@ -1,4 +1,4 @@
-"""A jitted `jax.lax.scan`, unrolled, with cached norms and matrix-vector products."""
+"""A jitted `jax.lax.scan`, with cached norms and matrix-vector products."""
 
 import functools
 from typing import Any
@@ -22,26 +22,31 @@ def _learn(layers: Any, X: Any, Y: Any, gamma: float, axis: int, unroll: int) ->
     def for_each_point(matrix: Any, vector: Any) -> Any:
         return vector @ matrix if axis else matrix @ vector
 
-    def learn_row(layers: Any, example: Any) -> Any:
-        (t, x, target), kept, updated = example, [], []
+    def with_term(layer: Any, term: Any, t: Any) -> Any:
+        (Z, A, norms), (x, step), put = layer, term, jax.lax.dynamic_update_index_in_dim
+        slot = jax.lax.rem(t + len(norms), len(norms))
+        return put(Z, x, slot, axis), put(A, step, slot, axis), put(norms, x @ x, slot, 0)
+
+    def learn_row(state: Any, example: Any) -> Any:
+        # A row's term is written at the start of the next: a write after a read would be a copy.
+        (t, x, target), kept, terms = example, [], []
+        layers = [with_term(layer, term, t - 1) for layer, term in zip(*state, strict=True)]
         for Z, A, norms in layers:
             x = jnp.tanh(x) if kept else x
             row = jnp.exp(gamma * (2 * for_each_point(Z, x) - norms - x @ x))
             kept.append((x, row))
             x = across_points(A, row)
         output, step = x, 2 * RATE * (target - x)
-        for Z, A, norms in reversed(layers):
-            (x, row), slot = kept.pop(), jax.lax.rem(t, len(norms))
-            put = jax.lax.dynamic_update_index_in_dim
-            updated.append(
-                (put(Z, x, slot, axis), put(A, step, slot, axis), put(norms, x @ x, slot, 0))
-            )
+        for Z, A, _ in reversed(layers):
+            x, row = kept.pop()
+            terms.append((x, step))
             if kept:
                 weights = row * for_each_point(A, step)
                 step = 2 * gamma * (across_points(Z, weights) - weights.sum() * x) * (1 - x * x)
-        return updated[::-1], output
+        return (layers, terms[::-1]), output
 
-    return jax.lax.scan(learn_row, layers, (jnp.arange(len(X)), X, Y), unroll=unroll)[1]
+    newest = [(jnp.take(Z, -1, axis), jnp.take(A, -1, axis)) for Z, A, _ in layers]
+    return jax.lax.scan(learn_row, (layers, newest), (jnp.arange(len(X)), X, Y), unroll=unroll)[1]
 
 
 def learning(steps: Steps, axis: int, unroll: int) -> Work:

@@ -1,24 +1,24 @@
 """The package beside every peer that runs the same training steps."""
 
-from collections.abc import Sequence
 from functools import partial
 
-from bench import workloads
 from bench.peers import in_jax, in_numba, in_numpy, in_torch
 from bench.timing import TOLERANCE, fastest_variants, race
+from bench.workloads import COMPARED_ROWS, Steps, learning
 
 PEERS = ("JAX scan", "Plain njit", "NumPy", "PyTorch")
-COMPARED_ROWS = 600  # long enough to replace a budget of 256 twice
+UNROLLED = "JAX scan, `unroll=4`"
 
 
-def step_times(steps: workloads.Steps, unrolls: Sequence[int], repeats: int) -> dict[str, float]:
-    """µs a row. JAX gets its best layout and unrolling."""
+def step_times(steps: Steps, repeats: int, *, unrolled: bool = False) -> dict[str, float]:
+    """µs a row. Each JAX scan gets the better of its two layouts."""
+    scans = {"JAX scan": 1, UNROLLED: 4} if unrolled else {"JAX scan": 1}
     contenders = {
-        "Kerceptron": workloads.learning(steps),
+        "Kerceptron": learning(steps),
         **{
-            f"JAX scan/axis {axis}, unroll {unroll}": partial(in_jax.learning, steps, axis, unroll)
+            f"{name}/axis {axis}": partial(in_jax.learning, steps, axis, unroll)
+            for name, unroll in scans.items()
             for axis in (0, 1)
-            for unroll in unrolls
         },
         "Plain njit": partial(in_numba.learning, steps),
         "NumPy": partial(in_numpy.learning, steps),
