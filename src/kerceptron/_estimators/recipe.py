@@ -145,6 +145,12 @@ class Geometry(NamedTuple):
     kernel_variance: float  # likewise, of what the last layer receives
 
 
+def given_geometry(settings: Settings, variance: float) -> Geometry:
+    """For the user's own hidden layers, whose outputs are taken to vary as tanh's do."""
+    hidden = settings.hidden_layers
+    return Geometry(np.eye(0), variance, hidden[-1].units / 2 if hidden else variance)
+
+
 def _last_rate(settings: Settings, rates: Rates) -> float:
     plain = settings.update == "sgd" or isinstance(settings.update, Momentum)
     return _PLAIN_RATE if plain else rates.terms
@@ -211,10 +217,11 @@ def stream_network(pipeline: Pipeline, settings: Settings, rng: np.random.Genera
     columns = pipeline.columns
     variance = float(columns.count + len(columns.categories))  # a category's is about 2
     units = linear_width(settings, columns.width)
-    seen = variance * min(units / columns.width, 1)
-    if settings.hidden_layers is not None:
-        seen = settings.hidden_layers[-1].units / 2 if settings.hidden_layers else variance
-    geometry = Geometry(stream_projection(columns.width, units, rng), variance, seen)
+    if settings.hidden_layers is None:
+        projection = stream_projection(columns.width, units, rng)
+        geometry = Geometry(projection, variance, variance * min(units / columns.width, 1))
+    else:
+        geometry = given_geometry(settings, variance)
     rates = STREAM[settings.classifies]
     specs = layers(settings, rates, geometry, pipeline.targets, stream_schedule(settings))
     return network(specs, pipeline, rng)

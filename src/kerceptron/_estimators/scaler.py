@@ -1,6 +1,6 @@
 """The running scaler: statistics of the inputs and targets, and the rows' weights."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from kerceptron._description import Array, choice, number
 from kerceptron._estimators.columns import FLOAT64, Columns, Table
 from kerceptron._estimators.targets import Labels, Targets
 
+Moments = Callable[[Array, Array], Array]  # `_moments` of some rows, by centre and radius
 _NO_TARGETS, _NO_WEIGHTS, _NO_UNITS = np.zeros((0, 0)), np.zeros(0), np.zeros((0, 0, 0))
 
 
@@ -122,23 +123,41 @@ class Scaler:
     def measure(self, table: Table, Y: Array, weights: Array | None) -> Array:
         """Take the statistics from a whole table. Returns the rows' weights, of mean 1."""
         weights = np.ones(len(Y)) if weights is None else weights
-        core = self._core
+        is_labels = self._core.target_kind == scaling.LABELS
+        units = Y[:, 0].astype(np.int64) if is_labels else np.zeros(len(Y), np.int64)
+        size = self._units if is_labels else 1
+        factors = self.weigh(
+            np.bincount(units, weights, size), np.bincount(units, weights > 0, size)
+        )
+        weights = weights * factors[units]
+        self.settle(table_moments(table, weights > 0), table_moments(Table(Y), weights > 0))
+        return weights
+
+    def weigh(self, sums: Array, counts: Array) -> Array:
+        """Take each class's total weight, and its number of rows that have a weight.
+
+        Returns a factor for each class, which brings the mean weight to 1. Targets that are not
+        labels count as one class.
+        """
+        core, factors = self._core, np.ones(1)
         if core.target_kind == scaling.LABELS:
-            units = Y[:, 0].astype(np.int64)
-            weights = weights * core.class_weights[units]
-            counts = core.totals[scaling.CLASS_COUNTS :] = np.bincount(units, weights, self._units)
-            if core.balanced:
-                weights *= np.count_nonzero(weights) / np.maximum(counts[units], 1e-300)
-        kept = weights > 0
-        if not kept.any():
+            factors = core.class_weights * (sums > 0)
+            core.totals[scaling.CLASS_COUNTS :] = factors * sums
+        if not (rows := counts @ (factors > 0)):
             raise ValueError("every row's weight is zero, so there is nothing to learn from")
-        core.totals[: scaling.CLASS_COUNTS] = weights.sum(), kept.sum()
-        self.statistics[:, : core.columns] = _statistics(table, kept)
+        if core.target_kind == scaling.LABELS and core.balanced:
+            factors = rows * factors / np.where(sums > 0, sums, 1)
+        core.totals[: scaling.CLASS_COUNTS] = factors @ sums, rows
+        return factors * rows / (factors @ sums)
+
+    def settle(self, inputs: Moments, targets: Moments) -> None:
+        """Take the statistics from the moments of all rows."""
+        core = self._core
+        self.statistics[:, : core.columns] = _statistics(inputs, core.columns)
         if core.target_kind == scaling.NUMBERS:
-            self.statistics[:, core.columns :] = _statistics(Table(Y), kept)
+            self.statistics[:, core.columns :] = _statistics(targets, self._units)
         if core.freezes:
             self.statistics[scaling.COUNT] = core.memory
-        return weights / weights[kept].mean()
 
 
 def _moments(parts: Iterable[Array], centre: Array, radius: Array) -> Array:
@@ -151,15 +170,18 @@ def _moments(parts: Iterable[Array], centre: Array, radius: Array) -> Array:
     return np.array([sums[0], centre + shift, variance, centre + sums[3], centre + sums[4]])
 
 
-def _statistics(table: Table, kept: Array) -> Array:
-    """The rows of `scaling.Scaler.statistics`, without outliers that would drown their column."""
-
+def table_moments(table: Table, kept: Array) -> Moments:
     def moments(centre: Array, radius: Array) -> Array:
         parts = (table.take(p) if kept[p].all() else table.take(p)[kept[p]] for p in table.parts())
         return _moments(parts, np.ascontiguousarray(centre), radius)
 
-    everything = np.full(table.shape[1], np.inf)
-    found = moments(moments(np.zeros(table.shape[1]), everything)[1], everything)
+    return moments
+
+
+def _statistics(moments: Moments, columns: int) -> Array:
+    """The rows of `scaling.Scaler.statistics`, without outliers that would drown their column."""
+    everything = np.full(columns, np.inf)
+    found = moments(moments(np.zeros(columns), everything)[1], everything)
     for _ in range(3):
         # One value can lie at most √count deviations out, so small tables get a closer limit.
         far = np.minimum(scaling.FAR, np.sqrt(found[0]) / 2) * np.sqrt(found[2])
@@ -172,7 +194,7 @@ def _statistics(table: Table, kept: Array) -> Array:
     count, mean, variance, least, greatest = found
     variance = np.where(variance > (1e-15 * mean) ** 2, variance, 0)  # else it is only rounding
     two_valued = (variance > 0) & np.isclose(variance, (greatest - mean) * (mean - least), 1e-9, 0)
-    statistics = np.zeros((scaling.STATISTICS, table.shape[1]))
+    statistics = np.zeros((scaling.STATISTICS, columns))
     statistics[[scaling.MEAN, scaling.VARIANCE, scaling.COUNT]] = mean, variance, count
     statistics[scaling.FIRST_VALUE], statistics[scaling.GAP] = (
         least,

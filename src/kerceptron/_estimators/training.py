@@ -11,7 +11,7 @@ from kerceptron import schedules
 from kerceptron._core import scaling
 from kerceptron._core.schedule import AGE
 from kerceptron._description import Array
-from kerceptron._estimators import recipe
+from kerceptron._estimators import recipe, relevance
 from kerceptron._estimators.pipeline import Batch, Pipeline
 from kerceptron._estimators.recipe import Geometry, Rates, Settings
 from kerceptron._layers import AnyLayer, Budget, DualLayer, Expansion
@@ -20,10 +20,11 @@ from kerceptron._slices import slices
 from kerceptron.kernels import _OfDistance
 
 # By whether the model classifies.
-RATES = {True: Rates(4.0, 10.0, 0.2, 0.015), False: Rates(1.5, 0.35, 0.1, 0.025)}
+RATES = {True: Rates(2.5, 10.0, 0.2, 0.015), False: Rates(1.5, 0.35, 0.2, 0.025)}
 # The decay of the linear and of the last layer over one pass, for a mean squared error of 1.
 DECAY = {True: (0.2, 0.3), False: (0.2, 0.5)}
 STEPS, MOST_PASSES = 200_000, 50
+_ROWS_A_POINT = 12
 _SAMPLE = 4000
 _CELLS_KEPT = 1 << 26
 
@@ -35,6 +36,7 @@ class _Rows:
         assert batch.weights is not None
         self._scaler, self._batch, self.weights = pipeline.scaler, batch, batch.weights
         self.numbers = np.flatnonzero(batch.weights)
+        self.emphasis = np.ones(pipeline.columns.width, pipeline.scaler.dtype)
         self.kind, self._inputs = pipeline.targets.kind, None
         if len(batch.Y) * pipeline.columns.width <= _CELLS_KEPT:
             parts = map(batch.table.take, batch.table.parts())
@@ -42,8 +44,10 @@ class _Rows:
 
     def inputs(self, rows: Array) -> Array:
         if self._inputs is None:
-            return self._scaler.inputs(self._batch.table.take(rows))
-        return self._inputs.take(rows, axis=0)
+            inputs = self._scaler.inputs(self._batch.table.take(rows))
+        else:
+            inputs = self._inputs.take(rows, axis=0)
+        return np.multiply(inputs, self.emphasis, out=inputs)
 
     def targets(self, rows: Array) -> Array:
         return self._scaler.targets(self._batch.Y.take(rows, axis=0))
@@ -78,17 +82,21 @@ def _total_variance(rows: Array) -> float:
     return float(rows.var(axis=0, dtype=np.float64).sum()) or 1.0
 
 
-def _geometry(settings: Settings, sample: Array) -> Geometry:
+def _geometry(settings: Settings, rows: _Rows, weighs: bool, rng: np.random.Generator) -> Geometry:
+    """A wide table is first narrowed to its main directions, with an eye on the targets."""
+    chosen = rng.choice(rows.numbers, min(len(rows.numbers), _SAMPLE), replace=False)
+    sample = rows.inputs(chosen)
     inputs, variance = sample.shape[1], _total_variance(sample)
-    units = recipe.linear_width(settings, inputs)
     if settings.hidden_layers is not None:
-        seen = settings.hidden_layers[-1].units / 2 if settings.hidden_layers else variance
-        return Geometry(np.eye(1), variance, seen)
-    projection = np.eye(inputs, units)
-    if units < inputs:
-        centred = sample - sample.mean(axis=0)
-        projection = np.linalg.eigh(centred.T @ centred)[1][:, ::-1][:, :units]
-    return Geometry(projection, variance, _total_variance(sample @ projection))
+        return recipe.given_geometry(settings, variance)
+    units = recipe.linear_width(settings, inputs)
+    if units >= inputs:
+        return Geometry(np.eye(inputs, units), variance, variance)
+    if weighs:
+        rows.emphasis = relevance.first_emphasis(sample, rows.targets(chosen))
+        sample *= rows.emphasis
+    projection = relevance.main_directions(sample, units, int(rng.integers(2**31)))
+    return Geometry(projection, _total_variance(sample), _total_variance(sample @ projection))
 
 
 def _with_support(net: Network, size: int, rows: _Rows, rng: np.random.Generator) -> Network:
@@ -139,7 +147,35 @@ def _regularized(specs: list[AnyLayer], settings: Settings, strength: float) -> 
     return specs
 
 
-def _plan(settings: Settings, passes: int) -> tuple[Settings, Rates]:
+def _train(
+    net: Network,
+    rows: _Rows,
+    settings: Settings,
+    passes: int,
+    rng: np.random.Generator,
+    advance: Callable[[int], Any],
+) -> list[float]:
+    """Make the passes. Decay and emphasis are set anew before passes 0, 1, 2, 4, 8 and so on."""
+    specs, curve, errors = list(net.layers), [], []
+    if has_linear := settings.hidden_layers is None:
+        relevance.absorb(net, 1 / rows.emphasis)
+    for number in range(passes):
+        if passes > 1 and number & (number - 1) == 0:
+            # Noisy or few rows need more decay. Only the first pass's error is on unseen rows.
+            noise = math.sqrt(errors[0] * errors[-1]) if errors else 0.5
+            net._replace_layers(_regularized(specs, settings, noise / len(rows.numbers)))
+            if has_linear and number:
+                rows.emphasis = relevance.renewed(net, rows.emphasis)
+        order = rng.permutation(rows.numbers) if settings.shuffle else rows.numbers
+        loss, error = _one_pass(net, rows, order, advance)
+        curve.append(loss)
+        errors.append(error)
+    if has_linear:
+        relevance.absorb(net, rows.emphasis)
+    return curve
+
+
+def _plan(settings: Settings, passes: int, rows: float = math.inf) -> tuple[Settings, Rates]:
     """One pass learns as a stream does. Several keep their points, and so can take longer steps."""
     budget, stream = settings.budget, recipe.STREAM[settings.classifies]
     size = budget.size if budget else None
@@ -150,8 +186,48 @@ def _plan(settings: Settings, passes: int) -> tuple[Settings, Rates]:
         return settings, stream
     is_radial = settings.features is None and isinstance(settings.kernel, _OfDistance | None)
     if size and is_radial and budget == Budget(size):
-        return settings._replace(budget=Budget(size, policy="spread")), rates
+        used = int(min(size, max(256, rows / _ROWS_A_POINT)))  # more would only fit the noise
+        return settings._replace(budget=Budget(used, policy="spread")), rates
     return settings, rates._replace(terms=stream.terms)
+
+
+def start(
+    pipeline: Pipeline,
+    rows: _Rows,
+    planned: Settings,
+    rates: Rates,
+    steps: int,
+    rng: np.random.Generator,
+    *,
+    draws: bool,
+) -> tuple[Network, list[AnyLayer], Geometry]:
+    """The network before its first step. With `draws`, the start may look at the targets."""
+    geometry = _geometry(planned, rows, draws, rng)
+    specs = recipe.layers(planned, rates, geometry, pipeline.targets, schedules.Linear(steps))
+    net, size = recipe.network(specs, pipeline, rng), planned.budget and planned.budget.size
+    if draws and size and isinstance(specs[-1], DualLayer):
+        net = _with_support(net, size, rows, rng)
+    if planned.hidden_layers is None:
+        relevance.absorb(net, rows.emphasis)
+    return net, specs, geometry
+
+
+def finish(
+    pipeline: Pipeline,
+    net: Network,
+    settings: Settings,
+    rates: Rates,
+    geometry: Geometry,
+    steps: int,
+) -> None:
+    """Hand the network to the pipeline, at the rates of a stream that has run this long."""
+    rates = recipe.STREAM[settings.classifies]._replace(sharpness=rates.sharpness)
+    schedule = recipe.stream_schedule(settings)
+    net._replace_layers(recipe.layers(settings, rates, geometry, pipeline.targets, schedule))
+    assert net._machine is not None
+    for layer in net._machine.layers:
+        layer.clock[AGE] = min(steps, settings.memory)
+    pipeline.network = net
 
 
 def fit(
@@ -161,32 +237,13 @@ def fit(
     rng: np.random.Generator,
     progress: Callable[[int], Any],
 ) -> dict[str, Any]:
-    """Set `pipeline.network`, ready to go on as a stream. Returns the loss curve, as notes."""
-    rows, targets = _Rows(pipeline, batch), pipeline.targets
-    count = len(rows.numbers)
-    passes = _passes(settings, count)
-    sample = rows.inputs(rng.choice(rows.numbers, min(count, _SAMPLE), replace=False))
-    geometry, (planned, rates) = _geometry(settings, sample), _plan(settings, passes)
-    specs = recipe.layers(planned, rates, geometry, targets, schedules.Linear(passes * count))
-    net, size = recipe.network(specs, pipeline, rng), planned.budget and planned.budget.size
-    if passes > 1 and size and isinstance(specs[-1], DualLayer) and not settings.solves:
-        net = _with_support(net, size, rows, rng)
-
-    curve, error = [], 0.5
-    with progress(passes * count) as bar:
-        for number in range(passes):
-            # Noisy or few rows need more decay. It follows the error, at passes 0, 1, 2, 4, 8...
-            if passes > 1 and number & (number - 1) == 0:
-                net._replace_layers(_regularized(specs, settings, error / count))
-            order = rng.permutation(rows.numbers) if settings.shuffle else rows.numbers
-            loss, error = _one_pass(net, rows, order, bar.update)
-            curve.append(loss)
-
-    rates = recipe.STREAM[settings.classifies]._replace(sharpness=rates.sharpness)
-    schedule = recipe.stream_schedule(settings)
-    net._replace_layers(recipe.layers(settings, rates, geometry, targets, schedule))
-    assert net._machine is not None
-    for layer in net._machine.layers:  # as calm as a stream that has run this long
-        layer.clock[AGE] = min(passes * count, settings.memory)
-    pipeline.network = net
+    """Set `pipeline.network`. Returns the loss curve, as notes."""
+    rows = _Rows(pipeline, batch)
+    passes = _passes(settings, len(rows.numbers))
+    steps, (planned, rates) = passes * len(rows.numbers), _plan(settings, passes, len(rows.numbers))
+    draws = passes > 1 and not settings.solves
+    net, _, geometry = start(pipeline, rows, planned, rates, steps, rng, draws=draws)
+    with progress(steps) as bar:
+        curve = _train(net, rows, settings, passes, rng, bar.update)
+    finish(pipeline, net, settings, rates, geometry, steps)
     return {"loss_curve": curve}
