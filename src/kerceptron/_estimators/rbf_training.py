@@ -25,7 +25,8 @@ Progress = Callable[[int], Any]
 
 _SAMPLE_ROWS, _SAMPLE_CELLS, _SLICE_CELLS = 16_000, 1 << 23, 1 << 20
 _FEWEST_TO_VALIDATE, _SMALL_TABLE_ALPHA = 10, 1e-3
-_ILL_CONDITIONED = 1e9
+# By whether the system is factored, or solved from its normal equations.
+_ILL_CONDITIONED = {True: 1e9, False: rbf_solve.RESOLUTION**-0.5}
 # Recursive least squares keeps centres² numbers, and visits them all at each row.
 _MOST_RECURSIVE = 1024
 _LMS_STEPS, _MOST_PASSES, _STREAM_SHARE = 500_000, 500, 0.05
@@ -128,12 +129,12 @@ def _basis(centers: Array, rows: _Rows, settings: Settings, rank: int) -> Radial
     too_few = rows.distinct < _FEWEST_TO_VALIDATE
     if interpolates or too_few or settings.descends or settings.function == "squared_distance":
         return best
-    even = np.sqrt(spacing * np.median(spacing))  # wide functions work best when nearly alike
-    for stretch in 2.0 ** np.arange(-1, 7):
+    even = spacing**0.25 * np.median(spacing) ** 0.75  # wide ones work best when nearly alike
+    for stretch in 2.0 ** np.arange(-0.5, 6, 0.5 if len(centers) <= 512 else 1):
         basis = RadialBasis(centers, stretch * even, settings.function)
         spectrum = rbf_solve.by_normal_equations(rows.slices(basis, rows.sample))
         score, alpha = spectrum.cross_validate(settings.alpha, rows.effective(rows.sample))
-        if spectrum.condition(alpha, rank) ** -2 < rbf_solve.RESOLUTION or score > best_score:
+        if spectrum.condition(alpha, rank) > _ILL_CONDITIONED[False] or score > 1.02 * best_score:
             break
         if score < best_score:
             best, best_score = basis, score
@@ -188,8 +189,7 @@ def _solve(
         if len(rows.numbers) < _FEWEST_TO_VALIDATE or score == math.inf:
             alpha = _SMALL_TABLE_ALPHA
     weights, warnings = spectrum.solution(alpha, rank), list[Warning]()
-    limit = _ILL_CONDITIONED if settings.unregularized else rbf_solve.RESOLUTION**-0.5
-    if (condition := spectrum.condition(alpha, rank)) > limit:
+    if (condition := spectrum.condition(alpha, rank)) > _ILL_CONDITIONED[settings.unregularized]:
         warnings.append(
             LinAlgWarning(
                 f"The system is ill-conditioned (condition number {condition:.1e}), so the "
