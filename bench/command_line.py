@@ -1,0 +1,135 @@
+"""`kerceptron train` beside Vowpal Wabbit's `--nn 32`: whole processes, one pass in file order."""
+
+import json
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+import kerceptron
+from bench import friedman, report
+
+ROWS, TEST_ROWS = 5_000_000, 50_000
+VW_RATES = (1, 2, 4, 8)
+NAMES = [f"x{i}" for i in range(10)]
+
+# A child starts with its parent's peak memory, so a small process stands in between.
+METER = """
+import json, resource, subprocess, sys, time
+began = time.perf_counter()
+output = subprocess.run(sys.argv[1:], check=True, stdout=subprocess.PIPE, text=True).stdout
+seconds, used = time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN)
+megabytes = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+print(json.dumps([seconds, used.ru_utime + used.ru_stime, megabytes, output]))
+"""
+# Given a file, Vowpal Wabbit parses and learns in its own native loop, as its command does.
+VW = """
+import sys, vowpalwabbit
+model = vowpalwabbit.Workspace(arg_list=[*sys.argv[1:], "--quiet"])
+print("RMSE", (model.get_sum_loss() / model.get_weighted_examples()) ** 0.5)
+model.finish()
+"""
+
+
+class Run(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    megabytes: float
+    output: str
+
+    @property
+    def rmse(self) -> float:
+        return float(re.findall(r"RMSE (\S+)", self.output)[0])
+
+
+def measure(*arguments: object) -> Run:
+    command = [sys.executable, "-c", METER, sys.executable, *map(str, arguments)]
+    return Run(*json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout))
+
+
+def write(stem: Path, X: np.ndarray, y: np.ndarray) -> None:
+    """The same digits as CSV and for Vowpal Wabbit, where numbered features hash fastest."""
+    csv_row = ",".join(["%.6f"] * 11) + "\n"
+    vw_row = "%.6f | " + " ".join(f"{i}:%.6f" for i in range(10)) + "\n"
+    with open(stem.with_suffix(".csv"), "w") as csv, open(stem.with_suffix(".vw"), "w") as vw:
+        csv.write(",".join([*NAMES, "y"]) + "\n")
+        for start in range(0, len(y), 50_000):
+            inputs, target = X[start : start + 50_000], y[start : start + 50_000]
+            csv.write(csv_row * len(target) % tuple(np.column_stack([inputs, target]).flat))
+            vw.write(vw_row * len(target) % tuple(np.column_stack([target, inputs]).flat))
+
+
+def ours(stem: Path, *options: str) -> Run:
+    files = [stem.with_suffix(".csv"), "--model", stem.with_suffix(".npz")]
+    return measure("-m", "kerceptron", "train", *files, "--quiet", *options)
+
+
+def theirs(stem: Path, rate: float) -> Run:
+    files = ["-d", stem.with_suffix(".vw"), "-f", stem.with_suffix(".model")]
+    return measure("-c", VW, "--nn", 32, "-l", rate, *files)
+
+
+def compare(folder: Path, rows: int) -> str:
+    large, small, test = folder / "large", folder / "small", folder / "test"
+    X, y = friedman.rows(rows)
+    write(large, X, y)
+    write(small, X[: rows // 10], y[: rows // 10])
+    write(test, *friedman.rows(TEST_ROWS, seed=1))
+    ours(test, "--keep-order")  # fills Numba's cache
+    rate = min(VW_RATES, key=lambda rate: theirs(small, rate).rmse)
+
+    our, their = ours(large, "--keep-order"), theirs(large, rate)
+    held_out = pd.read_csv(test.with_suffix(".csv"))
+    predicted = kerceptron.load(large.with_suffix(".npz")).predict(held_out[NAMES])
+    our_test = float(np.sqrt(np.mean((predicted - held_out["y"]) ** 2)))
+    saved = ["-i", large.with_suffix(".model"), "--testonly"]
+    their_test = measure("-c", VW, *saved, "-d", test.with_suffix(".vw")).rmse
+    peaks = {
+        "in file order": (ours(small, "--keep-order").megabytes, our.megabytes),
+        "shuffled": (ours(small, "--passes=1").megabytes, ours(large, "--passes=1").megabytes),
+    }
+
+    speed = report.table(
+        ["", "Rows a second", "Processor seconds", "Running RMSE", "Test RMSE", "Peak MB"],
+        [
+            [
+                name,
+                f"{rows / run.seconds:,.0f}",
+                f"{run.cpu_seconds:.1f}",
+                f"{run.rmse:.3f}",
+                f"{tested:.3f}",
+                f"{run.megabytes:.0f}",
+            ]
+            for name, run, tested in [
+                ("`kerceptron train --keep-order`", our, our_test),
+                (f"Vowpal Wabbit `--nn 32 -l {rate}`", their, their_test),
+            ]
+        ],
+    )
+    ratios = [
+        [
+            "Rows a second, against Vowpal Wabbit",
+            f"{their.seconds / our.seconds:.2f}",
+            "at least 2",
+        ],
+        ["Test RMSE, against Vowpal Wabbit", f"{our_test / their_test:.2f}", "below 1"],
+    ] + [
+        [
+            f"Peak memory {order}, against a tenth of the rows",
+            f"{most / least:.2f} ({most:.0f} and {least:.0f} MB)",
+            "at most 1.3",
+        ]
+        for order, (least, most) in peaks.items()
+    ]
+    targets = report.table(["Ratio", "Measured", "Target"], ratios)
+    return f"{speed}\n\n{targets}\n\n{rows:,} rows, on {report.processor()}."
+
+
+def run(data: Path) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        report.publish("command_line", compare(Path(folder), ROWS))

@@ -1,0 +1,35 @@
+"""The `kerceptron` command. A command's module is imported only once its arguments are good."""
+
+import importlib
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from kerceptron._cli import signals
+from kerceptron._cli.arguments import parser
+from kerceptron._cli.messages import explain, say, warn
+
+_BROKEN_PIPE = 141  # what a shell reports for a program that SIGPIPE ended
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    options = parser().parse_args(argv)
+    with signals.caught() as received, warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: warn(str(message))
+        try:
+            importlib.import_module(f"{__name__}.{options.command}").run(options)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            # The reader has what it wants, as with `| head`. Python flushes once more at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return _BROKEN_PIPE
+        except (Exception, KeyboardInterrupt) as error:
+            if received:  # compiled libraries wrap the interrupt in errors of their own
+                return 128 + received[0]
+            if (reason := explain(error)) is None:
+                raise
+            say(f"kerceptron: error: {reason}")
+            return 1
+    return 0

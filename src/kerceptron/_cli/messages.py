@@ -1,0 +1,46 @@
+"""What the command says on standard error: one printable line at a time."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+_EXTRAS = {"duckdb": "cli", "pandas": "cli", "matplotlib": "plot"}
+
+
+def printable(text: str) -> str:
+    """Text from a file can neither break the line nor steer the terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def say(text: str) -> None:
+    if sys.stderr.isatty():
+        from tqdm import tqdm
+
+        tqdm.write(printable(text), sys.stderr)  # above the progress bar
+    else:
+        print(printable(text), file=sys.stderr, flush=True)
+
+
+def warn(text: str) -> None:
+    say(f"warning: {' '.join(text.split())}")
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(values: Sequence[Any], most: int = 8) -> str:
+    most += len(values) == most + 1
+    shown = ", ".join(repr(value)[:60] for value in values[:most])
+    return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
+
+
+def explain(error: BaseException) -> str | None:
+    """One line for what the user can mend, and None for a fault in this program."""
+    if isinstance(error, ImportError) and (name := (error.name or "").split(".")[0]) in _EXTRAS:
+        return f"this needs {name}: pip install 'kerceptron[{_EXTRAS[name]}]'"
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, ValueError | ArithmeticError | OSError | MemoryError | ImportError):
+        return " ".join(str(error).split("\n")) or "out of memory"
+    return None

@@ -1,0 +1,117 @@
+"""From a name on the command line to a table of the right kind."""
+
+import contextlib
+import csv
+import gzip
+import itertools
+import sys
+import tempfile
+import zlib
+from argparse import Namespace
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from kerceptron._cli.cells import Spelling, folded
+from kerceptron._cli.layout import find_layout
+from kerceptron._cli.libsvm import Libsvm, is_libsvm
+from kerceptron._cli.sql import Delimited, Parquet
+from kerceptron._cli.streams import Stream, blocks
+from kerceptron._cli.table import Table
+
+_HEAD_LINES, _HEAD_CHARACTERS = 200, 1 << 20
+
+
+class Expected(NamedTuple):
+    """What a model, or the options, already say about a file."""
+
+    names: Collection[str] = ()
+    inputs: int | None = None
+    first_index: int | None = None
+
+
+def _opener(path: Path) -> Any:
+    return gzip.open if path.suffix.lower() == ".gz" else open
+
+
+def _first_lines(source: str, path: Path, options: Namespace) -> list[str]:
+    encoding = options.encoding.replace("utf-8", "utf-8-sig")
+    try:
+        with _opener(path)(path, "rt", encoding=encoding) as file:
+            for _ in itertools.islice(file, options.skip or 0):
+                pass
+            return file.readlines(_HEAD_CHARACTERS)[:_HEAD_LINES]
+    except UnicodeError:
+        raise ValueError(
+            f"{source} is not {options.encoding} text: pass --encoding latin-1 or utf-16. The "
+            "formats are CSV, TSV and LIBSVM (gzipped if the name ends in .gz), and Parquet"
+        ) from None
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise ValueError(f"cannot unpack {source}: {error}") from None
+
+
+def _table(
+    source: str,
+    path: Path,
+    later: Iterator[bytes] | None,
+    scratch: Path,
+    options: Namespace,
+    expected: Expected,
+) -> Table:
+    """For a stream, `path` holds the first block and `later` gives the rest."""
+    spelling, kind = Spelling(options), options.format
+    with open(path, "rb") as file:
+        if kind is None and (file.read(4) == b"PAR1" or path.suffix.lower() == ".parquet"):
+            kind = "parquet"
+    lines = [] if kind == "parquet" else _first_lines(source, path, options)
+    kind = kind or ("libsvm" if is_libsvm(lines) else "csv")
+    if later is not None and kind != "csv":  # their readers need the whole file
+        with open(path, "ab") as spool:
+            spool.writelines(later)
+    if kind == "parquet":
+        return Parquet(source, path, scratch, spelling)
+    if kind == "libsvm":
+        with _opener(path)(path, "rb") as file:
+            return Libsvm(source, file, spelling, expected.inputs, expected.first_index)
+
+    try:
+        layout = find_layout(lines, options, spelling, {*map(folded, expected.names)})
+    except csv.Error as error:
+        raise ValueError(f"cannot read {source} as a table: {error}") from None
+    if layout is None:
+        raise ValueError(f"{source} is empty")
+    if later is not None:
+        stream = Stream(source, path, scratch, spelling, layout, options.encoding)
+        stream.later = later
+        return stream
+    table = Delimited(source, path, scratch, spelling, layout, options.encoding)
+    if _opener(path) is open:  # an estimate, for the progress bar
+        tail = lines[len(lines) // 2 :]
+        table.length = (
+            path.stat().st_size * len(tail) // len("".join(tail).encode(options.encoding))
+        )
+    return table
+
+
+def is_stream(name: str) -> bool:
+    return name == "-" or Path(name).is_fifo() or Path(name).is_char_device()
+
+
+@contextlib.contextmanager
+def open_table(name: str, options: Namespace, expected: Expected) -> Iterator[Table]:
+    with contextlib.ExitStack() as stack:
+        folder = tempfile.TemporaryDirectory(prefix="kerceptron-", ignore_cleanup_errors=True)
+        scratch, path, later = Path(stack.enter_context(folder)), Path(name), None
+        if is_stream(name):
+            if options.encoding == "utf-16":
+                raise ValueError("a stream cannot be utf-16: convert it with iconv, or name a file")
+            file = sys.stdin if name == "-" else stack.enter_context(open(name, "rb"))
+            # A model knows its columns already, so it need not wait for rows to judge them by.
+            later = blocks(file.fileno(), 1 if expected.inputs else 50)
+            path = scratch / "block"
+            path.write_bytes(next(later, b""))
+        source = "standard input" if name == "-" else name
+        table = _table(source, path, later, scratch, options, expected)
+        table.is_stream = later is not None
+        stack.callback(table.close)
+        yield table

@@ -1,0 +1,77 @@
+"""`kerceptron predict`."""
+
+import contextlib
+import csv
+import io
+import sys
+from argparse import Namespace
+from collections.abc import Iterable, Sequence
+from typing import IO, Any
+
+import kerceptron
+from kerceptron._cli.matching import expected_by, match
+from kerceptron._cli.messages import counted, listed, say
+from kerceptron._cli.opening import open_table
+from kerceptron._cli.output import advance, as_text, check_writable, progress_bar
+from kerceptron._cli.scores import Score
+from kerceptron._cli.signature import Signature
+from kerceptron._cli.table import column_names
+from kerceptron._description import Array
+from kerceptron._storage import replacing
+
+
+def _write(file: IO[bytes], rows: Iterable[Sequence[Any]]) -> None:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    file.write(text.getvalue().encode())
+    file.flush()  # whatever reads a stream's predictions gets them as they are made
+
+
+def _cells(column: Array) -> Iterable[Any]:
+    return map(as_text, column.tolist()) if column.dtype.kind in "OU" else column.tolist()
+
+
+def _header(model: Any, outputs: int, probabilities: bool, ids: list[str]) -> list[str]:
+    names = ["prediction"] if outputs == 1 else [f"prediction_{i + 1}" for i in range(outputs)]
+    if probabilities:
+        names += [f"probability_{label}" for label in model.classes_]
+    return [as_text(name) for name in column_names(names + ids)]
+
+
+def run(options: Namespace) -> None:
+    if options.output not in (None, "-"):
+        check_writable("--output", options.output, [options.file, options.model])
+    model = kerceptron.load(options.model)
+    signature = Signature.of_model(model)
+    if options.probabilities and not hasattr(model, "predict_proba"):
+        raise ValueError(f"--probabilities needs a classifier, not a {type(model).__name__}")
+    with contextlib.ExitStack() as stack:
+        expected = expected_by(signature, options.id + options.target)
+        table = stack.enter_context(open_table(options.file, options, expected))
+        ids = table.find_all("--id", options.id)
+        schema = match(table, signature, table.find_all("--target", options.target), ids)
+        file: IO[bytes] = sys.stdout.buffer
+        if options.output not in (None, "-"):
+            file = stack.enter_context(replacing(options.output))
+        on_screen = file.isatty()  # where a bar would be mixed up with the rows
+        bar = stack.enter_context(
+            progress_bar("predicting", table.length, options.quiet or on_screen)
+        )
+        score, header = Score(schema), None
+        for rows in schema.rows(copied=ids):
+            predicted = model.predict(rows.X)
+            score.add(rows, predicted)
+            columns = list(predicted.reshape(len(predicted), -1).T)
+            if header is None:
+                names = [table.names[column] for column in ids]
+                _write(file, [header := _header(model, len(columns), options.probabilities, names)])
+            if options.probabilities:
+                columns += list(model.predict_proba(rows.X).T)
+            _write(file, zip(*map(_cells, columns + rows.copied), strict=True))
+            advance(bar, len(predicted), str(score) if score.rows else "")
+        if header is None:
+            raise ValueError(f"{table.source} has no rows")
+        bar.total = bar.n
+    if score.rows:
+        labels = listed([table.names[column] for column in schema.targets])
+        say(f"error against {labels}: {score} over {counted(score.rows, 'row')}")

@@ -1,0 +1,83 @@
+"""Errors over rows that are not kept, in memory that does not grow."""
+
+from typing import Any
+
+import numpy as np
+
+from kerceptron._cli.messages import counted
+from kerceptron._cli.schema import Rows, Schema
+from kerceptron._description import Array
+
+_POINTS = 64  # a curve has up to twice as many
+
+
+class Score:
+    """The per cent wrong or the RMSE, in all and along the rows. Every row counts the same."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._schema, self.rows = schema, 0
+        self._sums, self._span = np.zeros(2 * _POINTS), 1  # of the losses, over spans of rows
+
+    def add(self, rows: Rows, predicted: Array) -> None:
+        y, predicted = rows.y[rows.labelled], predicted[rows.labelled]
+        if not len(y):
+            return
+        if self._schema.classes is not None:
+            losses = (y < 0) | (self._schema.classes.decode(np.maximum(y, 0)) != predicted)
+        elif y.size != predicted.size:
+            raise ValueError(
+                f"the model has {counted(predicted[0].size, 'output')}: give a --target for each"
+            )
+        else:
+            with np.errstate(over="ignore"):
+                losses = np.mean((y.reshape(len(y), -1) - predicted.reshape(len(y), -1)) ** 2, 1)
+        while self.rows + len(y) > self._span * len(self._sums):
+            self._sums = np.concatenate([self._sums.reshape(-1, 2).sum(axis=1), np.zeros(_POINTS)])
+            self._span *= 2
+        spans = np.arange(self.rows, self.rows + len(y)) // self._span
+        self._sums += np.bincount(spans, losses, len(self._sums))
+        self.rows += len(y)
+
+    def _error(self, mean_loss: Any) -> Any:
+        return np.sqrt(mean_loss) if self._schema.classes is None else 100 * mean_loss
+
+    def __str__(self) -> str:
+        error = self._error(self._sums.sum() / max(self.rows, 1))
+        return f"RMSE {error:.5g}" if self._schema.classes is None else f"{error:.2f}% wrong"
+
+    def curve(self) -> tuple[Array, Array, Array]:
+        """The rows seen, the error over all of them, and the error over the last twentieth."""
+        spans = -(-self.rows // self._span)
+        seen = np.minimum(np.arange(spans + 1) * self._span, self.rows)
+        total = np.concatenate([[0], np.cumsum(self._sums[:spans])])
+        back = np.maximum(np.arange(1, spans + 1) - max(1, spans // 20), 0)
+        recent = (total[1:] - total[back]) / (seen[1:] - seen[back])
+        return seen[1:], self._error(total[1:] / seen[1:]), self._error(recent)
+
+
+class OrderWatch:
+    """Notices rows that are sorted by their target."""
+
+    def __init__(self, are_classes: bool) -> None:
+        self._are_classes, self._last = are_classes, np.zeros(0)
+        self._rises = self._falls = 0
+        self._counts: Array = np.zeros(0)
+
+    def add(self, y: Array) -> None:
+        y = y if y.ndim == 1 else y[:, 0]
+        steps = np.diff(np.concatenate([self._last, y]))
+        self._rises += int(np.count_nonzero(steps > 0))
+        self._falls += int(np.count_nonzero(steps < 0))
+        self._last = y[-1:]
+        if self._are_classes:
+            counts = np.bincount(y, minlength=len(self._counts))
+            self._counts = counts + np.pad(self._counts, (0, len(counts) - len(self._counts)))
+
+    @property
+    def looks_sorted(self) -> bool:
+        changes = self._rises + self._falls
+        if not self._are_classes:
+            return changes >= 10 and min(self._rises, self._falls) <= changes / 100
+        rows = self._counts.sum()
+        by_chance = rows - (self._counts**2).sum() / max(rows, 1)
+        return bool(by_chance >= 10 and changes <= by_chance / 10)

@@ -1,0 +1,135 @@
+"""`kerceptron train`."""
+
+import contextlib
+from argparse import Namespace
+from typing import Any
+
+import kerceptron
+from kerceptron._cli.checkpoints import Checkpoints
+from kerceptron._cli.matching import expected_by, match
+from kerceptron._cli.messages import counted, listed, printable, say
+from kerceptron._cli.opening import Expected, is_stream, open_table
+from kerceptron._cli.output import (
+    check_picture,
+    check_writable,
+    new_figure,
+    save_figure,
+)
+from kerceptron._cli.passes import Training
+from kerceptron._cli.schema import Schema
+from kerceptron._cli.scores import Score
+from kerceptron._cli.signature import Signature
+from kerceptron._cli.survey import survey
+from kerceptron._cli.table import Table
+
+
+def _check_options(options: Namespace) -> None:
+    check_writable("--model", options.model, [options.file, options.test])
+    if options.curve:
+        check_picture("--curve", options.curve, [options.file, options.test, options.model])
+    if is_stream(options.file) and (options.passes or 1) > 1:
+        raise ValueError("a stream can be read only once: save it to a file to use --passes")
+    if options.test and is_stream(options.test):
+        raise ValueError("--test must be a file: `kerceptron predict -` scores a stream")
+
+
+def _resumed(options: Namespace) -> Any:
+    model = kerceptron.load(options.model)
+    if not hasattr(model, "predict_then_fit"):
+        raise ValueError(f"--resume cannot go on with a {type(model).__name__}")
+    task = "classification" if hasattr(model, "predict_proba") else "regression"
+    if options.task not in (None, task):
+        raise ValueError(f"--task {options.task}: {options.model} is a model for {task}")
+    return model
+
+
+def _resumed_schema(table: Table, model: Any, options: Namespace) -> Schema:
+    weight = [] if options.weight is None else [table.find("--weight", options.weight)]
+    ignored = table.find_all("--ignore", options.ignore)
+    targets = table.find_all("--target", options.target)
+    schema = match(table, Signature.of_model(model), targets, ignored + weight, options.keep_case)
+    if not schema.targets:
+        raise ValueError(f"{table.source} lacks the model's target: name it with --target")
+    if used := [table.names[column] for column in ignored if column in schema.inputs]:
+        raise ValueError(f"--ignore {listed(used)}: a resumed model keeps the inputs that it has")
+    schema.weight = weight[0] if weight else None
+    return schema
+
+
+def _describe(schema: Schema, options: Namespace) -> None:
+    table, classes = schema.table, schema.classes
+    target = listed([table.names[column] for column in schema.targets])
+    task, other = "regression", "classification"
+    if classes is not None:
+        task, other = other, task
+        target += f", with {counted(len(classes.values), 'class', 'classes')}"
+        target += f" ({listed(classes.values, 5)})"
+    has_words = classes is not None and any(isinstance(value, str) for value in classes.values)
+    is_guess = not (options.task or options.resume or has_words)
+    say(f"{task} of {target}" + f"; --task {other} overrules" * is_guess)
+    if not options.quiet:
+        texts = [table.names[column] for column in schema.categories]
+        kinds = f", with categories in {listed(texts)}" if texts else ""
+        header = "" if table.has_header else "; no header, so columns go by position"
+        say(f"{counted(len(schema.inputs), 'input')}{kinds}{header}")
+
+
+def _draw(score: Score, is_regression: bool, name: str) -> None:
+    from kerceptron import plot
+
+    seen, overall, recent = score.curve()
+    figure = new_figure(6.4, 4)
+    ax = plot.learning_curve(recent, rows=seen, label="latest rows", ax=figure.subplots())
+    plot.learning_curve(overall, rows=seen, label="all rows so far", ax=ax)
+    ax.set(title="Each row predicted, then learned", ylim=(0, None))
+    ax.set_ylabel("RMSE" if is_regression else "per cent wrong")
+    save_figure(figure, name)
+
+
+def _test_schema(table: Table, schema: Schema, signature: Signature, options: Namespace) -> Schema:
+    """The test file is read once before training, so that a mistake in it costs no time."""
+    test = match(table, signature, [], [], options.keep_case)
+    test.classes = schema.classes  # which may grow
+    if not sum(rows.labelled.sum() for rows in test.rows()):
+        raise ValueError(f"--test {options.test}: it has no rows with the target")
+    return test
+
+
+def run(options: Namespace) -> None:
+    _check_options(options)
+    model = _resumed(options) if options.resume else None
+    named = [*options.target, *options.ignore, *options.categorical]
+    expected = Expected(named) if model is None else expected_by(Signature.of_model(model), named)
+    with contextlib.ExitStack() as stack:
+        table = stack.enter_context(open_table(options.file, options, expected))
+        if model is None:
+            schema = survey(table, options)
+            kind = kerceptron.MLKRegressor if schema.classes is None else kerceptron.MLKClassifier
+            model = kind(random_state=options.seed)
+        else:
+            schema = _resumed_schema(table, model, options)
+        if options.budget is not None:
+            model.set_params(budget=options.budget)
+        signature, test = Signature.of_schema(schema), None
+        if options.test:
+            other = stack.enter_context(open_table(options.test, options, expected_by(signature)))
+            test = _test_schema(other, schema, signature, options)
+        if not table.is_stream:  # a bad cell near the top is then all that is said
+            next(schema.rows(), None)
+        _describe(schema, options)
+
+        origin = Signature.of_model(model).origin or signature.origin
+        metadata = origin and origin.added_to(model.metadata)
+        with Checkpoints(model, options.model, metadata) as saver:
+            score = Training(schema, saver, options).run()
+            saver.save(final=True)
+        if score.rows:
+            print(f"predict-then-learn error: {score} over {counted(score.rows, 'row')}")
+        if test is not None:
+            tested = Score(test)
+            for rows in test.rows():
+                tested.add(rows, saver.model.predict(rows.X))
+            print(f"test error: {tested} over {counted(tested.rows, 'row')}")
+        if options.curve:
+            _draw(score, schema.classes is None, options.curve)
+        print(printable(f"saved {options.model}"))

@@ -1,0 +1,258 @@
+"""The same table, written in the ways that people write it, gives the same model."""
+
+import csv
+import gzip
+import re
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.datasets import dump_svmlight_file
+
+import kerceptron
+from kerceptron._cli import streams
+
+TRAIN = "train --passes 1 --model m.npz"
+
+
+def learned():
+    """The last layer's coefficients, which depend on every cell and on the order of the rows."""
+    return kerceptron.load("m.npz").network_.parameters(-1).coefficients
+
+
+def text(frame, **options):
+    return frame.to_csv(index=False, lineterminator="\n", **options)
+
+
+def write_parquet(frame, name):
+    duckdb.from_df(frame).write_parquet(name)
+
+
+def with_lines(frame, *extra):
+    lines = text(frame).splitlines()
+    return "\n".join([*lines[:9], *extra, *lines[9:], *extra])
+
+
+def aligned(frame):
+    quoted = text(frame, na_rep="?", quoting=csv.QUOTE_NONNUMERIC)
+    return quoted.replace(",", "   ").replace("\n", "\n  ")
+
+
+def grouped(frame, mark):
+    return frame.assign(price=[f"{price:,}".replace(",", mark) for price in frame["price"]])
+
+
+SPELLINGS = {
+    "tabs": (lambda f: text(f, sep="\t"), ""),
+    "semicolons": (lambda f: text(f, sep=";"), ""),
+    "bars": (lambda f: text(f, sep="|"), ""),
+    "colons": (lambda f: text(f, sep=":"), "--separator :"),
+    "aligned": (aligned, ""),
+    "quoted": (lambda f: text(f, quoting=csv.QUOTE_ALL), ""),
+    "byte-order mark": (lambda f: "\ufeff" + text(f), ""),
+    "CRLF": (lambda f: text(f).replace("\n", "\r\n"), ""),
+    "blank rows": (lambda f: "\n\n" + with_lines(f, "", "   ", ",,,,"), ""),
+    "padding": (lambda f: text(f, na_rep="NA").replace(",", " , "), ""),
+    "last separator": (lambda f: text(f).replace("\n", ",\n"), ""),
+    "title": (lambda f: "Homes sold, 2024\n\n" + text(f), ""),
+    "padded title": (lambda f: "Homes,,,,\n,,,,\n" + text(f), ""),
+    "wide title": (lambda f: "a,b,c,d,e\n" + text(f), "--skip 1"),
+    "capitals": (lambda f: text(f, na_rep="n/a").upper(), "--target sold"),
+    "some capitals": (lambda f: text(f).replace("Oslo", "OSLO", 5).replace("slow", "Slow", 5), ""),
+    "no header": (lambda f: text(f, header=False), ""),
+    "numbered header": (lambda f: text(f.set_axis(range(5), axis=1)), ""),
+    "question mark": (lambda f: text(f, na_rep="?"), ""),
+    "own word for missing": (lambda f: text(f, na_rep="Unknown"), "--missing unknown"),
+    "own number for missing": (lambda f: text(f, na_rep="-999.0"), "--missing=-999"),
+    "decimal commas": (lambda f: text(f, sep=";", decimal=","), "--decimal-comma"),
+    "bare decimal commas": (
+        lambda f: text(f, sep=";", decimal=",", header=False),
+        "--decimal-comma",
+    ),
+    "thousands": (lambda f: text(grouped(f, ",")), "--thousands ,"),
+    "German": (
+        lambda f: text(grouped(f, "."), sep=";", decimal=","),
+        "--decimal-comma --thousands .",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_other_spellings_give_the_same_model(run, homes, name):
+    run(TRAIN, "homes.csv")
+    clean = learned()
+    write, flags = SPELLINGS[name]
+    Path("other.txt").write_bytes(write(homes).encode())
+    run(f"{TRAIN} other.txt {flags}")
+    assert_array_equal(learned(), clean)
+
+
+@pytest.mark.parametrize(
+    ("name", "write", "flags"),
+    [
+        ("h.csv.gz", lambda f, name: f.to_csv(name, index=False), ""),
+        ("it's [1]*.csv", lambda f, name: f.to_csv(name, index=False), ""),
+        ("h.parquet", write_parquet, ""),
+        ("indexed", lambda f, name: write_parquet(f.assign(__index_level_0__=f.index), name), ""),
+        ("h.csv", lambda f, n: f.to_csv(n, index=False, encoding="latin-1"), "--encoding latin-1"),
+        ("h.csv", lambda f, n: f.to_csv(n, index=False, encoding="utf-16"), "--encoding utf-16"),
+    ],
+)
+def test_other_files_give_the_same_model(run, homes, name, write, flags):
+    run(TRAIN, "homes.csv")
+    clean = learned()
+    write(homes, name)
+    run(f"{TRAIN} {flags}", name)
+    assert_array_equal(learned(), clean)
+
+
+def test_the_model_is_the_one_that_python_learns_from_the_frame(run, homes):
+    run(f"{TRAIN} homes.csv --keep-order --seed 3")
+    model = kerceptron.MLKClassifier(random_state=3)
+    model.partial_fit(homes.drop(columns="sold"), homes["sold"])
+    assert_array_equal(learned(), model.network_.parameters(-1).coefficients)
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_a_wide_table_is_read_exactly(run, kind):
+    X = np.random.default_rng(0).normal(size=(80, 71)).round(3)
+    X[3, 60] = np.nan
+    frame = pd.DataFrame(X).add_prefix("x")
+    frame.to_csv("wide.csv", index=False, na_rep="?")
+    write_parquet(frame, "wide.parquet")
+    run(f"{TRAIN} wide.{kind} --keep-order")
+    model = kerceptron.MLKRegressor(random_state=0).partial_fit(X[:, :-1], X[:, -1])
+    assert_array_equal(learned(), model.network_.parameters(-1).coefficients)
+
+
+def test_standard_input_in_many_blocks_gives_the_model_of_the_file(run, homes, monkeypatch):
+    homes["town"] = homes["town"].replace("Le Mans", 'Le "Vieux"\nMans')
+    homes.to_csv("homes.csv", index=False)
+    run(f"{TRAIN} homes.csv --keep-order")
+    whole = learned()
+    monkeypatch.setattr(streams, "_BLOCK_BYTES", 700)
+    run(f"{TRAIN} -", stdin="homes.csv")
+    assert_array_equal(learned(), whole)
+
+
+def test_a_stream_learns_late_classes_and_counts_rows_across_blocks(run, homes, monkeypatch):
+    monkeypatch.setattr(streams, "_BLOCK_BYTES", 700)
+    homes.loc[150, ["town", "sold"]] = "Rome", "never"
+    homes.to_csv("late.csv", index=False)
+    assert "'Rome'" in run(f"{TRAIN} -", stdin="late.csv").err
+    assert list(kerceptron.load("m.npz").classes_) == ["fast", "never", "slow"]
+    Path("late.csv").write_text(text(homes) + "Oslo,big,1,1,fast\n", "utf-8")
+    assert "row 201, column 'area'" in run(f"{TRAIN} -", stdin="late.csv", status=1).err
+
+
+@pytest.mark.parametrize("zero_based", [False, True])
+def test_libsvm_gives_the_model_of_the_dense_rows(run, zero_based):
+    rng = np.random.default_rng(0)
+    X = rng.integers(-8, 8, (120, 5)) / 4 * (rng.random((120, 5)) < 0.6)
+    y = np.where(X[:, 1] > 0, 1, -1)
+    dump_svmlight_file(X, y, "sparse", zero_based=zero_based)
+    Path("sparse.gz").write_bytes(gzip.compress(Path("sparse").read_bytes()))
+    model = kerceptron.MLKClassifier(random_state=0).partial_fit(X, y)
+    for line, stdin in ("sparse", None), ("sparse.gz", None), ("-", "sparse"):
+        run(f"{TRAIN} {line} --keep-order", stdin=stdin)
+        assert_array_equal(learned(), model.network_.parameters(-1).coefficients)
+
+    X[:, [0, -1]] = 0  # so this file shows neither its first index nor its width
+    dump_svmlight_file(X, y, "narrow", zero_based=zero_based)
+    predicted = run("predict narrow --model m.npz --probabilities").table
+    assert_array_equal(predicted.iloc[:, 1:], model.predict_proba(X))
+
+
+def with_cell(frame, column, cell, row=4):
+    frame = frame.astype({column: object})
+    frame.loc[row, column] = cell
+    return text(frame)
+
+
+MISTAKES = {
+    "decimal commas": (lambda f: text(f, sep=";", decimal=","), "'area'.*--decimal-comma"),
+    "thousands": (lambda f: text(grouped(f, ",")), "'price'.*--thousands ,"),
+    "a doubtful comma": (lambda f: with_cell(f, "price", "1,234"), "--decimal-comma or --thou"),
+    "a word": (lambda f: with_cell(f, "area", "big"), "row 5, column 'area': 'big'.*--missing"),
+    "mostly words": (lambda f: text(f.assign(area=["none"] * 197 + [1, 2, 3])), "'none'"),
+    "units": (lambda f: text(f.assign(area=f["price"].astype(str) + " kg")), "'area'.*plain"),
+    "currency": (lambda f: text(f.assign(area="$" + f["price"].astype(str))), "'area'.*plain"),
+    "infinity": (lambda f: with_cell(f, "area", "inf"), "row 5, column 'area'.*finite"),
+    "dates": (lambda f: text(f.assign(area="2024-03-01")), "'area'.*dates.*--ignore"),
+    "a short row": (lambda f: with_lines(f, "Oslo,1"), "row 9: .*5 cells"),
+    "a long row": (lambda f: with_lines(f, "Oslo,1,1,1,fast,1"), "line 10: .*5 cells"),
+    "a short header": (lambda f: text(f).replace("town,", "", 1), "header has 4 names"),
+    "one column": (lambda f: text(f.drop(columns="town"), sep="^"), "--separator"),
+    "nothing": (lambda f: "\n", "is empty"),
+    "only a header": (lambda f: text(f[:0]), "no rows"),
+    "no targets": (lambda f: text(f.assign(sold="?")), "'sold' has no values"),
+    "bad LIBSVM": (lambda f: "1 1:2\n1 1:x\n", "as LIBSVM"),
+    "huge LIBSVM": (lambda f: "1 1:2\n0 999999999:1\n", "limit is 10,000"),
+    "too many columns": (lambda f: ("1.5," * 10_001 + "1\n") * 3, "limit is 10,000"),
+    "too many categories": (
+        lambda f: "x,y\n" + "".join(f"n{i},1\n" for i in range(1001)),
+        "1,000.*--ignore",
+    ),
+    "too many classes": (
+        lambda f: "x,y\n" + "".join(f"1,n{i}\n" for i in range(1001)),
+        "1,000.*--target",
+    ),
+    "too many encoded": (
+        lambda f: "".join(f"n{i}," * 11 + "1\n" for i in range(1000)),
+        "limit is 10,000",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", MISTAKES)
+def test_a_bad_file_gets_one_line_that_names_the_cause(refused, homes, name):
+    write, message = MISTAKES[name]
+    Path("bad.csv").write_bytes(write(homes).encode())
+    Path("m.npz").write_bytes(b"an earlier model")
+    assert re.search(message, refused(TRAIN, "bad.csv"))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("latin.csv", "a,b\né,1\n".encode("latin-1"), "--encoding"),
+        ("cut.csv.gz", gzip.compress(b"1,2\n" * 9999)[:-20], "cannot unpack"),
+        ("cut.parquet", b"PAR1 and no more", "cannot read cut.parquet"),
+    ],
+    ids=["latin", "gzip", "parquet"],
+)
+def test_a_damaged_file_is_refused(refused, name, content, message):
+    Path(name).write_bytes(content)
+    assert message in refused(TRAIN, name)
+
+
+def test_numbers_that_start_below_the_sample_do_not_become_categories(refused):
+    Path("late.csv").write_text("x,y\n" + "unknown,0.5\n" * 6000 + "1,0.5\n2,0.5\n")
+    assert "'unknown' is not a number" in refused(TRAIN, "late.csv")
+
+
+def test_categories_and_classes_come_from_the_whole_of_a_sorted_file(run):
+    Path("sorted.csv").write_text("x,y\n" + "early,0\n" * 6000 + "late,1\n" * 10)
+    run(TRAIN, "sorted.csv")
+    model = kerceptron.load("m.npz")
+    assert model.categories_ == {0: ("early", "late")}
+    assert model.classes_.tolist() == [0, 1]
+
+
+def test_flags_keep_codes_and_cases_apart(run):
+    Path("codes.csv").write_text("zip,letter\n" + "0150,a\n8001,A\n" * 10)
+    assert "--keep-case" in run(TRAIN, "codes.csv").err
+    run(f"{TRAIN} codes.csv --keep-case --categorical zip")
+    model = kerceptron.load("m.npz")
+    assert model.categories_ == {0: ("0150", "8001")}
+    assert model.classes_.tolist() == ["A", "a"]
+
+
+def test_names_and_marks_stay_text_in_the_queries(run, homes):
+    name, mark = 'a\'); DROP TABLE "t"; --', "it's {gone}"
+    homes.rename(columns={"area": name}).to_csv("odd.csv", index=False, na_rep=mark)
+    run(TRAIN, "odd.csv", "--missing", mark)
+    assert kerceptron.load("m.npz").feature_names_in_[1] == name
