@@ -226,12 +226,6 @@ class Network:
         else:
             self._machine = self._machine.changed(design)
 
-    def _add_units(self, count: int) -> None:
-        """Give the last layer more units, at zero: one for each new class label."""
-        with self._learners:
-            assert self._machine is not None
-            self._machine = self._machine.widened(count)
-
     def save(self, path: str | os.PathLike[str], *, metadata: Any = None) -> None:
         """Write the whole state at exactly `path`, atomically. `metadata` must be JSON."""
         _storage.save(self, path, metadata)

@@ -7,11 +7,16 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 from types import FunctionType
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numba
 import numpy as np
 from numba import types
+from numba.core import compiler
+from numba.core.codegen import JITCodeLibrary
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -20,15 +25,53 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"_nrt": False, "fastmath": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def compiled(function: Function, *, inline: bool = False) -> Function:
-    """Compile a function that only other compiled functions call."""
-    dispatcher = numba.njit(
-        no_cpython_wrapper=True, no_rewrites=True, forceinline=inline, **_OPTIONS
-    )(function)
-    resolve = dispatcher.get_call_template
-    # Numba would compile the function again for each constant that is passed to it.
-    dispatcher.get_call_template = lambda args, kws: resolve(tuple(map(types.unliteral, args)), kws)
-    return cast(Function, dispatcher)
+class _LinkOnlyLibrary(JITCodeLibrary):
+    """Holds a function's LLVM code until an entry point links it, optimises it and emits it.
+
+    Numba would do both for every function, with all its callees again, which triples the time.
+    These two methods are private to Numba. If it renames them, compiling is only slower.
+    """
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+def compiled(function: Function, *, inline: bool = False, variant: str = "") -> Function:
+    """Make a function callable from compiled code, in nopython mode, once for each signature.
+
+    Closures of one `def` each need a `variant`: cached code from different processes is linked
+    by name, and could otherwise call the wrong one.
+    """
+    function.__qualname__ += variant
+
+    @functools.cache
+    def compile_for(arguments: tuple[Any, ...]) -> Any:
+        flags = compiler.Flags()
+        cpu_target.options.parse_as_flags(
+            flags, {**_OPTIONS, "nopython": True, "forceinline": inline}
+        )
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_rewrites = True
+        typing, target = cpu_target.typing_context, cpu_target.target_context
+        library = _LinkOnlyLibrary(target.codegen(), function.__qualname__)
+        return compiler.compile_extra(typing, target, function, arguments, None, flags, {}, library)
+
+    class Call(AbstractTemplate):
+        key = function
+
+        def generic(self, arguments: tuple[Any, ...], keywords: Any) -> Any:
+            return compile_for(tuple(map(types.unliteral, arguments))).signature
+
+    @lower_builtin(function, types.VarArg(types.Any))
+    def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        result = compile_for(signature.args)
+        context.add_linking_libs([result.library])
+        return context.call_internal(builder, result.fndesc, signature, arguments)
+
+    infer_global(function, types.Function(Call))
+    return function
 
 
 def inlined(function: Function) -> Function:

@@ -30,7 +30,6 @@ from kerceptron._core.views import by_dtype
 def _column_sums(add_term: Callable[[Pack, Pack, float], Pack]) -> Callable[..., None]:
     """Make the loop out[j] = Σ_i term(matrix[i, j], x[i])."""
 
-    @compiled
     def sums(out: Vector, matrix: Matrix, x: Vector, rows: int, columns: int) -> None:
         width, j = lanes(out), 0
         while j + 3 * width < columns:
@@ -53,7 +52,7 @@ def _column_sums(add_term: Callable[[Pack, Pack, float], Pack]) -> Callable[...,
             store(out, j, a)
             j += width
 
-    return sums
+    return compiled(sums, variant=add_term.__name__)
 
 
 def _blocked_column_sums(add_term: Callable[[Pack, Pack, float], Pack]) -> Callable[..., None]:
@@ -62,7 +61,6 @@ def _blocked_column_sums(add_term: Callable[[Pack, Pack, float], Pack]) -> Calla
     A matrix too large for the cache is then read once for all of them.
     """
 
-    @compiled
     def sums(out: Matrix, matrix: Matrix, x: Matrix, rows: int, columns: int, count: int) -> None:
         for j in range(0, columns, lanes(out)):
             for r in range(0, count, 4):
@@ -78,7 +76,7 @@ def _blocked_column_sums(add_term: Callable[[Pack, Pack, float], Pack]) -> Calla
                 store(out[r + 2], j, c)
                 store(out[r + 3], j, d)
 
-    return sums
+    return compiled(sums, variant=add_term.__name__)
 
 
 @inlined

@@ -16,8 +16,8 @@ from kerceptron._core.structs import Integers, Matrix64, Struct, Vector64, finde
 Array = NDArray[Any]
 
 # The rows of `Scaler.statistics`. Its columns are the inputs, then the targets.
-MEAN, VARIANCE, COUNT, WAS_FAR, FIRST_VALUE, GAP = range(6)
-STATISTICS = 6
+MEAN, VARIANCE, COUNT, WAS_FAR, FIRST_VALUE, GAP, ENVELOPE = range(7)
+STATISTICS = 7
 # The entries of `Scaler.totals`; a count for each class follows them.
 WEIGHT_SUM, WEIGHTED_ROWS, CLASS_COUNTS = range(3)
 # What a row of Y holds: numbers to scale, a unit's index, or zeros and ones.
@@ -60,7 +60,13 @@ def _observe(scaler: Scaler, column: int, value: float) -> None:
     deviation = value - statistics[MEAN, column]
     if (variance == 0 and deviation == 0) or (scaler.freezes and count >= scaler.memory):
         return
-    gap = value - statistics[FIRST_VALUE, column]
+    first, old_gap = statistics[FIRST_VALUE, column], statistics[GAP, column]
+    near = first if abs(value - first) < abs(value - first - old_gap) else first + old_gap
+    if 1e-9 * abs(old_gap) < abs(value - near) < 1e-3 * abs(old_gap):
+        # A third value so close to one of the first two shows that the other was an outlier.
+        statistics[MEAN, column] = statistics[FIRST_VALUE, column] = first = near
+        deviation, variance = value - near, 0.0
+    gap = value - first
     if variance == 0:  # a constant column starts to vary
         weight, count, statistics[GAP, column] = 0.5, 2.0, gap
     else:
@@ -78,6 +84,17 @@ def _observe(scaler: Scaler, column: int, value: float) -> None:
     statistics[MEAN, column] += weight * deviation
     variance = (1 - weight) * (variance + weight * deviation * deviation)
     statistics[VARIANCE, column] = max(variance, 1e-300)
+
+
+@compiled
+def _limited_target(scaler: Scaler, column: int, target: float, counts: bool) -> float:
+    """Cut off a lone outlier. The limit triples with each row that reaches it."""
+    envelope = scaler.statistics[ENVELOPE, column]
+    limit = min(max(FAR, 3.0 * envelope), scaler.reach)
+    target = min(max(target, -limit), limit)
+    if counts:
+        scaler.statistics[ENVELOPE, column] = max(abs(target), 0.99 * envelope, 1.0)
+    return target
 
 
 @compiled
@@ -101,8 +118,8 @@ def _row_weight(scaler: Scaler, weight: float, unit: int) -> float:
     totals = scaler.totals
     if scaler.target_kind == LABELS:
         weight *= scaler.class_weights[unit]
+        totals[CLASS_COUNTS + unit] += weight
         if scaler.balanced and weight > 0:
-            totals[CLASS_COUNTS + unit] += weight
             weight *= (totals[WEIGHTED_ROWS] + 1.0) / totals[CLASS_COUNTS + unit]
     if weight == 0:
         return 0.0
@@ -159,7 +176,7 @@ def scale_rows(
                     _observe(scaler, j, target)
                 spread = math.sqrt(statistics[VARIANCE, j])
                 target = (target - statistics[MEAN, j]) / spread if spread > 0 else 0.0
-                target = min(max(target, -scaler.reach), scaler.reach)
+                target = _limited_target(scaler, j, target, weight > 0)
                 if scaler.freezes and statistics[COUNT, j] < scaler.memory:
                     weights[r] = weight * UNSETTLED_WEIGHT
             targets[r, i] = target

@@ -30,7 +30,8 @@ _FIRST_CALL = threading.Lock()
 
 def _same(left: Any, right: Any) -> bool:
     if isinstance(left, np.ndarray) or isinstance(right, np.ndarray):
-        return np.array_equal(left, right)
+        left, right = np.asarray(left), np.asarray(right)
+        return np.array_equal(left, right, equal_nan=left.dtype.kind == right.dtype.kind == "f")
     return left is right or bool(np.all(left == right))
 
 

@@ -1,5 +1,6 @@
 """Raw inputs as float64 rows: a missing value becomes NaN, and a category its number."""
 
+import datetime
 import math
 import numbers
 import sys
@@ -83,10 +84,16 @@ def _is_numeral(text: str) -> bool:
     return True
 
 
+def _category(value: Any) -> Any:
+    """A value that a model file cannot hold, such as an interval, is known by its text."""
+    plain = str | bytes | int | float | datetime.date | np.generic | None
+    return value if isinstance(value, plain) else str(value)
+
+
 def _find_categories(column: Any, label: str) -> tuple[Any, ...] | None:
     """A text column's distinct values, in order. None for a column of numbers."""
     if column.dtype.name == "category":
-        found = column.cat.categories.tolist()
+        found = [*map(_category, column.cat.categories.tolist())]
     elif column.dtype.kind in "OUS":
         values = column.tolist()
         found = sorted({str(value) for value in values if isinstance(value, str)})
@@ -138,6 +145,8 @@ class Columns:
             )
         if not all(0 <= j < count and found for j, found in categories.items()):
             raise ValueError("the categories do not fit the columns")
+        if names is not None and len(names) != count:
+            raise ValueError("the names do not fit the columns")
         self._codes = {
             j: {value: code for code, value in enumerate(found)} for j, found in categories.items()
         }
@@ -183,6 +192,9 @@ class Columns:
             column = _column(X, j)
             if (codes := self._codes.get(j)) is None:
                 encoded[:, j] = _numbers(column, self._label(j))
+            elif column.dtype.name == "category":  # a missing value has the code −1
+                known = [codes.get(_category(x), math.nan) for x in column.cat.categories.tolist()]
+                encoded[:, j] = np.array([*known, math.nan])[column.cat.codes]
             else:
                 encoded[:, j] = [codes.get(value, math.nan) for value in column.tolist()]
         return encoded

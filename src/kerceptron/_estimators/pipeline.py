@@ -30,10 +30,18 @@ class Pipeline:
 
     def __init__(self, columns: Columns, targets: Targets, scaler: Scaler) -> None:
         self.columns, self.targets, self.scaler = columns, targets, scaler
-        self.rows_seen = 0
+        self._repeats = 0  # the network's steps that were not on new rows
         self.learners = threading.Lock()  # held for a whole call
         self.lock = threading.Lock()  # held for a slice, and by readers
         self.queue = threading.Lock()  # a waiting reader holds it, and so gets the next turn
+
+    @property
+    def rows_seen(self) -> int:
+        return self.network.n_samples_seen - self._repeats
+
+    @rows_seen.setter
+    def rows_seen(self, rows: int) -> None:
+        self._repeats = self.network.n_samples_seen - rows
 
     def stream(
         self, batch: Batch, keep_outputs: bool, advance: Callable[[int], Any] | None = None
@@ -46,13 +54,12 @@ class Pipeline:
         out = np.zeros((len(Y) * keep_outputs, self.targets.units + len(new_labels)))
         starts = sorted({0, *new_labels})
         for start, stop in zip(starts, [*starts[1:], len(Y)], strict=True):
-            if start in new_labels:
-                with self.queue, self.lock:
-                    self._add_label(new_labels[start], batch.label_dtype)
             for part in self._slices(stop - start):
                 part = slice(start + part.start, start + part.stop)
                 X, part_weights = table.take(part), None if weights is None else weights[part]
                 with self.queue, self.lock:
+                    if part.start in new_labels:
+                        self._add_label(new_labels[start], batch.label_dtype)
                     outputs = self._learn(X, Y[part], part_weights, part.start, keep_outputs)
                 if outputs is not None:
                     out[part, : outputs.shape[1]] = outputs
@@ -71,9 +78,12 @@ class Pipeline:
         assert isinstance(self.targets, Labels)
         labels, old = self.targets.with_unit(label, dtype), self.scaler
         scaler = Scaler(self.columns, labels, old.options, old.class_weight, old.state())
+        network, machine = self.network, self.network._machine
+        assert machine is not None
         if labels.units > 1:  # the network is born with its first unit
-            self.network._add_units(1)
-        self.targets, self.scaler = labels, scaler
+            machine = machine.widened(1)
+        # One statement, so that Ctrl-C finds all three changed or none.
+        network._machine, self.targets, self.scaler = machine, labels, scaler
 
     def _learn(
         self, X: Array, Y: Array, weights: Array | None, first_row: int, keep_outputs: bool
@@ -89,8 +99,6 @@ class Pipeline:
             scaler.restore(before)
             scaler.learn(X[learned], Y[learned], None if weights is None else weights[learned])
             raise
-        finally:
-            self.rows_seen += network.n_samples_seen - steps
         return self._raw_outputs(outputs, rows) if keep_outputs else None
 
     def _raw_outputs(self, outputs: Array, rows: ScaledRows) -> Array:
@@ -141,11 +149,7 @@ class Pipeline:
         if machine is None or (machine.inputs, machine.outputs, network._dtype.name) != expected:
             raise ValueError("the network does not fit the columns and targets")
         scaler = Scaler(columns, targets, options, state["class_weight"])
-        for name, array in scaler.state().items():
-            saved = state["scaler"][name]
-            if saved.shape != array.shape or not np.isfinite(saved).all():
-                raise ValueError(f"the scaler's {name} do not fit the columns and targets")
-        scaler.restore(state["scaler"])
+        scaler.restore_checked(state["scaler"])
         pipeline = cls(columns, targets, scaler)
         pipeline.network, pipeline.rows_seen = network, integer("rows", state["rows_seen"], 0)
         return pipeline

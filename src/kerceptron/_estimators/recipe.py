@@ -31,6 +31,7 @@ STREAM = {True: Rates(3.0, 4.0, 0.057, 0.06), False: Rates(3.0, 0.5, 0.014, 0.06
 WIDEST = 32
 RIDGE = 0.01
 _PLAIN_RATE = 0.1  # for update="sgd" and Momentum, which nothing keeps from diverging
+_MOST_DECAY = 0.02  # a row
 _LONGEST_MEMORY = 5e6
 _SETTLING_ROWS = 256
 
@@ -156,13 +157,27 @@ def _last_rate(settings: Settings, rates: Rates) -> float:
     return _PLAIN_RATE if plain else rates.terms
 
 
+def _chosen_rate(settings: Settings, rates: Rates) -> float:
+    """An automatic rate gives way to a large alpha, or the decay would wipe the model out."""
+    if settings.learning_rate or not settings.alpha or settings.solves:
+        return settings.learning_rate or _last_rate(settings, rates)
+    return min(_last_rate(settings, rates), _MOST_DECAY / (2 * settings.alpha))
+
+
+def _can_move(settings: Settings, kernel: kernels.Kernel) -> bool:
+    projects = settings.budget is not None and settings.budget.policy == "project"
+    return (
+        isinstance(kernel, kernels._OfDistance) and settings.update == "adaptive" and not projects
+    )
+
+
 def layers(
     settings: Settings, rates: Rates, geometry: Geometry, targets: Any, schedule: Any
 ) -> list[AnyLayer]:
     gamma = settings.gamma or getattr(settings.kernel, "gamma", None)
     if gamma is None or not isinstance(settings.kernel, kernels.Gaussian | None):
         gamma = rates.sharpness / geometry.kernel_variance
-    rate = settings.learning_rate or _last_rate(settings, rates)
+    rate = _chosen_rate(settings, rates)
     width = rate / _last_rate(settings, rates) / math.sqrt(gamma)
 
     hidden: list[AnyLayer] = []
@@ -194,8 +209,7 @@ def layers(
             options["update"] = "normalized"
         return [*hidden, ExplicitLayer(units, settings.features, bias=True, **options)]
     kernel, budget = settings.kernel or kernels.Gaussian(gamma), settings.budget
-    can_move = isinstance(kernel, kernels._OfDistance) and settings.update == "adaptive"
-    if can_move and (budget is None or budget.policy != "project"):
+    if _can_move(settings, kernel):
         options["support_rate"] = rates.points * width
     return [*hidden, DualLayer(units, kernel, bias=True, budget=budget, **options)]
 
@@ -203,9 +217,14 @@ def layers(
 def network(specs: list[AnyLayer], pipeline: Pipeline, rng: np.random.Generator) -> Network:
     loss = "squared" if pipeline.targets.kind == scaling.NUMBERS else "cross_entropy"
     built = Network(specs, loss=loss, dtype=pipeline.scaler.dtype, seed=int(rng.integers(2**31)))
-    if implied_inputs(specs[0]) != pipeline.columns.width:  # which refuses another width
-        built._machine = Machine.start(built._design, pipeline.columns.width)
-    return built
+    return started(built, pipeline.columns.width)
+
+
+def started(net: Network, inputs: int) -> Network:
+    """Fix the input width before the first row, refusing one that the first layer cannot take."""
+    if implied_inputs(net.layers[0]) != inputs:
+        net._machine = Machine.start(net._design, inputs)
+    return net
 
 
 def stream_schedule(settings: Settings) -> schedules.Adaptive:
@@ -234,7 +253,7 @@ def changeable(settings: Settings) -> set[str]:
 def follow(net: Network, settings: Settings, changed: set[str]) -> None:
     """Give a running network the changed settings: all of them, or none if one is refused."""
     specs = list(net.layers)
-    rate = settings.learning_rate or _last_rate(settings, STREAM[settings.classifies])
+    rate = _chosen_rate(settings, STREAM[settings.classifies])
     speed = rate / float(np.max(specs[-1].learning_rate) or rate)
     given = settings.hidden_layers or ()
     for index, spec in enumerate(specs):
@@ -244,11 +263,13 @@ def follow(net: Network, settings: Settings, changed: set[str]) -> None:
             changes["budget"] = settings.budget
         if "forgetting" in changed and not getattr(own, "schedule", None):
             changes["schedule"] = stream_schedule(settings)
-        if "learning_rate" in changed and own is None:
+        if changed & {"learning_rate", "alpha"} and own is None:
             changes["learning_rate"] = speed * np.asarray(spec.learning_rate)
             if isinstance(spec, DualLayer):
                 changes["support_rate"] = speed * spec.support_rate
         if "alpha" in changed and index == len(specs) - 1:
             changes["regularization"] = settings.alpha or 0
+        if own is None and isinstance(spec, DualLayer) and not _can_move(settings, spec.kernel):
+            changes["support_rate"] = 0.0
         specs[index] = dataclasses.replace(spec, **changes)
     net._replace_layers(specs)

@@ -13,6 +13,7 @@ from kerceptron._estimators.targets import Labels, Targets
 
 Moments = Callable[[Array, Array], Array]  # `_moments` of some rows, by centre and radius
 _NO_TARGETS, _NO_WEIGHTS, _NO_UNITS = np.zeros((0, 0)), np.zeros(0), np.zeros((0, 0, 0))
+_STRAY_TARGETS = 5e-4  # huge targets that are more common than this are what there is to learn
 
 
 class ScalerOptions(NamedTuple):
@@ -35,6 +36,16 @@ def check_class_weight(class_weight: Any) -> None:
             number(f"class_weight[{label!r}]", weight)
     elif class_weight is not None:
         choice("class_weight", class_weight, ["balanced"], "a dict from label to weight, or None")
+
+
+def _check_weighted_labels(class_weight: Mapping[Any, float], labels: Mapping[Any, int]) -> None:
+    """As in scikit-learn, a weight that is left over is a mistake if some label has none."""
+    unknown, unweighted = class_weight.keys() - labels.keys(), labels.keys() - class_weight.keys()
+    if unknown and unweighted:
+        raise ValueError(
+            f"class_weight names {sorted(unknown, key=repr)}, which y lacks, and does not name "
+            f"{sorted(unweighted)[:20]}"
+        )
 
 
 class Scaler:
@@ -60,7 +71,7 @@ class Scaler:
         core.standardised = padded_zeros(FLOAT64, columns.count)
         core.statistics = padded_zeros(FLOAT64, self._size, scaling.STATISTICS)
         core.totals = np.zeros(scaling.CLASS_COUNTS + targets.units)
-        labels = targets.unit_of if isinstance(targets, Labels) else ()
+        self._labels = labels = targets.unit_of if isinstance(targets, Labels) else {}
         given = class_weight if isinstance(class_weight, Mapping) else {}
         core.class_weights = np.array([given.get(label, 1) for label in labels], FLOAT64)
         core.balanced = int(class_weight == "balanced")
@@ -74,6 +85,19 @@ class Scaler:
     def restore(self, state: Mapping[str, Array]) -> None:
         self.statistics[...] = state["statistics"]
         self._core.totals[: len(state["totals"])] = state["totals"]
+
+    def restore_checked(self, state: Mapping[str, Array]) -> None:
+        """`restore`, for a state from outside."""
+        for name, array in self.state().items():
+            if state[name].shape != array.shape or not np.isfinite(state[name]).all():
+                raise ValueError(f"the scaler's {name} do not fit the columns and targets")
+        sizes = state["statistics"][[scaling.VARIANCE, scaling.COUNT, scaling.ENVELOPE]]
+        if min(sizes.min(), state["totals"].min()) < 0:
+            raise ValueError("the scaler holds a negative variance or count")
+        number("the scaler's reach", self.options.reach, strict=True)
+        number("the scaler's memory", self.options.memory, strict=True)
+        check_class_weight(self.class_weight)
+        self.restore(state)
 
     def inputs(self, X: Array) -> Array:
         """Scale raw rows, changing nothing."""
@@ -95,12 +119,13 @@ class Scaler:
         return rows
 
     def targets(self, Y: Array) -> Array:
-        """The network's targets for encoded ones, changing nothing."""
+        """The network's targets for encoded ones of the measured table, changing nothing."""
         if self._core.target_kind == scaling.LABELS:
             return np.eye(self._units, dtype=self.dtype)[Y[:, 0].astype(np.int64)]
         if self._core.target_kind == scaling.NUMBERS:
             mean, spread = self.target_units()
-            Y = np.clip((Y - mean) / np.where(spread > 0, spread, 1), -1e4, 1e4)
+            limit = np.maximum(self.statistics[scaling.ENVELOPE, self._core.columns :], scaling.FAR)
+            Y = np.clip((Y - mean) / np.where(spread > 0, spread, 1), -limit, limit)
         return Y.astype(self.dtype)
 
     def target_units(self) -> tuple[Array, Array]:
@@ -141,6 +166,8 @@ class Scaler:
         """
         core, factors = self._core, np.ones(1)
         if core.target_kind == scaling.LABELS:
+            if isinstance(self.class_weight, Mapping):
+                _check_weighted_labels(self.class_weight, self._labels)
             factors = core.class_weights * (sums > 0)
             core.totals[scaling.CLASS_COUNTS :] = factors * sums
         if not (rows := counts @ (factors > 0)):
@@ -153,9 +180,9 @@ class Scaler:
     def settle(self, inputs: Moments, targets: Moments) -> None:
         """Take the statistics from the moments of all rows."""
         core = self._core
-        self.statistics[:, : core.columns] = _statistics(inputs, core.columns)
+        self.statistics[:, : core.columns] = _statistics(inputs, core.columns, 1.0)
         if core.target_kind == scaling.NUMBERS:
-            self.statistics[:, core.columns :] = _statistics(targets, self._units)
+            self.statistics[:, core.columns :] = _statistics(targets, self._units, _STRAY_TARGETS)
         if core.freezes:
             self.statistics[scaling.COUNT] = core.memory
 
@@ -178,26 +205,31 @@ def table_moments(table: Table, kept: Array) -> Moments:
     return moments
 
 
-def _statistics(moments: Moments, columns: int) -> Array:
-    """The rows of `scaling.Scaler.statistics`, without outliers that would drown their column."""
+def _statistics(moments: Moments, columns: int, stray_share: float) -> Array:
+    """The rows of `scaling.Scaler.statistics`, without outliers that would drown their column.
+
+    The outliers may be two, or `stray_share` of the values.
+    """
     everything = np.full(columns, np.inf)
     found = moments(moments(np.zeros(columns), everything)[1], everything)
+    fewest_kept = found[0] - np.maximum(2, stray_share * found[0])
     for _ in range(3):
         # One value can lie at most √count deviations out, so small tables get a closer limit.
         far = np.minimum(scaling.FAR, np.sqrt(found[0]) / 2) * np.sqrt(found[2])
         inner = moments(found[1], far)
-        varies = inner[2] > 1e-24 * inner[1] ** 2 + 1e-15 * (inner[1] - found[1]) ** 2
-        drowned = varies & (100 * inner[2] < found[2])
-        if not drowned.any():
+        if not (drowned := (100 * inner[2] < found[2]) & (inner[0] >= fewest_kept)).any():
             break
+        # Again around their own mean, or rounding would decide whether the others vary.
+        inner = moments(rough := inner[1], far)
+        drowned &= inner[2] > 1e-24 * inner[1] ** 2 + 1e-9 * (inner[1] - rough) ** 2
         found = np.where(drowned, inner, found)
     count, mean, variance, least, greatest = found
     variance = np.where(variance > (1e-15 * mean) ** 2, variance, 0)  # else it is only rounding
     two_valued = (variance > 0) & np.isclose(variance, (greatest - mean) * (mean - least), 1e-9, 0)
     statistics = np.zeros((scaling.STATISTICS, columns))
     statistics[[scaling.MEAN, scaling.VARIANCE, scaling.COUNT]] = mean, variance, count
-    statistics[scaling.FIRST_VALUE], statistics[scaling.GAP] = (
-        least,
-        (greatest - least) * two_valued,
-    )
+    statistics[scaling.FIRST_VALUE] = least
+    statistics[scaling.GAP] = (greatest - least) * two_valued
+    spread = np.where(variance > 0, np.sqrt(variance), np.inf)
+    statistics[scaling.ENVELOPE] = 1.001 * np.maximum(greatest - mean, mean - least) / spread
     return statistics

@@ -88,8 +88,8 @@ class Labels:
     def __init__(self, classes: Array, columns: Array) -> None:
         self.classes, self.columns, self.units = classes, columns, len(columns)
         self.unit_of = {label: unit for unit, label in enumerate(classes[columns].tolist())}
-        if len(self.unit_of) != self.units:
-            raise ValueError("two units have the same label")
+        if len(self.unit_of) != self.units or columns.min(initial=0) < 0:
+            raise ValueError("the units do not have a label each")
 
     @classmethod
     def empty(cls) -> "Labels":

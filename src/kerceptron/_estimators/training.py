@@ -9,7 +9,7 @@ import numpy as np
 
 from kerceptron import schedules
 from kerceptron._core import scaling
-from kerceptron._core.schedule import AGE
+from kerceptron._core.schedule import ERROR_VARIANCE, RECENT_ERROR, ROWS, USUAL_ERROR
 from kerceptron._description import Array
 from kerceptron._estimators import recipe, relevance
 from kerceptron._estimators.pipeline import Batch, Pipeline
@@ -106,9 +106,8 @@ def _with_support(net: Network, size: int, rows: _Rows, rng: np.random.Generator
     support = [drawn, *net.activations(drawn)][-2]
     start = Expansion(support, np.zeros((len(support), last.units)), rows.prior())
     _, loss, _, dtype, seed = net._design
-    return Network(
-        [*hidden, dataclasses.replace(last, init=start)], loss=loss, dtype=dtype, seed=seed
-    )
+    specs = [*hidden, dataclasses.replace(last, init=start)]
+    return recipe.started(Network(specs, loss=loss, dtype=dtype, seed=seed), drawn.shape[1])
 
 
 def _losses(kind: int, outputs: Array, targets: Array) -> Array:
@@ -154,8 +153,11 @@ def _train(
     passes: int,
     rng: np.random.Generator,
     advance: Callable[[int], Any],
-) -> list[float]:
-    """Make the passes. Decay and emphasis are set anew before passes 0, 1, 2, 4, 8 and so on."""
+) -> tuple[list[float], list[float]]:
+    """Make the passes. Returns the loss and the squared error of each.
+
+    Decay and emphasis are set anew before passes 0, 1, 2, 4, 8 and so on.
+    """
     specs, curve, errors = list(net.layers), [], []
     if has_linear := settings.hidden_layers is None:
         relevance.absorb(net, 1 / rows.emphasis)
@@ -172,7 +174,7 @@ def _train(
         errors.append(error)
     if has_linear:
         relevance.absorb(net, rows.emphasis)
-    return curve
+    return curve, errors
 
 
 def _plan(settings: Settings, passes: int, rows: float = math.inf) -> tuple[Settings, Rates]:
@@ -218,15 +220,27 @@ def finish(
     settings: Settings,
     rates: Rates,
     geometry: Geometry,
-    steps: int,
+    rows: int,
+    squared_error: float | None = None,
 ) -> None:
-    """Hand the network to the pipeline, at the rates of a stream that has run this long."""
+    """Hand the network to the pipeline, at the rates of a stream that has run for `rows`.
+
+    With the mean `squared_error` to expect, the stream notices a change from its first rows.
+    """
     rates = recipe.STREAM[settings.classifies]._replace(sharpness=rates.sharpness)
     schedule = recipe.stream_schedule(settings)
     net._replace_layers(recipe.layers(settings, rates, geometry, pipeline.targets, schedule))
     assert net._machine is not None
+    clock = [min(rows, settings.memory), 0.0, 0.0, 0.0, 0.0]
+    if squared_error is not None:
+        per_output = {scaling.LABELS: 1, scaling.INDICATORS: net._machine.outputs}
+        delta_squared = squared_error * per_output.get(
+            pipeline.targets.kind, 4 * net._machine.outputs
+        )
+        clock[ROWS], clock[ERROR_VARIANCE] = 1000, delta_squared
+        clock[RECENT_ERROR] = clock[USUAL_ERROR] = math.sqrt(delta_squared)
     for layer in net._machine.layers:
-        layer.clock[AGE] = min(steps, settings.memory)
+        layer.clock[:] = clock
     pipeline.network = net
 
 
@@ -244,6 +258,7 @@ def fit(
     draws = passes > 1 and not settings.solves
     net, _, geometry = start(pipeline, rows, planned, rates, steps, rng, draws=draws)
     with progress(steps) as bar:
-        curve = _train(net, rows, settings, passes, rng, bar.update)
-    finish(pipeline, net, settings, rates, geometry, steps)
+        curve, errors = _train(net, rows, settings, passes, rng, bar.update)
+    expected = math.sqrt(errors[0] * errors[-1])
+    finish(pipeline, net, settings, rates, geometry, len(rows.numbers), expected)
     return {"loss_curve": curve}
