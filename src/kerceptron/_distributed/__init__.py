@@ -1,0 +1,1 @@
+"""Fitting and predicting on Dask collections. Rows stay where they are, and models travel."""

@@ -1,0 +1,63 @@
+"""One model from data that is larger than a machine: Dask arrays and DataFrames.
+
+Both functions use Dask's current scheduler: a `distributed.Client` if there is one, else threads.
+"""
+
+from typing import Any, TypeVar
+
+try:
+    import dask.array
+    import dask.dataframe  # noqa: F401
+except ImportError as error:
+    raise ImportError("kerceptron.dask needs Dask: pip install 'kerceptron[dask]'") from error
+
+from kerceptron._description import choice, integer
+from kerceptron._distributed import fitting, prediction
+
+__all__ = ["fit", "predict"]
+
+_Estimator = TypeVar("_Estimator")
+
+
+def fit(
+    estimator: _Estimator,
+    X: Any,
+    y: Any,
+    *,
+    sample_weight: Any = None,
+    combine_every: int | str = "auto",
+    n_parallel: int = 8,
+) -> _Estimator:
+    """Fit an `MLKRegressor` or `MLKClassifier` from scratch, and return it.
+
+    In each round, partitions learn in parallel from one model, and their changes are averaged.
+    The same seed and partitions give the same model on any scheduler. If the call fails, the
+    estimator is as it was.
+
+    Parameters
+    ----------
+    X : Dask array or DataFrame
+    y, sample_weight : Dask arrays, Series or DataFrames
+        With the same rows in each partition as X. Arrays of known chunk sizes are rechunked.
+    combine_every : int or "auto"
+        The most rows that a partition learns in one round. Fewer are more accurate, and cost
+        more tasks. "auto" takes fewer when the partitions differ, as in a sorted table.
+    n_parallel : int
+        How many partitions learn in one round, which is the most threads that have work.
+    """
+    every = None
+    if isinstance(combine_every, str):
+        choice("combine_every", combine_every, ["auto"], "a number of rows")
+    else:
+        every = integer("combine_every", combine_every)
+    fitting.fit(estimator, X, y, sample_weight, every, integer("n_parallel", n_parallel))
+    return estimator
+
+
+def predict(estimator: Any, X: Any, *, method: str = "predict") -> Any:
+    """Predict lazily, partition by partition, with the model as it is at this call.
+
+    `method` is "predict", or for a classifier "predict_proba" or "decision_function". A Dask
+    array gives an array. A DataFrame gives a Series or a DataFrame, with the index of X.
+    """
+    return prediction.predict(estimator, X, method)
