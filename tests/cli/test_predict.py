@@ -1,5 +1,6 @@
 """`predict` and `inspect`, on models from the command and from Python, and `cost`."""
 
+import csv
 import re
 from pathlib import Path
 
@@ -72,6 +73,21 @@ def test_text_never_becomes_a_formula(run):
     run("predict t.csv --model m.npz --id 2 --output out.csv")
     lines = Path("out.csv").read_text().splitlines()
     assert lines[:3] == ["prediction,'=id", "'=1+1,'@SUM(A1)", "-,-7"]
+
+
+def test_every_way_to_start_a_formula_is_defused(run, model, homes):
+    ids = ["=A1", "+A1", "-A1", "@A1", " =A1", "\t=A1", "\n=A1", "＝A1", "-1+A1", '=A("x","y")']
+    homes[: len(ids)].assign(key=ids).to_csv("new.csv", index=False)
+    run("predict new.csv --model m.npz --id key --output out.csv")
+    with open("out.csv", encoding="utf-8", newline="") as file:
+        assert [row["key"] for row in csv.DictReader(file)] == [f"'{cell}" for cell in ids]
+
+
+def test_underscores_in_names_match_spaces(run, homes):
+    homes.rename(columns={"area": "floor_area"}).to_csv("old.csv", index=False)
+    homes.rename(columns={"area": "Floor Area"}).to_csv("new.csv", index=False)
+    run("train old.csv --model m.npz --passes 1")
+    assert run("predict new.csv --model m.npz").out == run("predict old.csv --model m.npz").out
 
 
 def test_a_frame_from_python_with_other_kinds_of_column(run, homes):

@@ -54,6 +54,11 @@ SPELLINGS = {
     "quoted": (lambda f: text(f, quoting=csv.QUOTE_ALL), ""),
     "byte-order mark": (lambda f: "\ufeff" + text(f), ""),
     "CRLF": (lambda f: text(f).replace("\n", "\r\n"), ""),
+    "mixed endings": (lambda f: text(f).replace("\n", "\r\n", 50), ""),
+    "full stops and spaces": (
+        lambda f: text(f).replace("Oslo", "Oslo.", 5).replace("Le Mans", "Le  Mans", 5),
+        "",
+    ),
     "blank rows": (lambda f: "\n\n" + with_lines(f, "", "   ", ",,,,"), ""),
     "padding": (lambda f: text(f, na_rep="NA").replace(",", " , "), ""),
     "last separator": (lambda f: text(f).replace("\n", ",\n"), ""),
@@ -98,6 +103,7 @@ def test_other_spellings_give_the_same_model(run, homes, name):
         ("h.parquet", write_parquet, ""),
         ("indexed", lambda f, name: write_parquet(f.assign(__index_level_0__=f.index), name), ""),
         ("h.csv", lambda f, n: f.to_csv(n, index=False, encoding="latin-1"), "--encoding latin-1"),
+        ("h.csv.gz", lambda f, n: f.to_csv(n, index=False, encoding="cp850"), "--encoding cp850"),
         ("h.csv", lambda f, n: f.to_csv(n, index=False, encoding="utf-16"), "--encoding utf-16"),
     ],
 )
@@ -138,6 +144,16 @@ def test_standard_input_in_many_blocks_gives_the_model_of_the_file(run, homes, m
     assert_array_equal(learned(), whole)
 
 
+@pytest.mark.parametrize("source", ["windows.csv", "-"])
+def test_a_windows_code_page_with_mixed_endings(run, homes, monkeypatch, source):
+    monkeypatch.setattr(streams, "_BLOCK_BYTES", 700)
+    written = text(homes).replace("Oslo", "L’Haÿ").replace("\n", "\r\n", 100)
+    Path("windows.csv").write_bytes(written.encode("cp1252"))
+    run(f"{TRAIN} {source} --encoding windows-1252", stdin="windows.csv")
+    model = kerceptron.load("m.npz")
+    assert (model.n_samples_seen_, {*model.categories_[0]}) == (200, {"L’Haÿ", "Le Mans", "Zürich"})
+
+
 def test_a_stream_learns_late_classes_and_counts_rows_across_blocks(run, homes, monkeypatch):
     monkeypatch.setattr(streams, "_BLOCK_BYTES", 700)
     homes.loc[150, ["town", "sold"]] = "Rome", "never"
@@ -156,8 +172,9 @@ def test_libsvm_gives_the_model_of_the_dense_rows(run, zero_based):
     dump_svmlight_file(X, y, "sparse", zero_based=zero_based)
     Path("sparse.gz").write_bytes(gzip.compress(Path("sparse").read_bytes()))
     model = kerceptron.MLKClassifier(random_state=0).partial_fit(X, y)
-    for line, stdin in ("sparse", None), ("sparse.gz", None), ("-", "sparse"):
-        run(f"{TRAIN} {line} --keep-order", stdin=stdin)
+    Path("windows").write_text(Path("sparse").read_text(), "utf-8-sig", newline="\r\n")
+    for name in "sparse", "sparse.gz", "windows", "-":
+        run(f"{TRAIN} {name} --keep-order", stdin="sparse")
         assert_array_equal(learned(), model.network_.parameters(-1).coefficients)
 
     X[:, [0, -1]] = 0  # so this file shows neither its first index nor its width
@@ -181,6 +198,14 @@ MISTAKES = {
     "units": (lambda f: text(f.assign(area=f["price"].astype(str) + " kg")), "'area'.*plain"),
     "currency": (lambda f: text(f.assign(area="$" + f["price"].astype(str))), "'area'.*plain"),
     "infinity": (lambda f: with_cell(f, "area", "inf"), "row 5, column 'area'.*finite"),
+    "too large": (lambda f: with_cell(f, "area", "1e200"), r"row 5, column 'area'.*1e\+150"),
+    "grouping points": (lambda f: with_cell(f, "price", "1.234.567"), "--thousands \\."),
+    "wide digits": (lambda f: text(f.assign(area="７．４")), "'area'.*plain"),
+    "a second header": (lambda f: text(f) + text(f), "row 201.*header is repeated"),
+    "a late last column": (lambda f: "1.5,2.5,\n" * 300 + "1.5,2.5,7\n", "row 301: .*2 cells"),
+    "an open quote": (lambda f: with_lines(f, 'Oslo,1,1,1,"fast'), "quote|row 9"),
+    "LIBSVM with words": (lambda f: "cat 1:1 2:3\ndog 1:2 2:1\n", "one number for a label"),
+    "LIBSVM with label lists": (lambda f: "1,2 1:2\n0,1 2:3\n", "one number for a label"),
     "dates": (lambda f: text(f.assign(area="2024-03-01")), "'area'.*dates.*--ignore"),
     "a short row": (lambda f: with_lines(f, "Oslo,1"), "row 9: .*5 cells"),
     "a long row": (lambda f: with_lines(f, "Oslo,1,1,1,fast,1"), "line 10: .*5 cells"),
@@ -232,6 +257,29 @@ def test_a_damaged_file_is_refused(refused, name, content, message):
 def test_numbers_that_start_below_the_sample_do_not_become_categories(refused):
     Path("late.csv").write_text("x,y\n" + "unknown,0.5\n" * 6000 + "1,0.5\n2,0.5\n")
     assert "'unknown' is not a number" in refused(TRAIN, "late.csv")
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["1.5 years", "12 years"],
+        ["<5", "<10"],
+        ["USD3.50", "USD4.10"],
+        ["1/7", "2/7"],
+        ["0", "1", "unknown", "refused", "none"],
+    ],
+)
+def test_amounts_among_words_are_never_categories_in_silence(run, homes, values):
+    homes.assign(area=np.resize(values, 200)).to_csv("wordy.csv", index=False)
+    said = run(f"{TRAIN} wordy.csv --quiet").err
+    assert "'area' of wordy.csv is read as categories" in said
+    assert "'town'" not in said
+    assert "warning" not in run(f"{TRAIN} wordy.csv --categorical area").err
+
+
+def test_a_class_of_one_row_gets_a_warning(run, homes):
+    Path("slip.csv").write_text(with_cell(homes, "sold", "fsat"), "utf-8")
+    assert "only one row has the class 'fsat'" in run(TRAIN, "slip.csv").err
 
 
 def test_categories_and_classes_come_from_the_whole_of_a_sorted_file(run):

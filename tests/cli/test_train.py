@@ -159,9 +159,12 @@ def test_ctrl_c_lets_the_batch_finish_and_saves_it(run, waves, monkeypatch):
         return learn(*arguments, **options)
 
     monkeypatch.setattr(MLKRegressor, "predict_then_fit", interrupted)
-    said = run("train waves.csv --model m.npz --checkpoint-every 400", status=130).err
-    assert "stopped after 400 rows" in said
-    assert kerceptron.load("m.npz").n_samples_seen_ == 400
+    Path("m.npz").write_bytes(b"an earlier model")
+    for flags, rows in ("", 400), ("--resume", 800):
+        said = run(f"train waves.csv --model m.npz --checkpoint-every 400 {flags}", status=130).err
+        assert "stopped after 400 rows" in said
+        assert kerceptron.load("m.npz").n_samples_seen_ == rows
+        assert Path("m.npz.previous").read_bytes() == b"an earlier model"
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="SIGTERM cannot be caught there")

@@ -1,6 +1,7 @@
-"""The commands and their options. Only the standard library is imported, so help is quick."""
+"""The commands and their options. No extra is imported, so help works without them."""
 
 import argparse
+import codecs
 from collections.abc import Callable
 from typing import NoReturn
 
@@ -37,6 +38,14 @@ def _separator(text: str) -> str:
     return mark
 
 
+def _encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise argparse.ArgumentTypeError(f"{name!r} is not an encoding, as cp1252 is") from None
+    return codecs.lookup(name).name
+
+
 def _add_columns(command: argparse.ArgumentParser, flag: str, purpose: str) -> None:
     command.add_argument(
         flag, metavar="COLUMN", action="append", default=[], help=f"{purpose}; may be repeated"
@@ -52,7 +61,7 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
     add("--decimal-comma", action="store_true", help="1,5 is one and a half")
     add("--thousands", metavar="MARK", default="", help="the mark that groups digits, as in 1,000")
     add("--missing", metavar="TEXT", action="append", default=[], help="another mark for no value")
-    add("--encoding", type=str.lower, choices=["utf-8", "utf-16", "latin-1"], default="utf-8")
+    add("--encoding", type=_encoding, metavar="NAME", default="utf-8", help="cp1252, utf-16, ...")
 
 
 def _add_roles(command: argparse.ArgumentParser) -> None:

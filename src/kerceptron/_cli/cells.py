@@ -20,8 +20,14 @@ _DATE_OR_TIME = re.compile(
 
 
 def folded(text: str) -> str:
-    """The same for texts that differ only in letter case, or in how their accents are stored."""
-    return unicodedata.normalize("NFKC", text).strip().casefold()
+    """The same for texts that differ only in case, spacing, a full stop or the form of accents."""
+    words = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return words.removesuffix(".") or words
+
+
+def name_key(name: str) -> str:
+    """The same for `body_mass` and `Body Mass`."""
+    return folded(name.replace("_", " "))
 
 
 def is_date(cell: str) -> bool:
@@ -29,7 +35,12 @@ def is_date(cell: str) -> bool:
 
 
 def is_nearly_number(cell: str) -> bool:
-    return bool(_NEARLY_A_NUMBER.fullmatch(cell))
+    return bool(_NEARLY_A_NUMBER.fullmatch(unicodedata.normalize("NFKC", cell)))
+
+
+def holds_amount(cell: str) -> bool:
+    """True of "12 years", "<5" and "USD3.50", and not of a code such as "A11"."""
+    return bool(re.search(r"(^|[\s<>=≤≥])\W?\d|\d[.,]\d", cell))
 
 
 def is_mostly_numeric(cells: Iterable[str]) -> bool:
@@ -66,9 +77,7 @@ class Spelling:
 
     def advice(self, cell: str) -> str:
         """What would mend a cell that should be a number."""
-        if re.fullmatch(r"[-+]?inf(inity)?|[-+]?[\d.]+e\+?\d{3,}", cell, re.IGNORECASE):
-            return "numbers must be finite, so mend it, or leave the column out with --ignore"
-        if re.search(r"\d\.\d{3},\d", cell):
+        if re.search(r"\d\.\d{3}(,\d|\.\d{3})", cell):
             return "pass --decimal-comma --thousands ."
         if re.fullmatch(r"[-+]?[1-9]\d{0,2}((,\d{3}){2,}|(,\d{3})+\.\d*)", cell):
             return "pass --thousands ,"

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from kerceptron._cli.cells import Spelling, folded, is_date, is_nearly_number
+from kerceptron._cli.cells import Spelling, is_date, is_nearly_number, name_key
 
 _SEPARATORS = ",\t;| "
 Row = list[str]
@@ -62,7 +62,7 @@ def _is_value(cell: str) -> bool:
 
 def _is_header(first: Row, below: list[Row], spelling: Spelling, known: Collection[str]) -> bool:
     """Words above numbers speak for a header. Numbers, and words that recur, speak against it."""
-    if any(folded(cell) in known and not _is_value(cell) for cell in first):
+    if any(name_key(cell) in known and not _is_value(cell) for cell in first):
         return True
     above_numbers = recurring = 0
     for top, *rest in itertools.islice(itertools.zip_longest(first, *below), len(first)):

@@ -11,12 +11,12 @@ from kerceptron._cli.messages import warn
 from kerceptron._cli.table import Batch, Table
 from kerceptron._description import Array
 
-_LINE = re.compile(r"[-+\d.eE]+(\s+(qid|\d+):[^\s,;:]+)*\s*")
+_LINE = re.compile(r"[-+\w.]+(,\d+)*(\s+(qid|\d+):[^\s,;:]+)+\s*")
 
 
 def is_libsvm(lines: Sequence[str]) -> bool:
     rows = [row for line in lines[:20] if (row := line.partition("#")[0].strip())]
-    return any(":" in row and _LINE.fullmatch(row) for row in rows[:5])
+    return any(map(_LINE.fullmatch, rows[:5]))
 
 
 def _as_text(values: Array) -> Array:
@@ -41,8 +41,11 @@ class Libsvm(Table):
 
         try:
             X, self._labels = load_svmlight_file(file, zero_based=True)
-        except (ValueError, OverflowError, EOFError) as error:
-            raise ValueError(f"cannot read {source} as LIBSVM: {error}") from None
+        except (ValueError, OverflowError) as error:
+            raise ValueError(
+                f"cannot read {source} as LIBSVM, with one number for a label: {error}. "
+                "If it is a table, pass --format csv"
+            ) from None
         self.first_index = int(0 not in X.indices) if first_index is None else first_index
         inputs = X.shape[1] - self.first_index if inputs is None else inputs
         super().__init__(source, None, inputs + 1, spelling)

@@ -30,7 +30,7 @@ def _by_name(table: Table, names: list[str], origin: Origin | None) -> tuple[lis
         )
     inputs = [column for column in found.values() if column is not None]
     if len(set(inputs)) < len(inputs):
-        raise ValueError(f"{table.source} has one column for inputs that differ only in case")
+        raise ValueError(f"{table.source} has one column for inputs that differ only in spelling")
     wanted = origin.names(origin.targets) if origin else []
     labels = [c for c in map(table.named, wanted) if c is not None and c not in inputs]
     return inputs, labels if len(labels) == len(wanted) else []

@@ -1,10 +1,12 @@
 """What the command says on standard error: one printable line at a time."""
 
+import contextlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 _EXTRAS = {"duckdb": "cli", "pandas": "cli", "matplotlib": "plot"}
+_waiting: list[list[str]] = []
 
 
 def printable(text: str) -> str:
@@ -22,7 +24,20 @@ def say(text: str) -> None:
 
 
 def warn(text: str) -> None:
-    say(f"warning: {' '.join(text.split())}")
+    (_waiting[-1].append if _waiting else say)(f"warning: {' '.join(text.split())}")
+
+
+@contextlib.contextmanager
+def warnings_last() -> Iterator[None]:
+    """Warnings wait for the end of the block, so that a refusal in it is all that is said."""
+    lines: list[str] = []
+    _waiting.append(lines)
+    try:
+        yield
+    finally:
+        _waiting.pop()
+    for line in lines:
+        say(line)
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

@@ -3,16 +3,18 @@
 import contextlib
 import csv
 import gzip
+import io
 import itertools
+import shutil
 import sys
 import tempfile
 import zlib
 from argparse import Namespace
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TextIO
 
-from kerceptron._cli.cells import Spelling, folded
+from kerceptron._cli.cells import Spelling, name_key
 from kerceptron._cli.layout import find_layout
 from kerceptron._cli.libsvm import Libsvm, is_libsvm
 from kerceptron._cli.sql import Delimited, Parquet
@@ -34,17 +36,15 @@ def _opener(path: Path) -> Any:
     return gzip.open if path.suffix.lower() == ".gz" else open
 
 
-def _first_lines(source: str, path: Path, options: Namespace) -> list[str]:
-    encoding = options.encoding.replace("utf-8", "utf-8-sig")
+@contextlib.contextmanager
+def _text(source: str, path: Path, encoding: str) -> Iterator[TextIO]:
     try:
         with _opener(path)(path, "rt", encoding=encoding) as file:
-            for _ in itertools.islice(file, options.skip or 0):
-                pass
-            return file.readlines(_HEAD_CHARACTERS)[:_HEAD_LINES]
+            yield file
     except UnicodeError:
         raise ValueError(
-            f"{source} is not {options.encoding} text: pass --encoding latin-1 or utf-16. The "
-            "formats are CSV, TSV and LIBSVM (gzipped if the name ends in .gz), and Parquet"
+            f"{source} is not {encoding} text: pass --encoding, such as cp1252 or utf-16. Save a "
+            "workbook as CSV, and unpack an archive, unless it is a file whose name ends in .gz"
         ) from None
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise ValueError(f"cannot unpack {source}: {error}") from None
@@ -63,33 +63,42 @@ def _table(
     with open(path, "rb") as file:
         if kind is None and (file.read(4) == b"PAR1" or path.suffix.lower() == ".parquet"):
             kind = "parquet"
-    lines = [] if kind == "parquet" else _first_lines(source, path, options)
-    kind = kind or ("libsvm" if is_libsvm(lines) else "csv")
+    if kind != "parquet":
+        with _text(source, path, options.encoding) as text:
+            for _ in itertools.islice(text, options.skip or 0):
+                pass
+            lines = text.readlines(_HEAD_CHARACTERS)[:_HEAD_LINES]
+            mixes_endings = isinstance(text.newlines, tuple)
+        lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]
+        kind = kind or ("libsvm" if is_libsvm(lines) else "csv")
     if later is not None and kind != "csv":  # their readers need the whole file
         with open(path, "ab") as spool:
             spool.writelines(later)
     if kind == "parquet":
         return Parquet(source, path, scratch, spelling)
     if kind == "libsvm":
-        with _opener(path)(path, "rb") as file:
-            return Libsvm(source, file, spelling, expected.inputs, expected.first_index)
+        with _text(source, path, options.encoding) as text:
+            whole = io.BytesIO(text.read().removeprefix("\ufeff").encode())
+        return Libsvm(source, whole, spelling, expected.inputs, expected.first_index)
 
     try:
-        layout = find_layout(lines, options, spelling, {*map(folded, expected.names)})
+        layout = find_layout(lines, options, spelling, {*map(name_key, expected.names)})
     except csv.Error as error:
         raise ValueError(f"cannot read {source} as a table: {error}") from None
     if layout is None:
-        raise ValueError(f"{source} is empty")
+        raise ValueError(f"{source} is empty" + " below the lines to --skip" * bool(options.skip))
     if later is not None:
-        stream = Stream(source, path, scratch, spelling, layout, options.encoding)
-        stream.later = later
-        return stream
-    table = Delimited(source, path, scratch, spelling, layout, options.encoding)
+        return Stream(source, path, scratch, spelling, layout, options.encoding, later)
+    if options.encoding != "utf-8" or mixes_endings:  # DuckDB takes neither
+        with (
+            _text(source, path, options.encoding) as text,
+            open(path := scratch / "plain", "w", encoding="utf-8") as plain,
+        ):
+            shutil.copyfileobj(text, plain)
+    table = Delimited(source, path, scratch, spelling, layout)
     if _opener(path) is open:  # an estimate, for the progress bar
         tail = lines[len(lines) // 2 :]
-        table.length = (
-            path.stat().st_size * len(tail) // len("".join(tail).encode(options.encoding))
-        )
+        table.length = path.stat().st_size * len(tail) // len("".join(tail).encode())
     return table
 
 
@@ -103,8 +112,8 @@ def open_table(name: str, options: Namespace, expected: Expected) -> Iterator[Ta
         folder = tempfile.TemporaryDirectory(prefix="kerceptron-", ignore_cleanup_errors=True)
         scratch, path, later = Path(stack.enter_context(folder)), Path(name), None
         if is_stream(name):
-            if options.encoding == "utf-16":
-                raise ValueError("a stream cannot be utf-16: convert it with iconv, or name a file")
+            if options.encoding.startswith(("utf-16", "utf-32")):
+                raise ValueError(f"a stream cannot be {options.encoding}: convert it with iconv")
             file = sys.stdin if name == "-" else stack.enter_context(open(name, "rb"))
             # A model knows its columns already, so it need not wait for rows to judge them by.
             later = blocks(file.fileno(), 1 if expected.inputs else 50)

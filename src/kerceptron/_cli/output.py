@@ -11,7 +11,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-_FORMULA = re.compile(r"\s*[=+\-@].*\S.*|[\t\r].*", re.DOTALL)
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠].*\S.*|[\t\r].*", re.DOTALL)
 _NUMBER = re.compile(r"\s*[-+][\d.,]+(e[-+]?\d+)?\s*", re.IGNORECASE)
 
 

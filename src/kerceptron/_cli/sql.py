@@ -176,13 +176,7 @@ class Parquet(_SqlTable):
 
 class Delimited(_SqlTable):
     def __init__(
-        self,
-        source: str,
-        path: Path,
-        scratch: Path,
-        spelling: Spelling,
-        layout: Layout,
-        encoding: str,
+        self, source: str, path: Path, scratch: Path, spelling: Spelling, layout: Layout
     ) -> None:
         if layout.header is not None and len(layout.header) != layout.width:
             raise ValueError(
@@ -191,7 +185,7 @@ class Delimited(_SqlTable):
                 "Mend it, or pass --separator, or --skip for lines that are no part of the table"
             )
         super().__init__(source, layout.header, layout.width, spelling)
-        self.path, self.scratch, self.layout, self._encoding = path, scratch, layout, encoding
+        self.path, self.scratch, self.layout = path, scratch, layout
 
     def _scan(self, separator: str, quote: str, columns: Sequence[str]) -> str:
         # No cell equals this nullstr, so only the cells that a short row lacks are NULL.
@@ -199,7 +193,7 @@ class Delimited(_SqlTable):
             delim = {_literal(separator)}, quote = '{quote}', escape = '{quote}',
             skip = {self.layout.skip}, header = {self.layout.header is not None},
             compression = '{"gzip" if self.path.suffix.lower() == ".gz" else "none"}',
-            encoding = {_literal(self._encoding)}, nullstr = chr(10), allow_quoted_nulls = false,
+            nullstr = chr(10), allow_quoted_nulls = false,
             null_padding = true, parallel = false, max_line_size = {_ROW_BYTES},
             buffer_size = {2 * _ROW_BYTES},
             columns = {{{", ".join(f"{name}: 'VARCHAR'" for name in columns)}}})"""
@@ -214,7 +208,8 @@ class Delimited(_SqlTable):
                 WHERE len(cells) > 0"""
         else:
             last = names[self.layout.width - 1]
-            rows = f"""SELECT *, {last} IS NOT NULL AS fits
+            spare = ", ".join(names[self.layout.width :]) or "''"
+            rows = f"""SELECT *, {last} IS NOT NULL AND bare(concat({spare})) = '' AS fits
                 FROM {self._scan(self.layout.separator, '"', names)}
                 WHERE CASE WHEN {last} >= '!' THEN true
                     ELSE bare(concat({", ".join(names)})) <> '' END"""
@@ -240,7 +235,7 @@ class Delimited(_SqlTable):
                 f"remove it, or pass --separator if {self.layout.separator!r} is not the separator"
             )
         elif "unicode" in message.lower():
-            problem = f"it is not {self._encoding} text: pass --encoding"
+            problem = "it is not in the expected encoding: pass --encoding, such as cp1252"
         elif "unterminated quote" in message:
             problem = 'a quoted cell does not end at its closing quote; write a quote inside as ""'
         else:

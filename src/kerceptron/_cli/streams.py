@@ -5,7 +5,10 @@ import queue
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
+from kerceptron._cli.cells import Spelling
+from kerceptron._cli.layout import Layout
 from kerceptron._cli.sql import Delimited
 from kerceptron._cli.table import Batch
 
@@ -66,7 +69,24 @@ def blocks(descriptor: int, first_lines: int) -> Iterator[bytes]:
 class Stream(Delimited):
     """`path` holds the current block, and `later` gives the others."""
 
-    later: Iterator[bytes]
+    def __init__(
+        self,
+        source: str,
+        path: Path,
+        scratch: Path,
+        spelling: Spelling,
+        layout: Layout,
+        encoding: str,
+        later: Iterator[bytes],
+    ) -> None:
+        super().__init__(source, path, scratch, spelling, layout)
+        self._encoding, self._later = encoding, later
+        self._store(path.read_bytes())
+
+    def _store(self, block: bytes) -> None:
+        """Bad bytes are passed on, for DuckDB to name their line."""
+        text = block.decode(self._encoding, "surrogateescape").replace("\r\n", "\n")
+        self.path.write_bytes(text.encode(errors="surrogateescape"))
 
     def preview(self, texts: Sequence[int]) -> Iterator[Batch]:
         return super().batches([], texts)
@@ -79,7 +99,7 @@ class Stream(Delimited):
             for batch in super().batches(numbers, texts):
                 last_row = int(batch.rows[-1])
                 yield batch
-            if (block := next(self.later, None)) is None:
+            if (block := next(self._later, None)) is None:
                 return
-            self.path.write_bytes(block)
+            self._store(block)
             self.layout, self.rows_before = self.layout._replace(skip=0, header=None), last_row

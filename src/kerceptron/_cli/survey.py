@@ -5,7 +5,7 @@ from argparse import Namespace
 from collections import Counter
 from collections.abc import Collection
 
-from kerceptron._cli.cells import folded, is_date, is_mostly_numeric, is_nearly_number
+from kerceptron._cli.cells import folded, holds_amount, is_date, is_mostly_numeric, is_nearly_number
 from kerceptron._cli.messages import listed, warn
 from kerceptron._cli.schema import Schema
 from kerceptron._cli.table import MAX_COLUMNS, Table
@@ -61,8 +61,22 @@ def _words(
     if totals := [text for text in values if counts[text] == 1 and folded(text) in _TOTALS]:
         warn(f"{name} has one {listed(totals)}: if that row sums up the others, remove it")
     if absorbed:
-        warn(f"{name}: letter case is ignored in {listed(absorbed)}; --keep-case keeps it")
+        warn(f"{name}: case and spacing are ignored in {listed(absorbed)}; --keep-case keeps them")
     return Vocabulary(sorted(values, key=lambda v: (folded(v), v)), table.spelling, keep_case)
+
+
+def _warn_of_amounts(table: Table, column: int, counts: Counter[str]) -> None:
+    """For the columns that are too wordy to be refused as misspelt numbers."""
+    amounts = [cell for cell in counts if holds_amount(cell)]
+    if (
+        3 * len(amounts) >= len(counts)
+        or 3 * sum(map(counts.__getitem__, amounts)) >= counts.total()
+    ):
+        warn(
+            f"column {table.names[column]!r} of {table.source} is read as categories, though it "
+            f"has {listed(amounts, 2)}: write amounts as plain numbers, with --missing for words "
+            "that mean no value, or confirm it with --categorical"
+        )
 
 
 def _look_like_classes(counts: Counter[float | None]) -> bool:
@@ -82,7 +96,12 @@ def _classes(
         raise ValueError(f"the target {table.names[column]!r} has no values: see --target")
     if not _are_numbers(table, counts):
         if options.task or 2 * sum(map(is_nearly_number, counts)) < len(counts):
-            return _words(table, column, counts, options.keep_case, fix)
+            classes = _words(table, column, counts, options.keep_case, fix)
+            if lone := [
+                label for label in classes.values if counts[label] == 1 < counts.total() / 50
+            ]:
+                warn(f"only one row has the class {listed(lone)}: is that a slip?")
+            return classes
         return None
     numbers: Counter[float | None] = Counter()
     for cell, count in counts.items():
@@ -160,6 +179,9 @@ def survey(table: Table, options: Namespace) -> Schema:
             f"{MAX_COLUMNS:,}, so --ignore some, such as {table.names[widest]!r}"
         )
     classes = _classes(table, targets[0], counts[targets[0]], options) if may_be_classes else None
+    for column in categories:
+        if column not in coded:
+            _warn_of_amounts(table, column, counts[column])
     if ids := [table.names[column] for column in inputs if _looks_like_id(table, column)]:
         warn(f"{listed(ids)} seems only to tell the rows apart: --ignore leaves a column out")
     names = [table.names[column] for column in inputs] if table.has_header else None

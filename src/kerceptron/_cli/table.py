@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kerceptron._cli.cells import Spelling, folded
+from kerceptron._cli.cells import Spelling, name_key
 from kerceptron._cli.messages import listed
 from kerceptron._description import Array
+from kerceptron._estimators.columns import LARGEST
 
 MAX_COLUMNS = 10_000
 
@@ -70,8 +71,8 @@ class Table(ABC):
     def named(self, name: str) -> int | None:
         if name in self.names:
             return self.names.index(name)
-        wanted = folded(name)
-        alike = [i for i, own in enumerate(self.names) if folded(own) == wanted]
+        wanted = name_key(name)
+        alike = [i for i, own in enumerate(self.names) if name_key(own) == wanted]
         if len(alike) > 1:
             raise ValueError(f"{name!r} could be any of {listed([self.names[i] for i in alike])}")
         return alike[0] if alike else None
@@ -98,18 +99,20 @@ class Table(ABC):
 
     def not_a_number(self, row: int, column: int, cell: str) -> ValueError:
         advice = self.spelling.advice(cell := cell.strip()[:60])
-        if row <= 3 and cell[:1].isalpha() and cell != "inf":
+        if cell == self.names[column]:
+            advice = "the header is repeated there, so remove that row"
+        elif row <= 3 and cell[:1].isalpha():
             advice += "; if this is the header, pass --header, with --skip for the lines above it"
         return self.refuse_cell(row, column, f"{cell!r} is not a number: {advice}")
 
     def _checked(self, batch: Batch, numbers: Sequence[int]) -> Batch:
-        """Refuses infinities, and blanks the numbers that stand for no value, such as -999."""
+        """Refuses what is too large, and blanks numbers that stand for no value, such as -999."""
         if codes := [*{*map(self.spelling.number, self.spelling.missing)} - {None}]:
             blanked = np.where(np.isin(batch.numbers, np.array(codes)), np.nan, batch.numbers)
             batch = batch._replace(numbers=blanked)
-        if (infinite := np.isinf(batch.numbers)).any():
-            row, column = np.argwhere(infinite)[0]
-            raise self.not_a_number(
-                batch.rows[row], numbers[column], str(batch.numbers[row, column])
-            )
+        if (huge := np.abs(batch.numbers) > LARGEST).any():
+            row, at = np.argwhere(huge)[0]
+            problem = f"numbers must be finite and within ±{LARGEST:g}: mend it, or pass --ignore"
+            problem = f"it holds {batch.numbers[row, at]}, but {problem}"
+            raise self.refuse_cell(batch.rows[row], numbers[at], problem)
         return batch

@@ -7,14 +7,9 @@ from typing import Any
 import kerceptron
 from kerceptron._cli.checkpoints import Checkpoints
 from kerceptron._cli.matching import expected_by, match
-from kerceptron._cli.messages import counted, listed, printable, say
+from kerceptron._cli.messages import counted, listed, printable, say, warnings_last
 from kerceptron._cli.opening import Expected, is_stream, open_table
-from kerceptron._cli.output import (
-    check_picture,
-    check_writable,
-    new_figure,
-    save_figure,
-)
+from kerceptron._cli.output import check_picture, check_writable, new_figure, save_figure
 from kerceptron._cli.passes import Training
 from kerceptron._cli.schema import Schema
 from kerceptron._cli.scores import Score
@@ -102,27 +97,30 @@ def run(options: Namespace) -> None:
     expected = Expected(named) if model is None else expected_by(Signature.of_model(model), named)
     with contextlib.ExitStack() as stack:
         table = stack.enter_context(open_table(options.file, options, expected))
-        if model is None:
-            schema = survey(table, options)
-            kind = kerceptron.MLKRegressor if schema.classes is None else kerceptron.MLKClassifier
-            model = kind(random_state=options.seed)
-        else:
-            schema = _resumed_schema(table, model, options)
-        if options.budget is not None:
-            model.set_params(budget=options.budget)
-        signature, test = Signature.of_schema(schema), None
-        if options.test:
-            other = stack.enter_context(open_table(options.test, options, expected_by(signature)))
-            test = _test_schema(other, schema, signature, options)
-        if not table.is_stream:  # a bad cell near the top is then all that is said
-            next(schema.rows(), None)
+        with warnings_last():
+            if model is None:
+                schema = survey(table, options)
+                kind = (
+                    kerceptron.MLKRegressor if schema.classes is None else kerceptron.MLKClassifier
+                )
+                model = kind(random_state=options.seed)
+            else:
+                schema = _resumed_schema(table, model, options)
+            if options.budget is not None:
+                model.set_params(budget=options.budget)
+            signature, test = Signature.of_schema(schema), None
+            if options.test:
+                opening = open_table(options.test, options, expected_by(signature))
+                test = _test_schema(stack.enter_context(opening), schema, signature, options)
+            if not table.is_stream:  # a bad cell near the top is then all that is said
+                next(schema.rows(), None)
         _describe(schema, options)
 
         origin = Signature.of_model(model).origin or signature.origin
         metadata = origin and origin.added_to(model.metadata)
-        with Checkpoints(model, options.model, metadata) as saver:
+        with Checkpoints(model, options.model, metadata, options.resume) as saver:
             score = Training(schema, saver, options).run()
-            saver.save(final=True)
+            saver.save()
         if score.rows:
             print(f"predict-then-learn error: {score} over {counted(score.rows, 'row')}")
         if test is not None:
