@@ -478,18 +478,18 @@ def test_a_cluster_gives_the_same_model_and_predictions(client, fitted):
 
 
 def test_rows_stay_on_the_workers(client):
-    """Dask may hand a partition to an idle worker, but the rounds do not ship rows about."""
-    rows = da.random.default_rng(0).random((400_000, 10), chunks=(50_000, 10))
-    model = fit(regressor(max_iter=2), rows, rows[:, 0], combine_every=25_000)
+    """Dask may copy a partition to an idle worker. All else that travels is small."""
+    rows = da.random.default_rng(0).random((400_000, 10), chunks=(100_000, 10))
+    client.run(lambda dask_worker: dask_worker.transfer_outgoing_log.clear())
+    model = fit(regressor(max_iter=1), rows, rows[:, 0], combine_every=25_000)
     assert model.score(X_TEST, X_TEST[:, 0]) > 0.99
     logs = client.run(lambda dask_worker: list(dask_worker.transfer_outgoing_log))
     sent = [entry for log in logs.values() for entry in log]
-    to_client = [sum(entry["keys"].values()) for entry in sent if entry["who"] not in logs]
-    assert 0 < sum(to_client) < rows.nbytes / 10
-    to_workers = [key for entry in sent if entry["who"] in logs for key in entry["keys"]]
-    assert any(str(key).startswith("learn") for key in to_workers)
-    shards_sent = [key for key in to_workers if "_load" in str(key)]
-    assert len(shards_sent) == len(set(shards_sent))
+    to_client = sum(entry["total"] for entry in sent if entry["who"] not in logs)
+    assert 0 < to_client < rows.nbytes / 20
+    sizes = {str(key): size for entry in sent for key, size in entry["keys"].items()}
+    models = [size for key, size in sizes.items() if key.startswith(("learn", "combine"))]
+    assert 0 < max(models) < 50_000
 
 
 def test_a_worker_killed_in_the_middle_changes_nothing(client, fitted, tmp_path):

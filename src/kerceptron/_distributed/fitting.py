@@ -15,13 +15,12 @@ from kerceptron._distributed.rounds import Model, Setting
 from kerceptron._distributed.shards import Shards
 from kerceptron._distributed.survey import survey
 from kerceptron._distributed.timetable import Group, Round
-from kerceptron._estimators import training
+from kerceptron._estimators import recipe, training
 from kerceptron._estimators.mlk import _MLK
 from kerceptron._estimators.pipeline import Pipeline
 from kerceptron._estimators.recipe import Settings
 from kerceptron._estimators.scaler import Scaler
 from kerceptron._layers import AnyLayer, Budget, DualLayer, Expansion
-from kerceptron._machine import Machine
 from kerceptron._network import Network
 
 _SAMPLE = 4000
@@ -58,8 +57,7 @@ def _with_fixed_slots(
     net: Network, pipeline: Pipeline, rows: training._Rows, rng: np.random.Generator
 ) -> Network:
     """The same function, in which every dual layer has all the points that it will ever have."""
-    specs, width = list(net.layers), pipeline.columns.width
-    net._machine = net._machine or Machine.start(net._design, width)
+    specs = list(net.layers)
     for index, spec in enumerate(specs):
         if not isinstance(spec, DualLayer):
             continue
@@ -76,9 +74,7 @@ def _with_fixed_slots(
         )
         specs[index] = dataclasses.replace(spec, budget=budget, init=init)
     _, loss, _, dtype, seed = net._design
-    filled = Network(specs, loss=loss, dtype=dtype, seed=seed)
-    filled._machine = Machine.start(filled._design, width)
-    return filled
+    return recipe.started(Network(specs, loss=loss, dtype=dtype, seed=seed), pipeline.columns.width)
 
 
 def _graphs(groups: Sequence[Group], shards: Shards) -> Iterator[list[Round]]:
@@ -112,8 +108,8 @@ def _learn(
     settings: Settings,
     beta: float,
     bar: Any,
-) -> list[float]:
-    """Returns the mean loss of each pass. The decay is renewed as on one machine."""
+) -> tuple[list[float], list[float]]:
+    """The mean loss and squared error of each pass. The decay is renewed as on one machine."""
     net, count = pipeline.network, int(shards.sizes.sum())
     specs, curve, errors = list[AnyLayer](net.layers), [], list[float]()
     model = Model(rounds.folded_states(pipeline), np.zeros(2), None)
@@ -128,7 +124,7 @@ def _learn(
         loss, error = model.errors / count
         curve.append(float(loss))
         errors.append(float(error))
-    return curve
+    return curve, errors
 
 
 def fit(
@@ -172,9 +168,10 @@ def fit(
     pipeline.network = _with_fixed_slots(net, pipeline, sample, rng)
     beta = rounds.momentum(parallel, len(lengths))
     with estimator._progress(repeats * count) as bar:
-        curve = _learn(pipeline, shards, passes, settings, beta, bar)
+        curve, errors = _learn(pipeline, shards, passes, settings, beta, bar)
 
     assert pipeline.network._machine is not None
     pipeline.network._machine.net.rows_seen, pipeline.rows_seen = repeats * count, found.rows
-    training.finish(pipeline, pipeline.network, settings, rates, geometry, repeats * count)
+    expected = math.sqrt(errors[0] * errors[-1])
+    training.finish(pipeline, pipeline.network, settings, rates, geometry, count, expected)
     estimator._adopt(pipeline, {"loss_curve": curve})

@@ -8,6 +8,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from dask.sizeof import sizeof
 
 from kerceptron import _layer_state
 from kerceptron._description import Array
@@ -31,6 +32,9 @@ class Model:
     def __init__(self, states: list[State], errors: Array, velocities: list[State] | None) -> None:
         self.states, self.velocities = states, velocities
         self.errors = errors  # the sums of the loss and of the squared error
+
+    def __sizeof__(self) -> int:  # by which Dask weighs moving a model against moving rows
+        return sum(map(sizeof, vars(self).values()))
 
 
 class Setting(NamedTuple):
