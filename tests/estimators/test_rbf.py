@@ -312,10 +312,17 @@ def test_set_params_is_followed_or_refused(start):
 
 def test_rows_of_a_class_without_weight_may_come_first():
     X, y = bands(300)
-    y[:5] = "ignored"
+    y = np.where(np.arange(300) < 5, "ignored", y)
     model = RBFClassifier(class_weight={"ignored": 0}, random_state=0).partial_fit(X, y)
+    assert "ignored" in model.classes_
     assert "ignored" not in model.predict(X)
     assert model.score(X, y) > 0.7
+
+
+def test_a_weighted_class_may_come_late():
+    X, y = np.zeros((1500, 1)), np.where((np.arange(1500) % 10 == 9), "rare", "common")
+    model = RBFClassifier(class_weight={"rare": 20}, random_state=0).partial_fit(X, y)
+    assert model.predict(X[:1]) == ["rare"]
 
 
 @pytest.mark.parametrize("solver", SOLVERS)

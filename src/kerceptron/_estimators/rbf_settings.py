@@ -12,7 +12,7 @@ MOST_CENTERS = {False: 5000, True: 20_000}
 
 
 class Settings(NamedTuple):
-    count: int | None
+    n_centers: int | None
     centers: Any  # the user's own, in raw units
     every_point: bool
     widths: float | Array | None
@@ -43,17 +43,17 @@ class Settings(NamedTuple):
         return settings
 
     def _check_together(self) -> None:
-        if self.every_point and (self.count or self.centers is not None):
+        if self.every_point and (self.n_centers or self.centers is not None):
             raise ValueError("'all' makes every row a centre: give n_centers or centers, not both")
         if isinstance(self.widths, np.ndarray) and self.centers is None and not self.every_point:
-            if self.count is None:
+            if self.n_centers is None:
                 raise ValueError("one width for each centre needs n_centers or centers too")
-            self.check_count(self.count)
+            self.check_count(self.n_centers)
 
     def check_count(self, count: int) -> None:
         """Refuse a number of centres that contradicts the other parameters."""
-        if self.count not in (None, count):
-            raise ValueError(f"n_centers is {self.count}, but centers has {count} rows")
+        if self.n_centers not in (None, count):
+            raise ValueError(f"n_centers is {self.n_centers}, but centers has {count} rows")
         if isinstance(self.widths, np.ndarray) and len(self.widths) != count:
             raise ValueError(f"widths has {len(self.widths)} values, but there are {count} centres")
 

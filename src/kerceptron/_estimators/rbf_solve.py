@@ -108,9 +108,9 @@ def by_normal_equations(slices: Iterable[Slice]) -> Spectrum:
 def by_factoring(slices: Iterable[Slice]) -> Spectrum:
     """Slower, but it keeps the digits that the normal equations lose by squaring Φ."""
     blocks, shift, size = _blocks(slices)
-    factor = np.zeros((len(shift) + 1,) * 2)
+    factor: Array = np.zeros((len(shift) + 1,) * 2)
     for block in blocks:
-        factor = np.linalg.qr(np.vstack([factor, block]), mode="r")
+        factor = np.asarray(np.linalg.qr(np.vstack([factor, block]), mode="r"))
     centred = factor[1:, 1:]
     left, singular, right = linalg.svd(centred[:size, :size])
     products = singular[:, None] * (left.T @ centred[:size, size:])

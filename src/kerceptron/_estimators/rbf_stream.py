@@ -6,7 +6,7 @@ change nothing.
 """
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from kerceptron._estimators.columns import Table
 from kerceptron._estimators.pipeline import Batch, Pipeline
 from kerceptron._estimators.rbf_settings import Settings
 from kerceptron._estimators.scaler import Scaler
+from kerceptron._estimators.targets import Labels
 from kerceptron._layers import ExplicitLayer
 from kerceptron._network import Network
 from kerceptron.features import RadialBasis
@@ -40,7 +41,7 @@ def start(pipeline: Pipeline, batch: Batch, settings: Settings, seed: int) -> di
         rbf_training.given_centers(pipeline, settings)  # refuses them now, if ever
     if settings.every_point and isinstance(settings.widths, np.ndarray):
         raise ValueError("a stream with every row as a centre cannot take a width for each")
-    settings.check_limit(settings.count or 0)
+    settings.check_limit(settings.n_centers or 0)
     rbf_training.freeze(pipeline.scaler, pipeline.columns.count)
     basis = RadialBasis(np.zeros((1, pipeline.columns.width)), function=settings.function)
     layer = ExplicitLayer(max(pipeline.targets.units, 1), basis, bias=True, update=RLS())
@@ -80,22 +81,28 @@ class Settling(Pipeline):
 
     def _fit_again(self, kept: Array, label_dtype: np.dtype[Any]) -> list[Warning]:
         """Returns the warnings of the last fit. Those of the others would soon be out of date."""
-        is_last = len(kept) >= max(_FEWEST_KEPT, _ROWS_PER_CENTER * (self._settings.count or 0))
+        is_last = len(kept) >= max(_FEWEST_KEPT, _ROWS_PER_CENTER * (self._settings.n_centers or 0))
         X, Y, weights = map(np.ascontiguousarray, np.split(kept, [self.columns.count, -1], axis=1))
-        if not self.scaler.state()["totals"][
-            scaling.WEIGHTED_ROWS
-        ]:  # the class weights were all zero
-            return []
-        scaler = Scaler(self.columns, self.targets, self.scaler.options, self.scaler.class_weight)
+        if not self.scaler.state()["totals"][scaling.WEIGHTED_ROWS]:
+            return []  # the class weights were all zero
+        scaler = Scaler(self.columns, self.targets, self.scaler.options, self._weights_so_far())
         batch = Batch(Table(X), Y, scaler.measure(Table(X), Y, weights[:, 0]), {}, label_dtype)
         draft = Pipeline(self.columns, self.targets, scaler)
         result = rbf_training.fit(draft, batch, self._settings, self.notes["seed"], _no_bar)
+        scaler.class_weight = self.scaler.class_weight
         with self.queue, self.lock:
-            self.scaler, self.network = scaler, result.network
+            self.scaler, self.network, self.rows_seen = scaler, result.network, self.rows_seen
             self.notes.update(result.notes)
             if is_last:
                 del self.notes["first_rows"]
         return result.warnings if is_last else []
+
+    def _weights_so_far(self) -> Any:
+        """A fit refuses a weight for a label that it lacks, but a stream may yet bring it."""
+        weights = self.scaler.class_weight
+        if not (isinstance(weights, Mapping) and isinstance(self.targets, Labels)):
+            return weights
+        return {label: weights[label] for label in weights.keys() & self.targets.unit_of}
 
 
 def _no_bar(rows: int) -> Any:

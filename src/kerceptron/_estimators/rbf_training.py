@@ -104,14 +104,14 @@ def _place(
     """The scaled centres, and the k-means curve if it chose their number."""
     if settings.centers is not None:
         return given_centers(pipeline, settings), None
-    if settings.every_point or (settings.count or 0) >= len(rows.numbers):
+    if settings.every_point or (settings.n_centers or 0) >= len(rows.numbers):
         parts = map(rows.inputs, rows.parts(rows.numbers))
         centers = rbf_centers.distinct(parts, MOST_CENTERS[settings.descends])
         settings.check_limit(len(centers))
         if settings.every_point:
             settings.check_count(len(centers))
         return centers, None
-    count, curve, weights = settings.count, None, rows.weights[rows.sample]
+    count, curve, weights = settings.n_centers, None, rows.weights[rows.sample]
     if count is None:
         count, curve = rbf_centers.elbow(rows.points, weights, seed)
     settings.check_limit(min(count, rows.distinct))
@@ -204,7 +204,7 @@ def _solve(
         network = Network([layer], seed=0)
         assert network._machine is not None
         network._machine.layers[0].covariance[: len(covariance), : len(covariance)] = covariance
-    notes = {"alpha": alpha}
+    notes: dict[str, Any] = {"alpha": alpha}
     if rows.kind != scaling.NUMBERS:
         part = next(rows.slices(basis, rows.sample[: rbf_probabilities.ROWS]))
         outputs = part.features @ weights.matrix + weights.bias
@@ -218,7 +218,7 @@ def fit(pipeline: Pipeline, batch: Batch, settings: Settings, seed: int, progres
     """A network that is ready to go on as a stream. The scaler has measured the batch."""
     freeze(pipeline.scaler, pipeline.columns.count)
     rng = np.random.default_rng(seed)
-    rows = _Rows(pipeline, batch, min(settings.count or 0, MOST_CENTERS[True]), rng)
+    rows = _Rows(pipeline, batch, min(settings.n_centers or 0, MOST_CENTERS[True]), rng)
     centers, curve = _place(pipeline, rows, settings, seed)
     whole = len(rows.sample) == len(rows.numbers)
     rank = min(len(rbf_centers.distinct([centers])), rows.distinct - 1 if whole else len(centers))
@@ -227,8 +227,8 @@ def fit(pipeline: Pipeline, batch: Batch, settings: Settings, seed: int, progres
         result = _descend(basis, rows, settings.alpha or 0.0, rng, progress)
     else:
         result = _solve(basis, rows, settings, rank, progress)
-    if len(centers) < (settings.count or 0):
-        message = f"n_centers is {settings.count}, but only {len(centers)} distinct rows were found"
+    if len(centers) < (asked := settings.n_centers or 0):
+        message = f"n_centers is {asked}, but only {len(centers)} distinct rows were found"
         result.warnings.append(UserWarning(f"{message}, so the model has that many centres."))
     result.notes["elbow"] = curve
     return result
