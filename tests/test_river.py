@@ -202,6 +202,27 @@ def test_a_bad_row_is_refused_and_changes_nothing(kind, learned, x, y, w, messag
     assert pickle.dumps(model) == before
 
 
+@pytest.mark.parametrize("options", [{"budget": None}, {"update": "rls", "budget": 20}], ids=str)
+def test_single_rows_make_room_and_run_in_float64_as_many_do(options):
+    X, y = rows(MLKRegressor, 700)
+    one, many = MLKRegressor(seed=0, **options), MLKRegressor(seed=0, **options)
+    progressive(one, X, y)
+    many.learn_many(X, y)
+    assert one.predict_many(X).equals(many.predict_many(X))
+    assert one._model.n_samples_seen_ == 700
+
+
+def test_a_row_that_diverges_changes_nothing():
+    X, y = rows(MLKRegressor)
+    model = MLKRegressor(update="sgd", learning_rate=1e3, seed=0)
+    with pytest.raises(kerceptron.DivergenceError):
+        for x, target in zip(X.to_dict("records"), y, strict=True):
+            before = pickle.dumps(model)
+            model.learn_one(x, target)
+    assert pickle.dumps(model) == before
+    assert np.isfinite(model.predict_one(x))
+
+
 def test_text_in_a_key_of_numbers_says_how_to_declare_it():
     model = MLKRegressor()
     with pytest.raises(ValueError, match="no keys"):

@@ -15,10 +15,11 @@ try:
 except ModuleNotFoundError as error:
     raise ImportError("kerceptron.river needs River: pip install 'kerceptron[river]'") from error
 
-from kerceptron._description import Array, WrongKindError
+from kerceptron._description import WrongKindError
 from kerceptron._estimators import mlk
 from kerceptron._estimators.columns import LARGEST
 from kerceptron._estimators.keys import HOW_TO_DECLARE, NUMBERS, Categories, Keys
+from kerceptron._estimators.lane import Lane
 from kerceptron._layers import AnyLayer, Budget
 from kerceptron.features import FeatureMap
 from kerceptron.kernels import Kernel
@@ -83,7 +84,7 @@ class _MLK:
     ) -> None:
         if isinstance(keys, str) or not isinstance(categories, Mapping | None):
             raise WrongKindError(f"keys must be a list, and categories a dict. {HOW_TO_DECLARE}")
-        self._model = self._KIND(random_state=seed)
+        self._model, self._lane = self._KIND(random_state=seed), Lane()
         self._keys: Keys | None = None  # set once the model has learned a row
         self._is_current = self._has_warned = False
         self.budget, self.kernel, self.features, self.gamma = budget, kernel, features, gamma
@@ -113,19 +114,20 @@ class _MLK:
         """Learn a row. Only the ratios of the weights `w` count."""
         keys = self._keys
         if (
-            keys is None
-            or not (self._is_current and 0 <= w < math.inf)
-            or (target := self._target(y)) is None
-            or keys.has_news(x, not self._has_warned)
+            keys is not None
+            and self._is_current
+            and 0 <= w < math.inf
+            and (target := self._target(y)) is not None
+            and not keys.has_news(x, not self._has_warned)
         ):
-            # Flat names and plain objects, so that pandas reinterprets no key and no value.
-            names = pd.Index(list(x), object, tupleize_cols=False)
-            row = pd.DataFrame([list(x.values())], columns=names, dtype=object)
-            self.learn_many(row, np.fromiter([y], object), w)
-            return
-        pipeline, X, Y = self._model._pipeline, keys.row(x), np.array(target, float, ndmin=2)
-        with pipeline.learners, pipeline.queue, pipeline.lock:
-            pipeline._learn(X, Y, None if w == 1 else np.array([w], float), 0, False)
+            pipeline, row = self._model._pipeline, keys.row(x)
+            with pipeline.learners, pipeline.queue, pipeline.lock:
+                if self._lane.learn(pipeline, row, target, w):
+                    return
+        # Flat names and plain objects, so that pandas reinterprets no key and no value.
+        names = pd.Index(list(x), object, tupleize_cols=False)
+        table = pd.DataFrame([list(x.values())], columns=names, dtype=object)
+        self.learn_many(table, np.fromiter([y], object), w)
 
     def learn_many(self, X: pd.DataFrame, y: Any, w: Any = 1.0) -> None:
         """`learn_one` for each row in order. `w` is a number, or one for each row."""
@@ -162,11 +164,11 @@ class MLKRegressor(_MLK, base.MiniBatchRegressor):
     def predict_one(self, x: Mapping[Any, Any]) -> float:
         if self._keys is None:
             return 0.0
-        pipeline, X = self._model._pipeline, self._keys.row(x)
+        pipeline, row = self._model._pipeline, self._keys.row(x)
         with pipeline.queue, pipeline.lock:
-            output = pipeline.network._predict_ready(pipeline.scaler.inputs(X), False)
+            (output,) = self._lane.predict(pipeline, row)
             mean, spread = pipeline.scaler.target_units()
-            return mean.item() + spread.item() * output.item()
+            return mean.item() + spread.item() * output
 
     def predict_many(self, X: pd.DataFrame) -> pd.Series:
         outputs = 0.0 if self._keys is None else self._model.predict(self._keys.rows(X))
@@ -207,15 +209,22 @@ class MLKClassifier(_MLK, base.MiniBatchClassifier):
     def _target(self, y: Any) -> float | None:
         return self._model._pipeline.targets.unit_of.get(y)
 
+    def _chances(self, x: Mapping[Any, Any]) -> tuple[list[float], dict[Any, int]]:
+        """The probability of each unit, and the unit of each label."""
+        if self._keys is None:
+            return [], {}
+        pipeline, row = self._model._pipeline, self._keys.row(x)
+        with pipeline.queue, pipeline.lock:
+            return self._lane.predict(pipeline, row), pipeline.targets.unit_of
+
+    def predict_one(self, x: Mapping[Any, Any]) -> Any:
+        chances, labels = self._chances(x)
+        return [*labels][chances.index(max(chances))] if labels else None
+
     def predict_proba_one(self, x: Mapping[Any, Any]) -> dict[Any, float]:
         """The probability of each label so far."""
-        if self._keys is None:
-            return {}
-        pipeline, X = self._model._pipeline, self._keys.row(x)
-        with pipeline.queue, pipeline.lock:
-            outputs: Array = pipeline.network._predict_ready(pipeline.scaler.inputs(X), True)
-            labels = pipeline.targets.unit_of
-        total = sum(chances := outputs.tolist()[0])  # float32 misses 1 by its rounding
+        chances, labels = self._chances(x)
+        total = sum(chances)  # float32 misses 1 by its rounding
         return {label: chances[unit] / total for label, unit in labels.items()}
 
     def predict_proba_many(self, X: pd.DataFrame) -> pd.DataFrame:

@@ -19,11 +19,12 @@ HOW_TO_DECLARE = (
     "'blue']}, or categories={'colour': 50} for the first 50 values to appear."
 )
 NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64})
-_PLAIN = NUMBERS | {type(None)}
 Categories = Mapping[Any, Iterable[Hashable] | int]
 
 
 def _number(key: Hashable, value: Any) -> float:
+    if type(value) in NUMBERS:
+        return value
     if is_missing(value):
         return math.nan
     if isinstance(value, datetime.date | np.datetime64):
@@ -93,14 +94,15 @@ class Keys:
                 return True
         return with_ignored and not x.keys() <= self.position.keys()
 
-    def row(self, x: Mapping[Any, Any]) -> Array:
-        values = [*map(x.get, self.names)]
+    def row(self, x: Mapping[Any, Any]) -> list[float]:
+        values: list[Any] = [*map(x.get, self.names)]
         for name, known in self.codes.items():
-            values[self.position[name]] = known.get(x.get(name))
-        if not _PLAIN.issuperset(map(type, values)):
+            values[self.position[name]] = known.get(x.get(name), math.nan)
+        if not NUMBERS.issuperset(map(type, values)):
             values = [*map(_number, self.names, values)]
-        row = np.array(values, FLOAT64, ndmin=2)  # None becomes NaN
-        return self._checked(row)
+        if not math.hypot(*values) <= LARGEST:  # the quickest way to see that all is well
+            self._checked(np.array([values], FLOAT64))
+        return values
 
     def rows(self, X: pd.DataFrame) -> Array:
         rows = np.full((len(X), len(self.names)), math.nan)
