@@ -1,0 +1,103 @@
+"""Three real streams, each row predicted and then learned, beside River's random forest."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from river import forest
+
+import kerceptron
+import kerceptron.river
+from bench import tables
+from bench.report import publish, table
+from bench.timing import at_least, figure, publish_timings, verdict
+
+STREAMS = {"elec2": "Classifier", "noaa_weather": "Classifier", "bike_hourly": "Regressor"}
+FORGETTING = (0.99, 0.999, 0.9999, 1)
+SEED, TURNS, WARM_UP = 0, 10, 300
+# Predicts and learns the rows of a slice, and returns the predictions.
+Learner = Callable[[slice], Any]
+
+
+class Result(NamedTuple):
+    predicted: np.ndarray
+    seconds: float
+
+
+def in_bulk(kind: str, X: np.ndarray, y: np.ndarray, **options: Any) -> Learner:
+    model = getattr(kerceptron, f"MLK{kind}")(random_state=SEED, **options)
+    return lambda part: model.predict_then_fit(X[part], y[part])
+
+
+def row_by_row(module: Any, prefix: str, kind: str, X: np.ndarray, y: np.ndarray) -> Learner:
+    model = getattr(module, f"{prefix}{kind}")(seed=SEED)
+    rows = [(dict(enumerate(x)), target) for x, target in zip(X.tolist(), y.tolist(), strict=True)]
+
+    def learn(part: slice) -> list[Any]:
+        predicted = []
+        for x, target in rows[part]:
+            predicted.append(model.predict_one(x))
+            model.learn_one(x, target)
+        return predicted
+
+    return learn
+
+
+FOREST = "River's adaptive random forest"
+# Each learner, and how many times the forest's rows per second it should reach.
+LEARNERS = {
+    "`predict_then_fit`": (in_bulk, 20),
+    "`kerceptron.river`": (partial(row_by_row, kerceptron.river, "MLK"), 5),
+    FOREST: (partial(row_by_row, forest, "ARF"), None),
+}
+
+
+def one_pass(kind: str, X: np.ndarray, y: np.ndarray) -> dict[str, Result]:
+    """The learners take turns along the stream, so that a slow spell of the machine hits all."""
+    for make, _ in LEARNERS.values():
+        make(kind, X[:WARM_UP], y[:WARM_UP])(slice(None))
+    learners = {name: make(kind, X, y) for name, (make, _) in LEARNERS.items()}
+    pieces: dict[str, list[Any]] = {name: [] for name in learners}
+    seconds, step = dict.fromkeys(learners, 0.0), -(-len(y) // TURNS)
+    for start in range(0, len(y), step):
+        for name, learn in learners.items():
+            began = time.perf_counter()
+            predicted = learn(slice(start, start + step))
+            seconds[name] += time.perf_counter() - began
+            pieces[name].extend(predicted)
+    return {name: Result(np.array(pieces[name], object), seconds[name]) for name in learners}
+
+
+def error(kind: str, predicted: np.ndarray, y: np.ndarray) -> float:
+    """The per cent wrong, or the RMSE."""
+    if kind == "Classifier":
+        return float(100 * np.mean(predicted != y))
+    return float(np.sqrt(np.mean((predicted.astype(float) - y) ** 2)))
+
+
+def forgetting_errors(kind: str, X: np.ndarray, y: np.ndarray) -> list[str]:
+    passes = (in_bulk(kind, X, y, forgetting=factor)(slice(None)) for factor in FORGETTING)
+    return [f"{error(kind, predicted, y):.2f}" for predicted in passes]
+
+
+def run(data: Path) -> None:
+    rows, by_forgetting = [], []
+    for stream, kind in STREAMS.items():
+        X, y = tables.read(data, stream)
+        results = one_pass(kind, X, y)
+        bar = error(kind, results[FOREST].predicted, y)
+        title = f"{stream}, {'per cent wrong' if kind == 'Classifier' else 'RMSE'}"
+        by_forgetting.append([title, *forgetting_errors(kind, X, y)])
+        for name, (predicted, seconds) in results.items():
+            found, lead = error(kind, predicted, y), LEARNERS[name][1]
+            met = verdict("≤ the forest's", found <= bar) if lead else ""
+            ratio = at_least(results[FOREST].seconds / seconds, lead) if lead else ["", ""]
+            rows.append([title, name, f"{found:.2f}", met, figure(len(y) / seconds), *ratio])
+            title = ""
+        rows.append(["", "Repeat the last value", f"{error(kind, y[:-1], y[1:]):.2f}", *[""] * 4])
+    header = ["Stream", "Learner", "Error", "Target", "Rows a second", "Times the forest's"]
+    publish_timings("streams", [*header, "Target"], rows)
+    publish("forgetting", table(["Stream", *map(str, FORGETTING)], by_forgetting))
