@@ -1,4 +1,4 @@
-"""More centres fit the training rows ever better, and past a point new rows ever worse.
+"""More centres fit the training rows ever better, and past a point the truth ever worse.
 
 python examples/interpolation.py [FOLDER]
 """
@@ -14,19 +14,18 @@ from sklearn.metrics import root_mean_squared_error
 from kerceptron import RBFRegressor
 
 Array = NDArray[np.float64]
-ROWS, NOISE = 40, 0.3
+ROWS = 40
 CENTERS = (2, 3, 4, 6, 8, 12, 16, 24, 32, ROWS)
 
 
-def noisy_sine(rows: int, rng: np.random.Generator) -> tuple[Array, Array]:
+def sine(rows: int, noise: float) -> tuple[Array, Array]:
     x = np.linspace(-6, 6, rows)
-    return x[:, None], np.sin(x) + rng.normal(0, NOISE, rows)
+    return x[:, None], np.sin(x) + np.random.default_rng(0).normal(0, noise, rows)
 
 
 def main(folder: Path) -> dict[int, tuple[float, float]]:
-    """Returns the RMSE on the training rows and on new ones, for each number of centres."""
-    rng = np.random.default_rng(0)
-    train, test = noisy_sine(ROWS, rng), noisy_sine(1000, rng)
+    """Returns, by the number of centres, the RMSE on the noisy rows and on the true sine."""
+    train, test = sine(ROWS, noise=0.3), sine(1000, noise=0)
     models = {n: RBFRegressor(n_centers=n, alpha=0, random_state=0).fit(*train) for n in CENTERS}
     errors = {
         n: (
@@ -42,8 +41,9 @@ def main(folder: Path) -> dict[int, tuple[float, float]]:
         axes[name].plot(*train, ".", color="0.4")
         axes[name].plot(test[0], models[int(name)].predict(test[0]), color="C2")
         axes[name].set(title=f"{name} centres", xticks=[])
-    axes["curve"].plot(CENTERS, list(errors.values()), "o-", label=["training rows", "new rows"])
-    axes["curve"].axhline(NOISE, color="0.4", linestyle=":", label="the noise")
+    axes["curve"].plot(
+        CENTERS, list(errors.values()), "o-", label=["training rows", "the true sine"]
+    )
     axes["curve"].set(xlabel="centres", ylabel="RMSE")
     axes["curve"].legend()
     figure.savefig(folder / "interpolation.png", dpi=90)
@@ -51,5 +51,5 @@ def main(folder: Path) -> dict[int, tuple[float, float]]:
 
 
 if __name__ == "__main__":
-    for n, (seen, new) in main(Path(*sys.argv[1:2])).items():
-        print(f"{n} centres: RMSE {seen:.3f} on the training rows, {new:.3f} on new ones")
+    for n, (seen, true) in main(Path(*sys.argv[1:2])).items():
+        print(f"{n} centres: RMSE {seen:.3f} on the training rows, {true:.3f} on the true sine")

@@ -174,7 +174,7 @@ INVALID = [
     (lambda: DualLayer(1, "rbf"), "kerceptron.kernels"),
     (lambda: ExplicitLayer(1, GAUSSIAN), "kerceptron.features"),
     (lambda: Budget(), "a size, a tolerance or both"),
-    (lambda: Budget(8, policy="smalest"), "'auto', 'smallest', 'oldest', 'merge', 'project'"),
+    (lambda: Budget(8, policy="smalest"), "'auto', 'smallest', 'oldest', 'merge'"),
     (lambda: Budget(8, tolerance=-1), "tolerance.*at least 0"),
     (lambda: Expansion(X, X[:5]), "shapes"),
     (lambda: Weights([[math.inf]]), "finite"),
@@ -225,7 +225,7 @@ IMPOSSIBLE = [
     ([layer(1, GAUSSIAN, update=RLS(), budget=PROJECT)], {}, "its own rule"),
     ([layer(1, GAUSSIAN, update=RLS(), support_rate=1)], {}, "support_rate excludes"),
     ([layer(1, GAUSSIAN, budget=PROJECT, support_rate=1)], {}, "support_rate excludes"),
-    ([layer(1, KERNELS["own_kernel"], support_rate=1)], {}, "kernels.Radial"),
+    ([layer(1, KERNELS["own_kernel"], support_rate=1)], {}, "Radial, not Custom"),
     ([layer(1, GAUSSIAN)], {"loss": "cross_entropy"}, "'sigmoid' or 'softmax'"),
 ]
 

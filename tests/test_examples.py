@@ -44,10 +44,10 @@ def test_only_the_local_radial_functions_fit_a_sine(run):
 
 def test_interpolation_is_exact_but_generalises_worse(run):
     errors = run("interpolation")
-    best_on_new_rows = min(new for _, new in errors.values())
+    best = min(true for _, true in errors.values())
     assert errors[40][0] < 1e-6
-    assert best_on_new_rows < 0.34
-    assert min(errors[2][1], errors[40][1]) > 1.1 * best_on_new_rows
+    assert best < 0.17
+    assert min(errors[2][1], errors[40][1]) > 1.3 * best
 
 
 def test_the_elbow_finds_the_clusters(run):

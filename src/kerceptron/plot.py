@@ -38,6 +38,7 @@ def _plain(text: str) -> str:
 
 def learning_curve(
     errors_or_fitted_estimator: Any,
+    /,
     *,
     rows: ArrayLike | None = None,
     label: str | None = None,
