@@ -123,7 +123,7 @@ def run(data: Path) -> None:
     method = (
         f"one thread of {report.processor()}, float32, at most {ROWS:,} rows, {REPEATS} repeats"
     )
-    report.publish("cost-method", f"Measured by `scripts/bench --data DIR cost` on {method}.")
+    report.publish("cost-method", f"Measured by `scripts/bench --data DIR cost` on\n{method}.")
     draw(sizes(data), "cost_gaussian")
     widths()
     degrees_and_inputs()
