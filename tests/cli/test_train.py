@@ -238,6 +238,11 @@ def test_usage_errors_get_one_line(refused, line):
     assert "--help" in refused(line, status=2)
 
 
+def test_a_closed_standard_input_gets_one_line(refused, monkeypatch):
+    monkeypatch.setattr("sys.stdin", None)
+    assert "closed" in refused("train - --model m.npz")
+
+
 def test_without_the_extra_one_line_says_what_to_install(refused, homes, monkeypatch):
     for name in [name for name in sys.modules if name.startswith("kerceptron._cli.")]:
         if name.rpartition(".")[2] not in ("arguments", "messages", "signals"):

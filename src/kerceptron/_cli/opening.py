@@ -114,6 +114,8 @@ def open_table(name: str, options: Namespace, expected: Expected) -> Iterator[Ta
         if is_stream(name):
             if options.encoding.startswith(("utf-16", "utf-32")):
                 raise ValueError(f"a stream cannot be {options.encoding}: convert it with iconv")
+            if name == "-" and sys.stdin is None:
+                raise ValueError("standard input is closed")
             file = sys.stdin if name == "-" else stack.enter_context(open(name, "rb"))
             # A model knows its columns already, so it need not wait for rows to judge them by.
             later = blocks(file.fileno(), 1 if expected.inputs else 50)

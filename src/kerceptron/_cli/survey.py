@@ -46,7 +46,7 @@ def _is_text(table: Table, column: int, cells: Collection[str]) -> bool:
     if 2 * len(dates := list(filter(is_date, cells))) > len(cells):
         raise ValueError(
             f"column {table.names[column]!r} of {table.source} holds dates or times, such as "
-            f"{dates[0][:60]!r}: write them as numbers, or pass --ignore or --categorical for it"
+            f"{min(dates)[:60]!r}: write them as numbers, or pass --ignore or --categorical for it"
         )
     return not is_mostly_numeric(cells)
 
