@@ -313,7 +313,7 @@ def test_an_array_that_claims_terabytes_is_refused_quickly(path):
     np.lib.format.write_array_header_1_0(content := io.BytesIO(), claim)
     with zipfile.ZipFile(path, "a") as archive:
         archive.writestr(f"{key}.npy", content.getvalue())
-    with pytest.raises(ValueError, match=DAMAGED):
+    with pytest.raises(ValueError, match="damaged, or too large"):
         load(path)
 
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from kerceptron._description import Array, WrongKindError
 from kerceptron._header import Decoder, Encoder, MissingFunctionError, supplied_functions
+from kerceptron._user_functions import FunctionError
 
 FORMAT, VERSION = "kerceptron", 1
 # What reading a damaged archive, or a header of the wrong shape, can raise.
@@ -26,7 +27,6 @@ _DAMAGE = (
     ArithmeticError,
     RuntimeError,
     EOFError,
-    MemoryError,
     OSError,
     zipfile.BadZipFile,
     zlib.error,
@@ -108,8 +108,13 @@ def load(path: str | os.PathLike[str], *, custom: Any = None) -> Any:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
                 return _decode(archive["header"].tobytes().decode(), archive, custom)
-        except (MissingFunctionError, _NewerFormatError) as error:
+        except (MissingFunctionError, FunctionError, _NewerFormatError) as error:
             raise ValueError(f"cannot load {os.fspath(path)}: {error}") from None
+        except MemoryError as error:
+            raise ValueError(
+                f"cannot load {os.fspath(path)}: it is damaged, or too large for this machine "
+                f"({error})"
+            ) from error
         except _DAMAGE as error:
             raise ValueError(
                 f"{os.fspath(path)} is not a whole kerceptron model: it is truncated, damaged or "

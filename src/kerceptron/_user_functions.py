@@ -16,12 +16,16 @@ _STEP = 1e-6
 _TOLERANCE = 1e-3
 
 
+class FunctionError(WrongKindError):
+    """The fault lies in a user's function, and not in the data or the file beside it."""
+
+
 @contextlib.contextmanager
 def compiling(owner: object) -> Iterator[None]:
     try:
         yield
     except NumbaError as error:
-        raise WrongKindError(f"Numba cannot compile {owner!r}: {error}") from error
+        raise FunctionError(f"Numba cannot compile {owner!r}: {error}") from error
 
 
 @functools.cache
@@ -50,7 +54,7 @@ def _check(name: str, value_at: Callable[[Array], Any], claimed: Any, x: Array) 
     values = np.asarray(value_at(x), dtype=np.float64)
     claimed, shape = np.asarray(claimed, dtype=np.float64), (*values.shape, len(x))
     if claimed.shape != shape:
-        raise ValueError(f"{name} must return an array of shape {shape}, not {claimed.shape}")
+        raise FunctionError(f"{name} must return an array of shape {shape}, not {claimed.shape}")
     if not np.isfinite(values).all():  # this point lies outside the function's domain
         return
     steps = _STEP * np.eye(len(x))
@@ -58,7 +62,7 @@ def _check(name: str, value_at: Callable[[Array], Any], claimed: Any, x: Array) 
     rounding = 1e-8 * np.abs(values).max()
     if not np.abs(claimed - numeric).max() <= _TOLERANCE * np.abs(numeric).max() + rounding:
         worst = np.argmax(np.abs(claimed - numeric))
-        raise ValueError(
+        raise FunctionError(
             f"{name} is not the derivative of its function: it gives {claimed.flat[worst]:.6g} "
             f"where finite differences give {numeric.flat[worst]:.6g}"
         )
@@ -92,5 +96,5 @@ def check_map(f: UserFunction, jacobian: UserFunction, inputs: int, n_features: 
     with compiling(f):
         for _, x in _probes(inputs):
             if (shape := np.shape(jitted(f)(x))) != (n_features,):
-                raise ValueError(f"f returns shape {shape}, but n_features is {n_features}")
+                raise FunctionError(f"f returns shape {shape}, but n_features is {n_features}")
             _check("jacobian", jitted(f), jitted(jacobian)(x), x)

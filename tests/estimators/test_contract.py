@@ -104,12 +104,20 @@ def test_the_defaults_do_well_on_small_raw_tables(kind, table, least):
     assert cross_val_score(kind(random_state=0), *table(return_X_y=True), cv=3).mean() > least
 
 
+def test_the_defaults_find_fine_detail_in_a_small_table():
+    rng = np.random.default_rng(0)
+    angle, arm = 4 * np.pi * np.sqrt(rng.random(1300)), rng.integers(2, size=1300)
+    point = angle * np.exp(1j * (angle + np.pi * arm))
+    X = np.column_stack([point.real, point.imag]) + rng.normal(0, 0.5, (1300, 2))
+    assert MLKClassifier(random_state=0).fit(X[:300], arm[:300]).score(X[300:], arm[300:]) > 0.95
+
+
 def test_the_defaults_do_not_learn_noise_by_heart():
     X, noise = inputs(1000, 10), inputs(1000, 1, seed=1)[:, 0]
     X, X_test, y, y_test = train_test_split(X, noise, random_state=0)
-    assert MLKRegressor(random_state=0).fit(X, y).score(X_test, y_test) > -0.2
+    assert MLKRegressor(random_state=0).fit(X, y).score(X_test, y_test) > -0.1
     chances = MLKClassifier(random_state=0).fit(X, y > 0).predict_proba(X_test)
-    assert log_loss(y_test > 0, chances) < 1.2 * np.log(2)
+    assert log_loss(y_test > 0, chances) < 1.1 * np.log(2)
 
 
 @both

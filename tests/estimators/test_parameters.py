@@ -1,5 +1,7 @@
 """Every constructor parameter, alone and together, and `set_params` on a running model."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from problems import KINDS, assert_same_model, inputs, outputs, problem, quick, skill
@@ -21,7 +23,7 @@ from kerceptron import (
 both = pytest.mark.parametrize("kind", KINDS)
 methods = pytest.mark.parametrize("method", ["fit", "partial_fit"])
 FOURIER = features.RandomFourier(128, 0.5)
-TANH = ExplicitLayer(8, features.Identity(), activation="tanh", bias=True, learning_rate=0.01)
+TANH = ExplicitLayer(8, features.Identity(), activation="tanh", bias=True, learning_rate=0.03)
 OPTIONS = {
     "gaussian": {"kernel": kernels.Gaussian(0.5)},
     "matern": {"kernel": kernels.Matern(1.5, 2.5)},
@@ -55,7 +57,7 @@ LEAST_SQUARES = {
     "rls, own": {"update": updates.RLS(0.1, 0.9999), "hidden_layers": ()},
     "rls, fourier": {"update": "rls", "features": FOURIER},
     "rls, polynomial": {"update": "rls", "kernel": kernels.Polynomial(3, 0.25, 1.0)},
-    "rls, tanh layer": {"update": "rls", "hidden_layers": [TANH]},
+    "rls, tanh layer": {"update": "rls", "hidden_layers": [replace(TANH, learning_rate=0.01)]},
 }
 CASES = [
     pytest.param(kind, options, id=f"{kind.__name__}-{name}")

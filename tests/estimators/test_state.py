@@ -90,6 +90,8 @@ def test_a_model_with_its_own_kernel_asks_for_it(tmp_path):
     with pytest.raises(ValueError, match="custom="):
         through_a_file(model, tmp_path)
     assert_same_model(load(tmp_path / "model", custom=kernel), model, X, y)
+    with pytest.raises(ValueError, match=r"cannot load.*not the derivative"):
+        load(tmp_path / "model", custom={"cauchy": cauchy, "cauchy_slope": cauchy})
 
 
 # The path to a part of the pipeline's state, and what becomes of it.

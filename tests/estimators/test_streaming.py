@@ -88,15 +88,15 @@ def test_a_stream_after_fit_follows_a_change(kind):
 
 
 def test_forgetting_trades_precision_for_speed():
-    X, noise = inputs(30_000, 2), inputs(30_000, 1, seed=1)[:, 0]
+    X, noise = inputs(100_000, 2), inputs(100_000, 1, seed=1)[:, 0]
 
     def error(truth, forgetting):
         model = quick(MLKRegressor, forgetting=forgetting)
         return np.std((model.predict_then_fit(X, truth + noise / 2) - truth)[-5000:])
 
     turning = wave(X) * np.cos(np.arange(len(X)) / 150)
-    assert error(wave(X), 1) < error(wave(X), 0.99)
-    assert error(turning, 0.99) < error(turning, 1)
+    assert error(wave(X), 1) < error(wave(X), 0.999)
+    assert error(turning, 0.999) < error(turning, 1)
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ class Layer(Struct):
     gradient_callback: int
     column_constants: Vector  # monomials' weights, Fourier phases, or 1/σ² of each centre
     whitening: Matrix  # Nystroem's K^(−1/2)
-    segments: IntegerMatrix  # see feature_rows._monomials
+    segments: IntegerMatrix  # see feature_rows.monomials
     first_monomial: int
 
     # The forward pass.

@@ -26,8 +26,9 @@ NUMBERS, LABELS, INDICATORS = range(3)
 FAR = 10.0  # standard deviations
 SQUASH = 5.0
 CATEGORY_VALUE = 2.0  # the gap between the two values of a scaled binary column
-# Least squares never forgets, so a row counts for little while the units are still moving.
-UNSETTLED_WEIGHT = 1e-4
+# Least squares never forgets, so an outlier, or a row from before the units stand still, counts
+# for little.
+DOUBTFUL_WEIGHT = 1e-4
 _RECENCY = 5.0  # row n weighs about 5/n, so that the first rows fade quickly
 
 
@@ -176,9 +177,9 @@ def scale_rows(
                     _observe(scaler, j, target)
                 spread = math.sqrt(statistics[VARIANCE, j])
                 target = (target - statistics[MEAN, j]) / spread if spread > 0 else 0.0
-                target = _limited_target(scaler, j, target, weight > 0)
-                if scaler.freezes and statistics[COUNT, j] < scaler.memory:
-                    weights[r] = weight * UNSETTLED_WEIGHT
+                whole, target = target, _limited_target(scaler, j, target, weight > 0)
+                if scaler.freezes and (statistics[COUNT, j] < scaler.memory or target != whole):
+                    weights[r] = weight * DOUBTFUL_WEIGHT
             targets[r, i] = target
 
 

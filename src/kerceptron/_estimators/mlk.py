@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from kerceptron._description import Array, choice
-from kerceptron._estimators import recipe, training
+from kerceptron._estimators import fitting, recipe
 from kerceptron._estimators.base import Estimator
 from kerceptron._estimators.pipeline import Batch, Pipeline
 from kerceptron._estimators.scaler import ScalerOptions
@@ -38,7 +38,7 @@ _PARAMETERS = """
         The last layer's μ. The default linear layer and the points' rate keep in proportion.
     forgetting : float in (0, 1] or "auto"
         On a stream, the share of the past that each row keeps: 0.999 adapts within about a
-        thousand rows, and 1 settles for good. "auto" settles, and speeds up when errors rise.
+        thousand rows, and 1 or "auto" settles. With any value, it speeds up when errors rise.
     update : "auto", "adaptive", "normalized", "sgd", Momentum, or for a regressor "rls" or RLS
         The last layer's rule. Least squares is far more exact on smooth series, in O(budget²).
     hidden_layers : sequence of layers, or None
@@ -105,7 +105,7 @@ class _MLK(Estimator):
         return np.random.default_rng(check_random_state(self.random_state).randint(2**31))
 
     def _fit_network(self, pipeline: Pipeline, batch: Batch) -> dict[str, Any]:
-        return training.fit(pipeline, batch, self._settings(), self._random(), self._progress)
+        return fitting.fit(pipeline, batch, self._settings(), self._random(), self._progress)
 
     def _start_network(self, pipeline: Pipeline, batch: Batch) -> dict[str, Any]:
         pipeline.network = recipe.stream_network(pipeline, self._settings(), self._random())

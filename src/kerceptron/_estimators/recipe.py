@@ -33,7 +33,7 @@ RIDGE = 0.01
 _PLAIN_RATE = 0.1  # for update="sgd" and Momentum, which nothing keeps from diverging
 _MOST_DECAY = 0.02  # a row
 _LONGEST_MEMORY = 5e6
-_SETTLING_ROWS = 256
+_SETTLING_ROWS = 64
 
 
 class Settings(NamedTuple):
@@ -242,6 +242,9 @@ def stream_network(pipeline: Pipeline, settings: Settings, rng: np.random.Genera
     else:
         geometry = given_geometry(settings, variance)
     rates = STREAM[settings.classifies]
+    rates = rates._replace(
+        sharpness=max(rates.sharpness, 12 / variance)
+    )  # few columns, fine detail
     specs = layers(settings, rates, geometry, pipeline.targets, stream_schedule(settings))
     return network(specs, pipeline, rng)
 

@@ -1,9 +1,10 @@
-"""`fit` for the MLK estimators: a good start, then passes at a rate that falls to zero."""
+"""Learning a whole table: a good start, then passes at a rate that falls to zero."""
 
+import copy
 import dataclasses
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,17 +20,24 @@ from kerceptron._network import Network
 from kerceptron._slices import slices
 from kerceptron.kernels import _OfDistance
 
+
+class Decay(NamedTuple):
+    """Of the linear and of the last layer over one pass, for a mean squared error of 1."""
+
+    linear: float
+    last: float
+
+
 # By whether the model classifies.
 RATES = {True: Rates(2.5, 10.0, 0.2, 0.015), False: Rates(1.5, 0.35, 0.2, 0.025)}
-# The decay of the linear and of the last layer over one pass, for a mean squared error of 1.
-DECAY = {True: (0.2, 0.3), False: (0.2, 0.5)}
+DECAY = {True: Decay(0.2, 0.3), False: Decay(0.2, 0.5)}
 STEPS, MOST_PASSES = 200_000, 50
 _ROWS_A_POINT = 12
 _SAMPLE = 4000
 _CELLS_KEPT = 1 << 26
 
 
-class _Rows:
+class Rows:
     """The scaled rows that have a weight. A table too large to keep is scaled at each pass."""
 
     def __init__(self, pipeline: Pipeline, batch: Batch) -> None:
@@ -41,6 +49,11 @@ class _Rows:
         if len(batch.Y) * pipeline.columns.width <= _CELLS_KEPT:
             parts = map(batch.table.take, batch.table.parts())
             self._inputs = np.concatenate([self._scaler.inputs(part) for part in parts])
+
+    def only(self, numbers: Array) -> "Rows":
+        some = copy.copy(self)
+        some.numbers = numbers
+        return some
 
     def inputs(self, rows: Array) -> Array:
         if self._inputs is None:
@@ -72,21 +85,21 @@ class _Rows:
         return self.numbers[np.argpartition(keys, count - 1)[:count]]
 
 
-def _passes(settings: Settings, rows: int) -> int:
+def pass_count(settings: Settings, rows: int) -> int:
     if settings.max_iter or settings.solves:
         return settings.max_iter or 1
     return min(max(round(STEPS / rows), 2), MOST_PASSES)
 
 
-def _total_variance(rows: Array) -> float:
+def total_variance(rows: Array) -> float:
     return float(rows.var(axis=0, dtype=np.float64).sum()) or 1.0
 
 
-def _geometry(settings: Settings, rows: _Rows, weighs: bool, rng: np.random.Generator) -> Geometry:
+def _geometry(settings: Settings, rows: Rows, weighs: bool, rng: np.random.Generator) -> Geometry:
     """A wide table is first narrowed to its main directions, with an eye on the targets."""
     chosen = rng.choice(rows.numbers, min(len(rows.numbers), _SAMPLE), replace=False)
     sample = rows.inputs(chosen)
-    inputs, variance = sample.shape[1], _total_variance(sample)
+    inputs, variance = sample.shape[1], total_variance(sample)
     if settings.hidden_layers is not None:
         return recipe.given_geometry(settings, variance)
     units = recipe.linear_width(settings, inputs)
@@ -96,10 +109,10 @@ def _geometry(settings: Settings, rows: _Rows, weighs: bool, rng: np.random.Gene
         rows.emphasis = relevance.first_emphasis(sample, rows.targets(chosen))
         sample *= rows.emphasis
     projection = relevance.main_directions(sample, units, int(rng.integers(2**31)))
-    return Geometry(projection, _total_variance(sample), _total_variance(sample @ projection))
+    return Geometry(projection, total_variance(sample), total_variance(sample @ projection))
 
 
-def _with_support(net: Network, size: int, rows: _Rows, rng: np.random.Generator) -> Network:
+def _with_support(net: Network, size: int, rows: Rows, rng: np.random.Generator) -> Network:
     """Start the last layer on a draw of the rows, with zero coefficients."""
     *hidden, last = net.layers
     drawn = rows.inputs(rows.draw(min(size, len(rows.numbers)), rng))
@@ -110,7 +123,7 @@ def _with_support(net: Network, size: int, rows: _Rows, rng: np.random.Generator
     return recipe.started(Network(specs, loss=loss, dtype=dtype, seed=seed), drawn.shape[1])
 
 
-def _losses(kind: int, outputs: Array, targets: Array) -> Array:
+def losses(kind: int, outputs: Array, targets: Array) -> Array:
     if kind == scaling.NUMBERS:
         return np.einsum("ij,ij->i", outputs - targets, outputs - targets)
     if kind == scaling.LABELS:
@@ -118,8 +131,8 @@ def _losses(kind: int, outputs: Array, targets: Array) -> Array:
     return -np.log(np.maximum(np.where(targets > 0, outputs, 1 - outputs), 1e-15)).sum(axis=1)
 
 
-def _one_pass(
-    net: Network, rows: _Rows, order: Array, advance: Callable[[int], Any]
+def one_pass(
+    net: Network, rows: Rows, order: Array, advance: Callable[[int], Any]
 ) -> tuple[float, float]:
     """The mean loss, and the mean squared error."""
     assert net._machine is not None
@@ -128,17 +141,20 @@ def _one_pass(
         chosen = order[part]
         targets, weights = rows.targets(chosen), rows.weights.take(chosen)
         outputs = net._learn_ready(rows.inputs(chosen), targets, weights, part.start)
-        loss += float(_losses(rows.kind, outputs, targets) @ weights)
-        squared += float(_losses(scaling.NUMBERS, outputs, targets) @ weights)
+        loss += float(losses(rows.kind, outputs, targets) @ weights)
+        squared += float(losses(scaling.NUMBERS, outputs, targets) @ weights)
         advance(len(chosen))
     outputs_apart = 1 if rows.kind == scaling.LABELS else net._machine.outputs
     return loss / len(order), squared / len(order) / outputs_apart
 
 
-def _regularized(specs: list[AnyLayer], settings: Settings, strength: float) -> list[AnyLayer]:
-    """Decay the layers by `strength` a row, times a constant of each."""
+def regularized(
+    specs: list[AnyLayer], settings: Settings, strength: float, factors: Decay | None = None
+) -> list[AnyLayer]:
+    """Decay the layers by `strength` a row, times a factor for each."""
+    factors = factors or DECAY[settings.classifies]
     specs, automatic = list(specs), (settings.hidden_layers is None, settings.alpha is None)
-    for index, wanted, factor in zip((0, -1), automatic, DECAY[settings.classifies], strict=True):
+    for index, wanted, factor in zip((0, -1), automatic, factors, strict=True):
         if wanted and not settings.solves:
             decay = min(factor * strength, 0.02)
             penalty = decay / (2 * float(np.max(specs[index].learning_rate)))
@@ -146,11 +162,12 @@ def _regularized(specs: list[AnyLayer], settings: Settings, strength: float) -> 
     return specs
 
 
-def _train(
+def train(
     net: Network,
-    rows: _Rows,
+    rows: Rows,
     settings: Settings,
     passes: int,
+    decay: Decay,
     rng: np.random.Generator,
     advance: Callable[[int], Any],
 ) -> tuple[list[float], list[float]]:
@@ -165,11 +182,11 @@ def _train(
         if passes > 1 and number & (number - 1) == 0:
             # Noisy or few rows need more decay. Only the first pass's error is on unseen rows.
             noise = math.sqrt(errors[0] * errors[-1]) if errors else 0.5
-            net._replace_layers(_regularized(specs, settings, noise / len(rows.numbers)))
+            net._replace_layers(regularized(specs, settings, noise / len(rows.numbers), decay))
             if has_linear and number:
                 rows.emphasis = relevance.renewed(net, rows.emphasis)
         order = rng.permutation(rows.numbers) if settings.shuffle else rows.numbers
-        loss, error = _one_pass(net, rows, order, advance)
+        loss, error = one_pass(net, rows, order, advance)
         curve.append(loss)
         errors.append(error)
     if has_linear:
@@ -177,15 +194,18 @@ def _train(
     return curve, errors
 
 
-def _plan(settings: Settings, passes: int, rows: float = math.inf) -> tuple[Settings, Rates]:
+def plan(
+    settings: Settings, passes: int, rows: float = math.inf, narrowing: float = 1.0
+) -> tuple[Settings, Rates]:
     """One pass learns as a stream does. Several keep their points, and so can take longer steps."""
     budget, stream = settings.budget, recipe.STREAM[settings.classifies]
     size = budget.size if budget else None
     if passes == 1 and settings.classifies:  # more points can carry a narrower kernel
         return settings, stream._replace(sharpness=math.sqrt(min(size or 256, 1024)) / 3)
-    rates = RATES[settings.classifies]
+    rates = stream if passes == 1 or settings.update != "adaptive" else RATES[settings.classifies]
+    rates = rates._replace(sharpness=narrowing * rates.sharpness)
     if passes == 1 or settings.update != "adaptive":
-        return settings, stream
+        return settings, rates
     is_radial = settings.features is None and isinstance(settings.kernel, _OfDistance | None)
     if size and is_radial and budget == Budget(size):
         used = int(min(size, max(256, rows / _ROWS_A_POINT)))  # more would only fit the noise
@@ -195,7 +215,7 @@ def _plan(settings: Settings, passes: int, rows: float = math.inf) -> tuple[Sett
 
 def start(
     pipeline: Pipeline,
-    rows: _Rows,
+    rows: Rows,
     planned: Settings,
     rates: Rates,
     steps: int,
@@ -205,7 +225,10 @@ def start(
 ) -> tuple[Network, list[AnyLayer], Geometry]:
     """The network before its first step. With `draws`, the start may look at the targets."""
     geometry = _geometry(planned, rows, draws, rng)
-    specs = recipe.layers(planned, rates, geometry, pipeline.targets, schedules.Linear(steps))
+    # Under "oldest" the last steps are all that remains, so they must not fade.
+    forgets = planned.budget is not None and planned.budget.policy == "oldest"
+    schedule = schedules.Linear(steps, final=float(forgets))
+    specs = recipe.layers(planned, rates, geometry, pipeline.targets, schedule)
     net, size = recipe.network(specs, pipeline, rng), planned.budget and planned.budget.size
     if draws and size and isinstance(specs[-1], DualLayer):
         net = _with_support(net, size, rows, rng)
@@ -220,10 +243,10 @@ def finish(
     settings: Settings,
     rates: Rates,
     geometry: Geometry,
-    rows: int,
+    age: int,
     squared_error: float | None = None,
 ) -> None:
-    """Hand the network to the pipeline, at the rates of a stream that has run for `rows`.
+    """Hand the network to the pipeline, at the rates of a stream that has run for `age` rows.
 
     With the mean `squared_error` to expect, the stream notices a change from its first rows.
     """
@@ -231,7 +254,7 @@ def finish(
     schedule = recipe.stream_schedule(settings)
     net._replace_layers(recipe.layers(settings, rates, geometry, pipeline.targets, schedule))
     assert net._machine is not None
-    clock = [min(rows, settings.memory), 0.0, 0.0, 0.0, 0.0]
+    clock = [min(age, settings.memory), 0.0, 0.0, 0.0, 0.0]
     if squared_error is not None:
         per_output = {scaling.LABELS: 1, scaling.INDICATORS: net._machine.outputs}
         delta_squared = squared_error * per_output.get(
@@ -244,21 +267,5 @@ def finish(
     pipeline.network = net
 
 
-def fit(
-    pipeline: Pipeline,
-    batch: Batch,
-    settings: Settings,
-    rng: np.random.Generator,
-    progress: Callable[[int], Any],
-) -> dict[str, Any]:
-    """Set `pipeline.network`. Returns the loss curve, as notes."""
-    rows = _Rows(pipeline, batch)
-    passes = _passes(settings, len(rows.numbers))
-    steps, (planned, rates) = passes * len(rows.numbers), _plan(settings, passes, len(rows.numbers))
-    draws = passes > 1 and not settings.solves
-    net, _, geometry = start(pipeline, rows, planned, rates, steps, rng, draws=draws)
-    with progress(steps) as bar:
-        curve, errors = _train(net, rows, settings, passes, rng, bar.update)
-    expected = math.sqrt(errors[0] * errors[-1])
-    finish(pipeline, net, settings, rates, geometry, len(rows.numbers), expected)
-    return {"loss_curve": curve}
+# TEMPORARY
+_Rows, _passes, _plan, _one_pass, _regularized = Rows, pass_count, plan, one_pass, regularized
