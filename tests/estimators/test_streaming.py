@@ -90,13 +90,14 @@ def test_a_stream_after_fit_follows_a_change(kind):
 def test_forgetting_trades_precision_for_speed():
     X, noise = inputs(100_000, 2), inputs(100_000, 1, seed=1)[:, 0]
 
-    def error(truth, forgetting):
+    def error(truth, y, forgetting):
         model = quick(MLKRegressor, forgetting=forgetting)
-        return np.std((model.predict_then_fit(X, truth + noise / 2) - truth)[-5000:])
+        return np.std((model.predict_then_fit(X, y) - truth)[-20_000:])
 
-    turning = wave(X) * np.cos(np.arange(len(X)) / 150)
-    assert error(wave(X), 1) < error(wave(X), 0.999)
-    assert error(turning, 0.999) < error(turning, 1)
+    # A slow turn, which never makes the errors jump.
+    still, turning = wave(X), np.sin(2 * X[:, 0] + np.arange(len(X)) / 2000)
+    assert error(still, still + noise / 2, 1) < 0.8 * error(still, still + noise / 2, 0.999)
+    assert error(turning, turning + noise / 5, 0.999) < error(turning, turning + noise / 5, 1)
 
 
 @pytest.mark.parametrize(

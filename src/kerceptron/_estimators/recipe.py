@@ -96,6 +96,15 @@ class Settings(NamedTuple):
         return isinstance(self.update, RLS)
 
     @property
+    def budgeted_hidden_layers(self) -> tuple[AnyLayer, ...] | None:
+        return self.hidden_layers and tuple(
+            dataclasses.replace(layer, budget=self.budget)
+            if isinstance(layer, DualLayer) and layer.budget is None
+            else layer
+            for layer in self.hidden_layers
+        )
+
+    @property
     def memory(self) -> float:
         if self.forgetting is None:
             return _LONGEST_MEMORY
@@ -192,9 +201,7 @@ def layers(
         )
         # Least squares remembers all of its inputs, so they must not move under it.
         hidden.append(dataclasses.replace(linear, learning_rate=0) if settings.solves else linear)
-    for layer in settings.hidden_layers or ():
-        if isinstance(layer, DualLayer) and layer.budget is None:
-            layer = dataclasses.replace(layer, budget=settings.budget)
+    for layer in settings.budgeted_hidden_layers or ():
         hidden.append(dataclasses.replace(layer, schedule=layer.schedule or schedule))
 
     activation = {scaling.LABELS: "softmax", scaling.INDICATORS: "sigmoid"}.get(targets.kind)

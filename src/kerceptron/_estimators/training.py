@@ -209,7 +209,8 @@ def plan(
     is_radial = settings.features is None and isinstance(settings.kernel, _OfDistance | None)
     if size and is_radial and budget == Budget(size):
         used = int(min(size, max(256, rows / _ROWS_A_POINT)))  # more would only fit the noise
-        return settings._replace(budget=Budget(used, policy="spread")), rates
+        hidden = settings.budgeted_hidden_layers  # they start at random, and need fresh points
+        return settings._replace(budget=Budget(used, policy="spread"), hidden_layers=hidden), rates
     return settings, rates._replace(terms=stream.terms)
 
 
