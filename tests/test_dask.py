@@ -13,7 +13,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster, WorkerPlugin
+from distributed import Client, LocalCluster, WorkerPlugin, get_task_stream
 from scipy import sparse
 from sklearn.datasets import load_digits, make_friedman1
 from sklearn.exceptions import NotFittedError
@@ -33,7 +33,7 @@ from kerceptron import (
     kernels,
     updates,
 )
-from kerceptron._distributed import shards, timetable
+from kerceptron._distributed import placement, shards, timetable
 from kerceptron.dask import fit, predict
 
 X, Y = make_friedman1(8000, noise=1, random_state=0)
@@ -490,6 +490,30 @@ def test_rows_stay_on_the_workers(client):
     sizes = {str(key): size for entry in sent for key, size in entry["keys"].items()}
     models = [size for key, size in sizes.items() if key.startswith(("learn", "combine"))]
     assert 0 < max(models) < 50_000
+
+
+@pytest.mark.parametrize(
+    ("homes", "sizes", "threads", "rows"),
+    [
+        ("aaaaabbb", [10] * 8, {"a": 1, "b": 1}, {"a": 40, "b": 40}),
+        ("aaaa", [10] * 4, {"a": 1, "b": 3}, {"a": 10, "b": 30}),
+        ("aaaa", [30, 10, 10, 10], {"a": 1, "b": 1}, {"a": 30, "b": 30}),
+        ("bba", [10] * 3, {"a": 1, "b": 1}, {"a": 10, "b": 20}),
+    ],
+)
+def test_surplus_partitions_move_to_idle_threads(homes, sizes, threads, rows):
+    homes = dict(enumerate(homes))
+    homes |= placement.moves(homes, sizes, threads)
+    assert {worker: sum(sizes[k] for k in homes if homes[k] == worker) for worker in rows} == rows
+
+
+def test_both_workers_learn_from_a_table_that_one_holds(client, fitted):
+    first = next(iter(client.nthreads()))
+    parts = client.persist(chunked(X, Y), workers=[first])
+    with get_task_stream(client) as stream:
+        assert same(fit(regressor(), *parts), fitted)
+    learners = {task["worker"] for task in stream.data if str(task["key"]).startswith("learn")}
+    assert len(learners) == 2
 
 
 def test_a_worker_killed_in_the_middle_changes_nothing(client, fitted, tmp_path):

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 try:
     import dask.array
-    import dask.dataframe  # noqa: F401
+    import dask.dataframe
+    import dask.distributed  # noqa: F401
 except ImportError as error:
     raise ImportError("kerceptron.dask needs Dask: pip install 'kerceptron[dask]'") from error
 

@@ -54,7 +54,7 @@ def _checked_settings(estimator: Any) -> Settings:
 
 
 def _with_fixed_slots(
-    net: Network, pipeline: Pipeline, rows: training._Rows, rng: np.random.Generator
+    net: Network, pipeline: Pipeline, rows: training.Rows, rng: np.random.Generator
 ) -> Network:
     """The same function, in which every dual layer has all the points that it will ever have."""
     specs = list(net.layers)
@@ -116,7 +116,7 @@ def _learn(
     for number, groups in enumerate(passes):
         if len(passes) > 1 and number & (number - 1) == 0:
             noise = math.sqrt(errors[0] * errors[-1]) if errors else 0.5
-            net._replace_layers(training._regularized(specs, settings, noise / count))
+            net._replace_layers(training.regularized(specs, settings, noise / count))
         model = Model(model.states, np.zeros(2), model.velocities)
         for plan in _graphs(groups, shards):
             model = _run(pipeline, model, shards, plan, beta)
@@ -148,7 +148,7 @@ def fit(
     pipeline.scaler.settle(measured.inputs, measured.targets)
 
     count = int(shards.sizes.sum())
-    repeats = training._passes(settings, count)
+    repeats = training.pass_count(settings, count)
     every = every or timetable.automatic_length(
         repeats * count, parallel, measured.partitions_differ
     )
@@ -158,10 +158,9 @@ def fit(
     ]
     lengths = [timetable.length(x) for group in itertools.chain(*passes) for x in group.rounds]
 
-    sample = training._Rows(pipeline, measured.sample)
-    planned, rates = training._plan(
-        settings, max(repeats, 2), count
-    )  # one pass keeps its points too
+    sample = training.Rows(pipeline, measured.sample)
+    # Planned as for several passes, since one pass must keep its points too.
+    planned, rates = training.plan(settings, max(repeats, 2), count)
     net, _, geometry = training.start(
         pipeline, sample, planned, rates, sum(lengths), rng, draws=True
     )

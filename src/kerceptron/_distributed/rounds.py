@@ -64,8 +64,8 @@ def learn(setting: Setting, model: Model, shard: Shard, piece: Piece, position: 
     ]
     network = {**setting.pipeline["network"], "states": states, "rows_seen": position}
     pipeline = Pipeline.from_state({**setting.pipeline, "network": network})
-    rows = training._Rows(pipeline, shard.take(piece.rows(shard.order)))
-    means = training._one_pass(pipeline.network, rows, np.arange(piece.size), lambda _: None)
+    rows = training.Rows(pipeline, shard.take(piece.rows(shard.order)))
+    means = training.one_pass(pipeline.network, rows, np.arange(piece.size), lambda _: None)
     return Model(folded_states(pipeline), piece.size * np.array(means), None)
 
 

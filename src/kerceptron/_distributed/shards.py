@@ -10,6 +10,7 @@ from dask.sizeof import sizeof
 
 from kerceptron._description import Array
 from kerceptron._distributed.partitions import shared
+from kerceptron._distributed.placement import evened
 from kerceptron._distributed.survey import Survey, classes_and_weights
 from kerceptron._estimators.base import _batch
 from kerceptron._estimators.columns import FLOAT64, Table
@@ -89,4 +90,5 @@ class Shards:
         """Persist these shards in place of those before. A cluster computes a lost one again."""
         if self._held.keys() != set(group):
             self._held = {}
-            self._held = dict(zip(group, dask.persist(*(self[k] for k in group)), strict=True))
+            held = dict(zip(group, dask.persist(*(self[k] for k in group)), strict=True))
+            self._held = evened(held, self.sizes)
