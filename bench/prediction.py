@@ -37,7 +37,7 @@ def with_threads(dtype: str, rows: int = 400_000) -> list[str]:
     steps = one_layer_steps(16, UNITS, POINTS, dtype, rows)
     predict = network(steps).predict
     contenders = {f"{jobs} threads": stateless(predict, steps.X, n_jobs=jobs) for jobs in (1, 2)}
-    one, two = race(contenders, rows, tolerance=0).values()
+    one, two = race(contenders, rows, tolerance=0, repeats=25).values()
     return [dtype, figure(one), figure(two), *at_least(one / two, 1.7, dtype)]
 
 

@@ -12,7 +12,7 @@ TARGETS = {"JAX scan": 4, UNROLLED: 4, "NumPy": 30}
 def run(data: Path) -> None:
     rows = []
     for dtype in DTYPES:
-        times = step_times(reference_steps(data, dtype, 4000), repeats=7, unrolled=True)
+        times = step_times(reference_steps(data, dtype, 10_000), repeats=15, unrolled=True)
         ours = times.pop("Kerceptron")
         rows.append([dtype, "Kerceptron", figure(ours), "", ""])
         for peer, time in times.items():

@@ -42,17 +42,23 @@ typedef float real;
 typedef __typeof__(V(setzero)()) vector;
 typedef JOIN(__m, BITS, i, , , ) integers;
 
-INLINE vector exponential(vector x) {
-    static const real series[] = {1.0, 1.0, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720,
-                                  1.0 / 5040, 1.0 / 40320, 1.0 / 362880, 1.0 / 3628800,
-                                  1.0 / 39916800, 1.0 / 479001600, 1.0 / 6227020800};
-    x = V(max)(x, V(set1)(LOWEST));
-    vector rounded = V(fmadd)(x, V(set1)(1.4426950408889634), V(set1)(ROUNDER));
-    vector n = V(sub)(rounded, V(set1)(ROUNDER));
-    vector r = V(fnmadd)(n, V(set1)(0.693359375), x);
-    r = V(fmadd)(n, V(set1)(2.1219444005469058e-4), r);
-    vector sum = V(set1)(series[DEGREE]);
-    for (int k = DEGREE - 1; k >= 0; k--) sum = V(fmadd)(sum, r, V(set1)(series[k]));
+/* 2 to the power of x times a slope, by Estrin's scheme. */
+INLINE vector exponential(vector x, real slope) {
+    vector terms[DEGREE], factor = V(set1)(slope);
+    x = V(min)(x, V(set1)((real)(LOWEST * 1.4426950408889634) / slope));
+    vector rounded = V(fmadd)(x, factor, V(set1)(ROUNDER));
+    vector r = V(fmadd)(x, factor, V(sub)(V(set1)(ROUNDER), rounded)), power = r;
+    double coefficient = 1;
+#pragma GCC unroll 16
+    for (int k = 0; k < DEGREE; k++) terms[k] = V(set1)(coefficient *= 0.6931471805599453 / (k + 1));
+#pragma GCC unroll 4
+    for (int step = 1; step < DEGREE; step *= 2) {
+#pragma GCC unroll 8
+        for (int k = 0; k + step < DEGREE; k += 2 * step)
+            terms[k] = V(fmadd)(terms[k + step], power, terms[k]);
+        power = V(mul)(power, power);
+    }
+    vector sum = V(fmadd)(terms[0], r, V(set1)(1));
     return V(mul)(sum, (vector)JOIN(_mm, BITS, _, SHIFT_LEFT, , )((integers)rounded, MANTISSA));
 }
 
@@ -82,7 +88,7 @@ INLINE void gram_row(const real *points, const real *x, real *row, int64_t input
         }
 #pragma GCC unroll 8
         for (int s = 0; s < SWEEP; s++)
-            V(store)(row + j + s * LANES, exponential(V(mul)(sums[s], V(set1)(-gamma))));
+            V(store)(row + j + s * LANES, exponential(sums[s], -1.4426950408889634 * gamma));
     }
 }
 

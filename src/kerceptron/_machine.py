@@ -1,6 +1,7 @@
 """A network's allocated state. Its shape never changes: growth builds another machine."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from kerceptron import _allocation, _initialisation, _layer_state
 from kerceptron._core import adaptive, codes, loops
 from kerceptron._core.layout import Layer, Net
 from kerceptron._core.structs import padded_zeros
+from kerceptron._description import Array
 from kerceptron._design import LOSSES, Design
 from kerceptron._layer_state import State
 from kerceptron._layers import DualLayer
@@ -56,6 +58,18 @@ class Machine:
         self.outputs = inputs
         self.net = self._connect(rows_seen)
         self.address = self.net.address
+
+    @functools.cached_property
+    def one_row(self) -> tuple[Array, Array, Array, Callable[[], int]]:
+        """An input, a target, an output, and a call that learns the row in them.
+
+        For a single row, making arrays and checking their types would take longer than learning.
+        """
+        sizes, dtype = (self.inputs, self.outputs, self.outputs), self.design.dtype
+        X, Y, out = (np.empty((1, size), dtype) for size in sizes)
+        (learn,) = loops.learn_rows[dtype].overloads.values()
+        call = functools.partial(learn.entry_point, self.address, X, Y, np.zeros(0), out)
+        return X[0], Y[0], out[0], call
 
     @classmethod
     def start(cls, design: Design, inputs: int) -> "Machine":

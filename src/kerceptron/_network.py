@@ -129,15 +129,16 @@ class Network:
 
     def learn_one(self, x: ArrayLike, y: ArrayLike) -> Array:
         """`learn` for one row. Returns `(outputs,)`."""
-        X, Y = one_row("x", x, self._dtype), one_row("y", y, self._dtype)
-        with self._learners, self._queue, self._lock:
+        x, y = one_row("x", x), one_row("y", y)
+        with self._learners, self._lock:
             machine = self._machine
-            if machine and X.size == machine.inputs and Y.size == machine.outputs:
-                out = np.empty(Y.shape, self._dtype)
-                if loops.learn_rows[self._dtype](machine.address, X, Y, _NO_WEIGHTS, out):
-                    return out[0]
+            if machine and x.size == machine.inputs and y.size == machine.outputs:
+                inputs, target, output, learn = machine.one_row
+                inputs[...], target[...] = x, y
+                if learn():
+                    return output.copy()
         # The row changed nothing. `learn` makes room for it, or says what is wrong with it.
-        return self.learn(X, Y)[0]
+        return self.learn(x.reshape(1, -1), y.reshape(1, -1))[0]
 
     def predict(self, X: ArrayLike, *, n_jobs: int | None = None) -> Array:
         """The outputs, `(n, outputs)`. `n_jobs` threads give the same bits as one."""
@@ -147,7 +148,7 @@ class Network:
 
     def predict_one(self, x: ArrayLike) -> Array:
         """`predict` for one row. Returns `(outputs,)`."""
-        return self._predict_ready(one_row("x", x, self._dtype), True)[0]
+        return self._predict_ready(np.array(one_row("x", x), self._dtype, ndmin=2), True)[0]
 
     def _predict_ready(self, X: Array, activated: bool, threads: int = 1) -> Array:
         """The outputs or the last sums, for rows that are contiguous and of the right dtype."""

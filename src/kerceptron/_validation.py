@@ -34,14 +34,14 @@ def matrix(name: str, values: Any, columns: int | None = None) -> Array:
     return array
 
 
-def one_row(name: str, values: Any, dtype: np.dtype[Any]) -> Array:
-    """A number or a 1-D array, as a contiguous matrix of one row."""
-    row = np.array(values, ndmin=1, copy=None)
+def one_row(name: str, values: Any) -> Array:
+    """A number or a 1-D array."""
+    row = np.asarray(values)
     if row.dtype.kind not in "biuf":
         row = numeric(name, row)
-    if row.ndim != 1:
+    if row.ndim > 1:
         raise ValueError(f"{name} must be one row, with one axis, but its shape is {row.shape}")
-    return row.astype(dtype)[None]
+    return row
 
 
 def refuse_cells(name: str, array: Array, is_valid: Callable[[Array], Array], rule: str) -> None:

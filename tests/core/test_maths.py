@@ -13,11 +13,13 @@ from kerceptron._core.structs import Struct, Vector, finder, padded_zeros
 CUTOFF = {"float32": maths.EXP_CUTOFF_32, "float64": maths.EXP_CUTOFF_64}
 # Where long double is only a double, the oracle has an error of its own.
 ORACLE_ERROR = float(np.finfo(np.longdouble).eps)
+RATE = 0.37
 
 
 class Table(Struct):
     x: Vector
     exp: Vector
+    decay: Vector
     tanh: Vector
     sin: Vector
     cos: Vector
@@ -32,6 +34,7 @@ def fill(address, like):
     for j in range(0, len(like), lanes(table.x)):
         x = load(table.x, j)
         store(table.exp, j, maths.exp(x))
+        store(table.decay, j, maths.decay(x, RATE))
         store(table.tanh, j, maths.tanh(x))
         sine, cosine = maths.sin_cos(x)
         store(table.sin, j, sine)
@@ -66,6 +69,15 @@ def test_exp_is_within_3_epsilons(dtype):
     assert worst_error("exp", arguments(CUTOFF[dtype], 80, dtype), relative=True) < 3
 
 
+def test_decay_is_within_3_epsilons_and_the_rounding_of_its_exponent(dtype):
+    x = np.abs(arguments(0, -0.999 * CUTOFF[dtype] / RATE, dtype))
+    exponent = np.longdouble(RATE) * x
+    errors = np.abs(computed("decay", x) * np.exp(exponent) - 1) - ORACLE_ERROR * (1 + exponent)
+    assert (errors / np.finfo(dtype).eps < 3 + exponent / 2).all()
+    x = np.array([0, -1.001 * CUTOFF[dtype] / RATE, 1e30, np.inf], dtype)
+    assert computed("decay", x).tolist() == [1, 0, 0, 0]
+
+
 def test_tanh_is_within_6_epsilons(dtype):
     for limit in (1, 25):
         assert worst_error("tanh", arguments(-limit, limit, dtype), relative=True) < 6
@@ -96,6 +108,6 @@ def test_sin_and_cos_stay_bounded_where_the_phase_is_lost(name, dtype):
     assert np.abs(computed(name, np.concatenate([x, -x]))).max() <= 1 + 1e-4
 
 
-@pytest.mark.parametrize("name", ["exp", "tanh", "sin", "cos"])
+@pytest.mark.parametrize("name", ["exp", "decay", "tanh", "sin", "cos"])
 def test_nan_survives_so_that_divergence_is_seen(name, dtype):
     assert np.isnan(computed(name, np.array([np.nan], dtype))).all()

@@ -51,13 +51,12 @@ def pull_back_monomials(layer: Layer) -> None:
 def fourier(layer: Layer, projections: Vector, row: Vector) -> None:
     """√(2/D)·[cos(ω·x + b), sin(ω·x + b)]: one projection serves two features."""
     pairs, amplitude = (layer.count + 1) >> 1, math.sqrt(2.0 / layer.count)
-    sines = layer.slopes
-    for j in range(0, pairs, lanes(row)):
+    # Backwards, because the last pack of cosines runs into the first of the sines.
+    for j in range((pairs - 1) & -lanes(row), -1, -lanes(row)):
         sine, cosine = sin_cos(load(projections, j) + load(layer.column_constants, j))
         store(row, j, cosine * amplitude)
-        store(sines, j, sine * amplitude)
-    for j in range(0, pairs, lanes(row)):
-        store(row, pairs + j, load(sines, j))
+        store(row, pairs + j, sine * amplitude)
+        store(layer.slopes, j, sine * amplitude)
     fill_padding(row, layer.count, 0.0)
 
 

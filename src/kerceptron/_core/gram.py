@@ -18,7 +18,7 @@ from kerceptron._core.linalg import (
     multiply,
     row_products,
 )
-from kerceptron._core.maths import exp
+from kerceptron._core.maths import decay
 from kerceptron._core.simd import filled, fma, lanes, load, minimum, sqrt, store
 from kerceptron._core.structs import Vector
 
@@ -42,17 +42,17 @@ def profile(layer: Layer, measures: Vector, values: Vector, slopes: Vector, coun
     kernel, gamma, width = layer.kernel, layer.gamma, lanes(values)
     if kernel == codes.GAUSSIAN:  # the slopes are the values: the two share their memory
         for j in range(0, count, width):
-            store(values, j, exp(load(measures, j) * -gamma))
+            store(values, j, decay(load(measures, j), gamma))
     elif kernel in (codes.MATERN_15, codes.MATERN_25):
         for j in range(0, count, width):
             a = minimum(1e3, sqrt(load(measures, j) * gamma))  # √(2ν)·r/ℓ
-            decay = exp(0.0 - a)
-            value = fma(a, decay, decay)
+            tail = decay(a, 1.0)
+            value = fma(a, tail, tail)
             if kernel == codes.MATERN_15:
-                store(slopes, j, decay)
+                store(slopes, j, tail)
             else:
                 store(slopes, j, value)
-                value = fma(a * a, decay * (1 / 3), value)
+                value = fma(a * a, tail * (1 / 3), value)
             store(values, j, value)
     elif kernel == codes.POLYNOMIAL:
         for j in range(0, count, width):

@@ -26,31 +26,41 @@ from kerceptron._core.simd import (
 from kerceptron._core.structs import Matrix, Vector
 from kerceptron._core.views import by_dtype
 
+# Rows of this many packs are read a band at a time, which the prefetcher can follow.
+_LONG_ROW, _BAND = 32, 8
+
 
 def _column_sums(add_term: Callable[[Pack, Pack, float], Pack]) -> Callable[..., None]:
     """Make the loop out[j] = Σ_i term(matrix[i, j], x[i])."""
 
     def sums(out: Vector, matrix: Matrix, x: Vector, rows: int, columns: int) -> None:
-        width, j = lanes(out), 0
-        while j + 3 * width < columns:
-            a = b = c = d = filled(out, 0.0)
-            for i in range(rows):
-                row, value = matrix[i], x[i]
-                a = add_term(a, load(row, j), value)
-                b = add_term(b, load(row, j + width), value)
-                c = add_term(c, load(row, j + 2 * width), value)
-                d = add_term(d, load(row, j + 3 * width), value)
-            store(out, j, a)
-            store(out, j + width, b)
-            store(out, j + 2 * width, c)
-            store(out, j + 3 * width, d)
-            j += 4 * width
-        while j < columns:
-            a = filled(out, 0.0)
-            for i in range(rows):
-                a = add_term(a, load(matrix[i], j), x[i])
-            store(out, j, a)
-            j += width
+        width, top, zero = lanes(out), 0, filled(out, 0.0)
+        band = _BAND if columns >= _LONG_ROW * width else rows
+        while top < rows:
+            bottom, j = min(top + band, rows), 0
+            while j + 3 * width < columns:
+                a = b = c = d = zero
+                if top:
+                    a, b = load(out, j), load(out, j + width)
+                    c, d = load(out, j + 2 * width), load(out, j + 3 * width)
+                for i in range(top, bottom):
+                    row, value = matrix[i], x[i]
+                    a = add_term(a, load(row, j), value)
+                    b = add_term(b, load(row, j + width), value)
+                    c = add_term(c, load(row, j + 2 * width), value)
+                    d = add_term(d, load(row, j + 3 * width), value)
+                store(out, j, a)
+                store(out, j + width, b)
+                store(out, j + 2 * width, c)
+                store(out, j + 3 * width, d)
+                j += 4 * width
+            while j < columns:
+                a = load(out, j) if top else zero
+                for i in range(top, bottom):
+                    a = add_term(a, load(matrix[i], j), x[i])
+                store(out, j, a)
+                j += width
+            top = bottom
 
     return compiled(sums, variant=add_term.__name__)
 
@@ -99,10 +109,15 @@ blocked_column_distances = _blocked_column_sums(_add_squared_difference)
 @compiled
 def dot(left: Vector, right: Vector, count: int) -> float:
     """Σ_j left[j]·right[j]. One of the two must have zeros in its padding."""
-    partial = filled(left, 0.0)
-    for j in range(0, count, lanes(left)):
-        partial = fma(load(left, j), load(right, j), partial)
-    return total(partial)
+    width, j = lanes(left), 0
+    a = b = filled(left, 0.0)
+    while j + width < count:
+        a = fma(load(left, j), load(right, j), a)
+        b = fma(load(left, j + width), load(right, j + width), b)
+        j += 2 * width
+    if j < count:
+        a = fma(load(left, j), load(right, j), a)
+    return total(a + b)
 
 
 @compiled

@@ -11,11 +11,11 @@ from kerceptron._core.simd import (
     Pack,
     copysign,
     fma,
-    horner,
     if_less,
     magnitude,
     maximum,
     minimum,
+    polynomial,
     shift_bits,
 )
 from kerceptron._core.views import by_dtype
@@ -24,6 +24,8 @@ _ROUND_32, _ROUND_64 = 1.5 * 2.0**23, 1.5 * 2.0**52
 _EXPM1_64 = tuple(1 / math.factorial(n + 1) for n in range(13))
 _SIN_64 = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(11))
 _COS_64 = tuple((-1) ** n / math.factorial(2 * n) for n in range(11))
+_EXP2_64 = tuple(math.log(2) ** n / math.factorial(n) for n in range(14))
+_EXP2_32 = _EXP2_64[:7]
 _EXPM1_32, _SIN_32, _COS_32 = _EXPM1_64[:6], _SIN_64[:6], _COS_64[:7]
 
 # Constants in parts with few bits each, so that an integer times a leading part is exact.
@@ -45,9 +47,8 @@ def _exp_parts(x: Pack) -> tuple[Pack, Pack]:
     rounded = fma(x, _LOG2_E, rounder)
     n = rounded - rounder
     r = fma(n, -_LN2_LOW, fma(n, -_LN2_HIGH, x))
-    return shift_bits(rounded, by_dtype(x, 23, 52)), r * horner(
-        r, by_dtype(x, _EXPM1_32, _EXPM1_64)
-    )
+    rest = r * polynomial(r, by_dtype(x, _EXPM1_32, _EXPM1_64))
+    return shift_bits(rounded, by_dtype(x, 23, 52)), rest
 
 
 @inlined
@@ -55,6 +56,17 @@ def exp(x: Pack) -> Pack:
     """eˣ for x up to 80."""
     power, rest = _exp_parts(x)
     return if_less(x, by_dtype(x, EXP_CUTOFF_32, EXP_CUTOFF_64), 0.0, fma(power, rest, power))
+
+
+@inlined
+def decay(x: Pack, rate: float) -> Pack:
+    """exp(−rate·x) for rate·x ≥ 0, in fewer steps, and as exact as that product once rounded."""
+    rounder, slope = by_dtype(x, _ROUND_32 + 127, _ROUND_64 + 1023), -rate * _LOG2_E
+    rounded = fma(x, slope, rounder)
+    fraction = fma(x, slope, rounder - rounded)
+    value = polynomial(fraction, by_dtype(x, _EXP2_32, _EXP2_64))
+    value *= shift_bits(rounded, by_dtype(x, 23, 52))
+    return if_less(by_dtype(x, EXP_CUTOFF_32, EXP_CUTOFF_64) / -rate, x, 0.0, value)
 
 
 @inlined
@@ -73,5 +85,5 @@ def sin_cos(x: Pack) -> tuple[Pack, Pack]:
     r = minimum(2.0, maximum(-2.0, r))  # bounded even where x is too large to have a phase
     sign = copysign(1.0, shift_bits(rounded, by_dtype(x, 31, 63)))  # −1 where n is odd
     square = r * r
-    sine = sign * r * horner(square, by_dtype(x, _SIN_32, _SIN_64))
-    return sine, sign * horner(square, by_dtype(x, _COS_32, _COS_64))
+    sine = sign * r * polynomial(square, by_dtype(x, _SIN_32, _SIN_64))
+    return sine, sign * polynomial(square, by_dtype(x, _COS_32, _COS_64))

@@ -253,14 +253,21 @@ def shift_bits(typing: Any, x: Any, places: Any) -> Any:
 
 
 @intrinsic
-def horner(typing: Any, x: Any, coefficients: Any) -> Any:
-    """The polynomial with this tuple of coefficients, the constant first."""
+def polynomial(typing: Any, x: Any, coefficients: Any) -> Any:
+    """The polynomial with this tuple of coefficients, the constant first.
+
+    Estrin's scheme joins the terms in pairs, so that few steps must wait for one another. The
+    constant comes last, which keeps the rounding error near that of Horner's.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         numbers = cgutils.unpack_tuple(builder, args[1])
-        *lower, result = (_as_pack(context, builder, c, types.float64, x) for c in numbers)
-        for coefficient in reversed(lower):
-            result = _llvm("fmuladd")(builder, result, args[0], coefficient)
-        return result
+        constant, *terms = (_as_pack(context, builder, c, types.float64, x) for c in numbers)
+        power = args[0]
+        while len(terms) > 1:
+            pairs = zip(terms[::2], terms[1::2], strict=False)
+            joined = [_llvm("fmuladd")(builder, high, power, low) for low, high in pairs]
+            terms, power = joined + terms[2 * len(joined) :], builder.fmul(power, power)
+        return _llvm("fmuladd")(builder, terms[0], args[0], constant)
 
     return x(x, coefficients), emit

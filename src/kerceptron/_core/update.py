@@ -32,6 +32,8 @@ def plan_step(layer: Layer, allowed_fall: float) -> float:
         if layer.update == codes.ADAPTIVE or spreads(layer):
             squares = dot(layer.rows[0], layer.rows[0], layer.count)
             layer.overlap = squares / (layer.row_norm * layer.row_norm + 1e-30)
+    elif layer.form == codes.FOURIER and layer.count % 2 == 0:
+        layer.row_norm = 1.0  # cos² + sin²
     else:
         layer.row_norm = dot(layer.rows[0], layer.rows[0], layer.count)
     multiply(layer.steps, -layer.rate_factor, layer.rate, layer.delta, layer.units)

@@ -266,7 +266,3 @@ def finish(
     for layer in net._machine.layers:
         layer.clock[:] = clock
     pipeline.network = net
-
-
-# TEMPORARY
-_Rows, _passes, _plan, _one_pass, _regularized = Rows, pass_count, plan, one_pass, regularized
