@@ -6,6 +6,7 @@ from typing import Any
 from unittest import mock
 
 import numpy as np
+
 from bench import tables
 from bench.accuracy import compile_core, mean_ratio, measure_on, mlk
 from bench.tables import TABLES, Split

@@ -87,12 +87,14 @@ def test_n_jobs_changes_no_bit(name, n_jobs, dtype):
 
 def test_readers_see_a_state_between_two_rows(tmp_path):
     """The network grows meanwhile, and its first call outlasts many slices."""
-    (net, X, Y), alone = designed("gaussian", count=12_000), designed("gaussian")[0]
+    (net, X, Y), alone = designed("gaussian", count=20_000), designed("gaussian")[0]
     net.learn(X[:1], Y[:1])
     probe, finished = X[:2], threading.Event()
+    ready = threading.Barrier(3, timeout=120)
 
     def keep(read):
         seen = [read()]
+        ready.wait()
         while not finished.wait(0.002):
             seen.append(read())
         return seen
@@ -107,6 +109,7 @@ def test_readers_see_a_state_between_two_rows(tmp_path):
             pool.submit(keep, snapshot),
         )
         try:
+            ready.wait()
             net.learn(X[1:], Y[1:])
         finally:
             finished.set()

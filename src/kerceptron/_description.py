@@ -4,7 +4,7 @@ import dataclasses
 import math
 import numbers
 from collections.abc import Collection
-from typing import Any, TypeAlias, dataclass_transform
+from typing import Any, ClassVar, TypeAlias, dataclass_transform
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,8 @@ Array: TypeAlias = NDArray[Any]
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(dataclasses.field,))
 class Description:
     """Subclasses are frozen dataclasses. They check and normalise in `__post_init__`."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
 
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)

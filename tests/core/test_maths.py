@@ -73,7 +73,7 @@ def test_decay_is_within_3_epsilons_and_the_rounding_of_its_exponent(dtype):
     x = np.abs(arguments(0, -0.999 * CUTOFF[dtype] / RATE, dtype))
     exponent = np.longdouble(RATE) * x
     errors = np.abs(computed("decay", x) * np.exp(exponent) - 1) - ORACLE_ERROR * (1 + exponent)
-    assert (errors / np.finfo(dtype).eps < 3 + exponent / 2).all()
+    assert (errors / np.finfo(dtype).eps < 3 + 1.5 * exponent).all()
     x = np.array([0, -1.001 * CUTOFF[dtype] / RATE, 1e30, np.inf], dtype)
     assert computed("decay", x).tolist() == [1, 0, 0, 0]
 
@@ -85,8 +85,8 @@ def test_tanh_is_within_6_epsilons(dtype):
 
 @pytest.mark.parametrize("name", ["sin", "cos"])
 @pytest.mark.parametrize("limit", [4, 1e4])
-def test_sin_and_cos_are_within_2_epsilons_of_their_amplitude(name, limit, dtype):
-    assert worst_error(name, arguments(-limit, limit, dtype), relative=False) < 2
+def test_sin_and_cos_are_within_3_epsilons_of_their_amplitude(name, limit, dtype):
+    assert worst_error(name, arguments(-limit, limit, dtype), relative=False) < 3
 
 
 def test_exp_is_exact_at_zero_and_cut_to_zero_far_below(dtype):

@@ -80,7 +80,7 @@ def test_momentum_with_decay_a_schedule_and_sample_weights(beta, batch_size, dty
                 each.weights = (1 - 2 * rate * each.regularization) * each.weights + velocity[:-1]
                 each.bias = each.bias + velocity[-1]
                 velocity *= beta
-    tolerance = 1e-9 if dtype == "float64" else 1e-4
+    tolerance = 1e-9 if dtype == "float64" else 1e-3  # momentum magnifies rounding
     assert_close(net.learn(X, Y, sample_weight=weights), wanted, tolerance)
 
 

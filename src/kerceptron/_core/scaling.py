@@ -26,9 +26,6 @@ NUMBERS, LABELS, INDICATORS = range(3)
 FAR = 10.0  # standard deviations
 SQUASH = 5.0
 CATEGORY_VALUE = 2.0  # the gap between the two values of a scaled binary column
-# Least squares never forgets, so an outlier, or a row from before the units stand still, counts
-# for little.
-DOUBTFUL_WEIGHT = 1e-4
 _RECENCY = 5.0  # row n weighs about 5/n, so that the first rows fade quickly
 
 
@@ -43,6 +40,7 @@ class Scaler(Struct):
     reach: float  # inputs are cut off at this many standard deviations
     memory: float  # the largest count of a column
     freezes: int  # whether a column's statistics stand still once its count is there
+    doubt: float  # if so, the weight of the rows until then, and of a target that is cut off
     standardised: Vector64
 
 
@@ -179,7 +177,7 @@ def scale_rows(
                 target = (target - statistics[MEAN, j]) / spread if spread > 0 else 0.0
                 whole, target = target, _limited_target(scaler, j, target, weight > 0)
                 if scaler.freezes and (statistics[COUNT, j] < scaler.memory or target != whole):
-                    weights[r] = weight * DOUBTFUL_WEIGHT
+                    weights[r] = weight * scaler.doubt
             targets[r, i] = target
 
 

@@ -114,9 +114,9 @@ class _StructType(types.Type):
 
     def field_type(self, name: str) -> Any:
         _, ndim, element = self.layout.fields[name]
-        if inspect.isclass(element):
+        if inspect.isclass(element) and issubclass(element, Struct):
             element = _StructType(element, self.dtype)
-        return (None, VectorType, MatrixType)[ndim](element or self.dtype) if ndim else element
+        return (VectorType, MatrixType)[ndim - 1](element or self.dtype) if ndim else element
 
 
 @register_model(_StructType)

@@ -163,7 +163,7 @@ def commit_dual(layer: Layer) -> None:
         _decay(layer)
     if layer.takes_step and layer.support_step > 0:
         move_support(layer)
-    appends = layer.takes_step and (
+    appends = layer.takes_step != 0 and (
         layer.update == codes.RLS or dot(layer.steps, layer.steps, layer.units) > 0
     )
     if appends and spreads(layer):

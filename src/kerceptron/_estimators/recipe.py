@@ -126,8 +126,10 @@ def _checked_update(
 
 
 def scaler_options(settings: Settings) -> ScalerOptions:
-    if settings.solves:  # least squares needs the digits, and units that stand still
-        return ScalerOptions("float64", 1e4, _SETTLING_ROWS, freezes=True)
+    if isinstance(settings.update, RLS):  # it needs the digits, and units that stand still
+        # With the ridge as its weight, a row counts as one whose noise is as large as the signal.
+        doubt = min(settings.update.ridge, RIDGE)
+        return ScalerOptions("float64", 1e4, _SETTLING_ROWS, freezes=True, doubt=doubt)
     memory = min(max(5 * settings.memory, 500.0), _LONGEST_MEMORY / 10)
     return ScalerOptions("float32", scaling.FAR, memory, freezes=False)
 

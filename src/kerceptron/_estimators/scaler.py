@@ -21,6 +21,7 @@ class ScalerOptions(NamedTuple):
     reach: float  # scaled values are cut off at this many standard deviations
     memory: float  # the statistics cover about a fifth of this many rows
     freezes: bool  # whether they stand still from then on
+    doubt: float = 1e-4  # least squares never forgets, so a doubtful row gets only this weight
 
 
 class ScaledRows(NamedTuple):
@@ -68,6 +69,7 @@ class Scaler:
         counts = [len(columns.categories.get(j, ())) for j in range(columns.count)]
         core.categories = np.array(counts, np.int64)
         core.reach, core.memory, core.freezes = options.reach, options.memory, int(options.freezes)
+        core.doubt = options.doubt
         core.standardised = padded_zeros(FLOAT64, columns.count)
         core.statistics = padded_zeros(FLOAT64, self._size, scaling.STATISTICS)
         core.totals = np.zeros(scaling.CLASS_COUNTS + targets.units)
@@ -96,6 +98,7 @@ class Scaler:
             raise ValueError("the scaler holds a negative variance or count")
         number("the scaler's reach", self.options.reach, strict=True)
         number("the scaler's memory", self.options.memory, strict=True)
+        number("the scaler's doubt", self.options.doubt, highest=1)
         check_class_weight(self.class_weight)
         self.restore(state)
 

@@ -115,6 +115,7 @@ def _geometry(settings: Settings, rows: Rows, weighs: bool, rng: np.random.Gener
 def _with_support(net: Network, size: int, rows: Rows, rng: np.random.Generator) -> Network:
     """Start the last layer on a draw of the rows, with zero coefficients."""
     *hidden, last = net.layers
+    assert isinstance(last, DualLayer)
     drawn = rows.inputs(rows.draw(min(size, len(rows.numbers)), rng))
     support = [drawn, *net.activations(drawn)][-2]
     start = Expansion(support, np.zeros((len(support), last.units)), rows.prior())
@@ -175,7 +176,8 @@ def train(
 
     Decay and emphasis are set anew before passes 0, 1, 2, 4, 8 and so on.
     """
-    specs, curve, errors = list(net.layers), [], []
+    specs, curve = list(net.layers), []
+    errors: list[float] = []
     if has_linear := settings.hidden_layers is None:
         relevance.absorb(net, 1 / rows.emphasis)
     for number in range(passes):
