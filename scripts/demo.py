@@ -22,7 +22,7 @@ def main() -> None:
     X, X_test, y, y_test = train_test_split(pixels / 16, digits, random_state=0, stratify=digits)
     Y = np.eye(10)[y]
     print(f"Handwritten digits: {len(X):,} rows to learn, {len(X_test):,} to test, 64 pixels each.")
-    print("The first run compiles the core, which takes about half a minute.\n", flush=True)
+    print("The first run compiles the core, which takes a while.\n", flush=True)
     new_network().learn(X[:1], Y[:1])
 
     network, rng = new_network(), np.random.default_rng(0)

@@ -193,6 +193,15 @@ def _column(rows: list[Row], name: str) -> Array:
     return np.array([row[name] for row in rows])
 
 
+def _plain_log_labels(*axes: Any) -> None:
+    """Matplotlib's own, such as 3×10⁻¹, run into each other on a narrow range."""
+    for axis in axes:
+        spans_decades = axis.get_data_interval().max() > 30 * axis.get_minpos()
+        axis.set_major_locator(ticker.LogLocator(subs=(1,) if spans_decades else (1, 2, 5)))
+        axis.set_major_formatter("{x:,.10g}")
+        axis.set_minor_formatter(ticker.NullFormatter())
+
+
 def cost_curves(comparison: CostComparison, *, setting: int = 0, ax: Axes | None = None) -> Axes:
     """Time a row against rows seen, with the repeats' spread as a band, and the crossover.
 
@@ -213,6 +222,7 @@ def cost_curves(comparison: CostComparison, *, setting: int = 0, ax: Axes | None
         label = f"dual dearer than\n{rival['model']}\nfrom row {row:,}"
         ax.axvline(row, color="0.3", linestyle=":", label=label)
     ax.set(xscale="log", yscale="log", xlabel="rows seen", ylabel="µs a row")
+    _plain_log_labels(ax.xaxis, ax.yaxis)
     ax.set_title(title, fontsize="medium")
     if rows:
         ax.legend(fontsize="small", loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
@@ -238,6 +248,7 @@ def error_against_cost(
             style: dict[str, Any] = {"fontsize": "x-small", "color": colours[form]}
             ax.annotate(f"{model['size']:,}", place, (3, 5), textcoords="offset points", **style)
     ax.set(xscale="log", xlabel="µs a row", ylabel=comparison._error_name)
+    _plain_log_labels(ax.xaxis)
     ax.set_title(title, fontsize="medium")
     ax.margins(0.1)
     if finished:

@@ -78,7 +78,7 @@ def _observe(scaler: Scaler, column: int, value: float) -> None:
                 count = max(count / 2, 2.0)
         statistics[WAS_FAR, column] = far
         count = min(count + 1.0, scaler.memory)
-        weight = _RECENCY / (count + 2 * _RECENCY - 2)
+        weight = 1.0 / count if scaler.freezes else _RECENCY / (count + 2 * _RECENCY - 2)
     statistics[COUNT, column] = count
     statistics[MEAN, column] += weight * deviation
     variance = (1 - weight) * (variance + weight * deviation * deviation)

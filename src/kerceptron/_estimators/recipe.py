@@ -33,7 +33,7 @@ RIDGE = 0.01
 _PLAIN_RATE = 0.1  # for update="sgd" and Momentum, which nothing keeps from diverging
 _MOST_DECAY = 0.02  # a row
 _LONGEST_MEMORY = 5e6
-_SETTLING_ROWS = 64
+_SETTLING_ROWS = 100
 
 
 class Settings(NamedTuple):
