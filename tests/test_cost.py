@@ -283,3 +283,10 @@ def test_bad_input_is_refused_by_name(options, message):
 def test_too_many_generated_rows_are_refused():
     with pytest.raises(MemoryError, match="rows of 8 inputs"):
         compare(rows=10**13)
+
+
+def test_a_nullable_column_and_no_budgets():
+    X = pd.DataFrame({"count": pd.array([1, None, 4, 2] * 10, "Int64"), "size": np.arange(40.0)})
+    options = {"kernel": kernels.Linear(), "budgets": None, "repeats": 1}
+    nullable, plain = (compare_cost(x, X["size"], **options) for x in (X, X.astype(float)))
+    assert [row["error"] for row in nullable.rows] == [row["error"] for row in plain.rows]

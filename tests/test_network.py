@@ -320,3 +320,16 @@ def test_a_refused_first_call_does_not_fix_the_width():
 def test_widths_that_do_not_fit_are_refused_when_it_is_built(layers, message):
     with pytest.raises(ValueError, match=message):
         Network(layers)
+
+
+def test_a_frozen_hidden_layer_on_a_small_budget_stands_still():
+    hidden = layer(3, GAUSSIAN, learning_rate=0, budget=4)
+    net, (X, Y) = Network([hidden, layer(2, GAUSSIAN)], seed=0), rows(20)
+    before = net.activations(X)[0]
+    net.learn(X, Y)
+    np.testing.assert_array_equal(net.activations(X)[0], before)
+
+
+def test_a_gamma_beyond_the_dtype_is_refused():
+    with pytest.raises(ValueError, match="too large for float32"):
+        Network([layer(2, kernels.Gaussian(1e39))], dtype="float32").learn(*rows(3))

@@ -67,6 +67,8 @@ def allocate(spec: AnyLayer, inputs: int, count: int, x: Array, input_errors: Ar
     else:
         layer.kernel, columns = codes.CUSTOM_KERNEL, spec.features._columns(inputs)
         spec.features._install(layer)
+    if layer.gamma > float(np.finfo(x.dtype).max) / 2:
+        raise ValueError(f"a gamma of {layer.gamma:g} is too large for {x.dtype}")
     _allocate_function(layer, columns)
     _allocate_scratch(layer)
     _set_update(layer, spec)
@@ -104,7 +106,7 @@ def _allocate_scratch(layer: Layer) -> None:
     layer.slopes = layer.unwhitened if layer.kernel == codes.GAUSSIAN else zeros(room)
     layer.sums, layer.outputs = zeros(layer.units, block), zeros(layer.units, block)
     layer.delta, layer.steps, layer.spare_units = (zeros(layer.units) for _ in range(3))
-    layer.spare_point, layer.column = zeros(layer.inputs), zeros(layer.inputs)
+    layer.spare_point = zeros(layer.inputs)
     layer.pair_measures, layer.pair_values, layer.pair_slopes = (zeros(1) for _ in range(3))
     layer.ones = zeros(max(room, layer.units, layer.inputs))
     layer.ones[:] = 1

@@ -74,6 +74,6 @@ def resolved_policy(layer: DualLayer) -> str | None:
         return None
     if layer.budget.policy != "auto":
         return layer.budget.policy
-    # A radial kernel has near neighbours to merge with. Another often has a small span instead.
-    is_radial = isinstance(layer.kernel, kernels._OfDistance)
-    return "merge" if is_radial or layer.support_rate > 0 else "project"
+    # A product kernel has no near neighbours to merge with, but often a small span instead.
+    is_product = isinstance(layer.kernel, kernels.Polynomial | kernels.Linear)
+    return "project" if is_product and layer.support_rate == 0 else "merge"

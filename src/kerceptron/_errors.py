@@ -1,8 +1,13 @@
-"""The library's own exception."""
+"""The library's own exception, and messages that several modules give."""
 
 from typing import Any
 
 from kerceptron._core.codes import BOUND
+
+INDEFINITE = (
+    "the kernel proves not to be positive definite, which the policy 'project' and RLS need: "
+    "use policy='merge', with another update than RLS."
+)
 
 
 class DivergenceError(ArithmeticError):
@@ -14,8 +19,8 @@ class DivergenceError(ArithmeticError):
     def __init__(self, row: int, layer: int) -> None:
         super().__init__(
             f"learning diverged at row {row}, in layer {layer}: a value was not finite, or reached "
-            f"{BOUND:g}. Lower learning_rate, use update='normalized', or scale the data. "
-            "Earlier rows stay learned."
+            f"{BOUND:g}. Lower learning_rate, use update='normalized', or scale the data; "
+            "with RLS, scale it or raise the ridge. Earlier rows stay learned."
         )
         self.row, self.layer = row, layer
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kerceptron._description import Array
-from kerceptron._layers import AnyLayer, DualLayer, Expansion, ExplicitLayer, Weights
+from kerceptron._layers import AnyLayer, Budget, DualLayer, Expansion, ExplicitLayer, Weights
 from kerceptron.features import Identity, Monomials
 
 _PROBES = 32
@@ -42,6 +42,11 @@ def _spread(rows: Array, weights: Array, own_norm: float, spec: AnyLayer) -> Arr
 
     A kernel so narrow that the probes see nothing is scaled by its own norm instead.
     """
+    if not np.isfinite(rows).all():
+        raise ValueError(
+            "a hidden layer starts from normal random inputs, on which its kernel or feature map "
+            "is not finite: give it an init"
+        )
     variance = max(np.mean(np.sum(rows**2, axis=1)), 0.1 * own_norm, 1e-30)
     return weights * np.sqrt((2 if spec.activation == "relu" else 1) / variance)
 
@@ -58,6 +63,9 @@ def starting_parameters(
         support, probes = np.split(rng.standard_normal((2 * _PROBES, inputs)), 2)
         coefficients = rng.standard_normal((_PROBES, spec.units))
         coefficients -= coefficients.mean(axis=0)  # or a wide kernel gives a constant
+        if isinstance(spec.budget, Budget) and not np.any(spec.learning_rate):
+            # Pruning at the first row would change a frozen layer.
+            support, coefficients = support[: spec.budget.size], coefficients[: spec.budget.size]
         rows = spec.kernel._gram(probes, support)
         rows -= rows.mean(axis=1, keepdims=True)
         return Expansion(

@@ -10,6 +10,7 @@ from kerceptron._combinations import resolved_policy
 from kerceptron._core import codes
 from kerceptron._core.layout import Layer
 from kerceptron._description import Array
+from kerceptron._errors import INDEFINITE
 from kerceptron._layers import AnyLayer, DualLayer, Expansion, Weights
 from kerceptron._memory import check_fits
 from kerceptron.updates import RLS
@@ -118,7 +119,10 @@ def with_span(state: State, spec: AnyLayer, dtype: str) -> State:
         check_fits(48 * len(support) ** 2, what, "Prune with policy='merge' first.")
         gram = spec.kernel._gram(support, support)
         gram += np.diag(np.maximum(_allocation.NUGGET[dtype] * gram.diagonal(), 1e-30))
-        root = np.linalg.cholesky(gram)
+        try:
+            root = np.linalg.cholesky(gram)
+        except np.linalg.LinAlgError as error:
+            raise ValueError(INDEFINITE) from error
         state, solution = {**state, "factor": np.linalg.inv(root)}, root.T @ solution
     if isinstance(spec.update, RLS) and "solution" not in state:
         state = {**state, "solution": np.vstack([state["bias"], solution])}

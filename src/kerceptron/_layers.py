@@ -48,7 +48,7 @@ class Budget(Description):
     - `"merge"` folds a term into its nearest neighbour, in O(size) a row.
     - `"spread"` keeps the points once they are `size`, and spreads each new term over all of them.
     - `"project"` projects a term onto the span of the rest, in O(size²) a row.
-    - `"auto"` merges with radial kernels or moving points, and otherwise projects.
+    - `"auto"` projects with `Polynomial` and `Linear` on fixed points, and otherwise merges.
     """
 
     size: int | None = None

@@ -7,7 +7,7 @@ from kerceptron import _allocation
 from kerceptron._core import codes
 from kerceptron._description import Array
 from kerceptron._design import Design
-from kerceptron._errors import DivergenceError
+from kerceptron._errors import INDEFINITE, DivergenceError
 from kerceptron._layers import DualLayer
 from kerceptron._machine import Machine, largest_value
 from kerceptron._validation import check_within, matrix, numeric, refuse_cells
@@ -57,6 +57,8 @@ def after_stop(machine: Machine, row: int) -> Machine:
             f"at row {row} (t = {machine.net.rows_seen}): a factor must be finite, not negative, "
             "and keep 2μλ below 1. Earlier rows stay learned."
         )
+    if status == codes.INDEFINITE:
+        raise ValueError(f"at row {row}, in layer {index}, {INDEFINITE} Earlier rows stay learned.")
     if status == codes.BAD_ROW:
         raise ValueError(f"row {row} was changed to an invalid value while it was being learned")
     raise DivergenceError(row, index)

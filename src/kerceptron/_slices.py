@@ -17,6 +17,8 @@ _CELLS = 1 << 18
 def slices(stop: int, size: int, width: int, most: int = _CELLS) -> Iterator[slice]:
     """Cut a range of rows. `size` adapts to the time that the caller spends on each slice."""
     start = 0
+    if size > 1:  # a real estimate. Cheap rows must not raise it far, since dear ones may follow
+        most = min(most, 16 * size)
     while start < stop:
         size = max(1, min(size, most, _CELLS // width))
         began = time.perf_counter()

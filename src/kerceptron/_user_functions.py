@@ -12,7 +12,7 @@ from numba.core.errors import NumbaError
 from kerceptron._core.callbacks import UserFunction, jitted
 from kerceptron._description import Array, WrongKindError
 
-_STEP = 1e-6
+_STEPS = (1e-9, 1e-6)  # either may confirm a derivative; the first is for steep functions
 _TOLERANCE = 1e-3
 
 
@@ -24,8 +24,11 @@ class FunctionError(WrongKindError):
 def compiling(owner: object) -> Iterator[None]:
     try:
         yield
-    except NumbaError as error:
-        raise FunctionError(f"Numba cannot compile {owner!r}: {error}") from error
+    except FunctionError:
+        raise
+    except (NumbaError, TypeError, AssertionError) as error:
+        reason = str(error) or "does it mix integers and floats in one array?"
+        raise FunctionError(f"Numba cannot compile {owner!r}: {reason}") from error
 
 
 @functools.cache
@@ -57,15 +60,17 @@ def _check(name: str, value_at: Callable[[Array], Any], claimed: Any, x: Array) 
         raise FunctionError(f"{name} must return an array of shape {shape}, not {claimed.shape}")
     if not np.isfinite(values).all():  # this point lies outside the function's domain
         return
-    steps = _STEP * np.eye(len(x))
-    numeric = np.stack([(value_at(x + h) - value_at(x - h)) / (2 * _STEP) for h in steps], axis=-1)
     rounding = 1e-8 * np.abs(values).max()
-    if not np.abs(claimed - numeric).max() <= _TOLERANCE * np.abs(numeric).max() + rounding:
-        worst = np.argmax(np.abs(claimed - numeric))
-        raise FunctionError(
-            f"{name} is not the derivative of its function: it gives {claimed.flat[worst]:.6g} "
-            f"where finite differences give {numeric.flat[worst]:.6g}"
-        )
+    for step in _STEPS:
+        differences = [value_at(x + h) - value_at(x - h) for h in step * np.eye(len(x))]
+        numeric = np.stack(differences, axis=-1) / (2 * step)
+        if np.abs(claimed - numeric).max() <= _TOLERANCE * np.abs(numeric).max() + rounding:
+            return
+    worst = np.argmax(np.abs(claimed - numeric))
+    raise FunctionError(
+        f"{name} is not the derivative of its function: it gives {claimed.flat[worst]:.6g} "
+        f"where finite differences give {numeric.flat[worst]:.6g}"
+    )
 
 
 def _probes(inputs: int) -> Iterator[tuple[Array, Array]]:

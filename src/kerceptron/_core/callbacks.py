@@ -10,12 +10,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, is_jitted
 
 from kerceptron._core.layout import find_layer
-from kerceptron._core.views import pointer_to
 
 UserFunction = Callable[..., Any]
 
@@ -51,6 +51,12 @@ def jitted(function: UserFunction) -> Any:
     return numba.njit(error_model="numpy", boundscheck=True)(function)
 
 
+@numba.njit
+def _input(x: Any, size: int) -> Any:
+    """Users' functions get a copy in float64, as they do when their derivatives are checked."""
+    return numba.carray(x, size).astype(np.float64)
+
+
 def _row_function(dtype: Any) -> Callable[[Any], Any]:
     pointer = types.CPointer(numba.from_dtype(dtype))
     signature = types.int64(types.int64, pointer, pointer, pointer, types.int64)
@@ -64,8 +70,8 @@ def radial_profile(f: UserFunction, derivative: UserFunction, dtype: Any) -> Any
     @_row_function(dtype)
     def profile(address: int, measures: Any, values: Any, slopes: Any, count: int) -> int:
         for j in range(count):
-            values[j] = value_of(measures[j])
-            slopes[j] = slope_of(measures[j])
+            values[j] = value_of(np.float64(measures[j]))
+            slopes[j] = slope_of(np.float64(measures[j]))
         return 1
 
     return profile
@@ -76,8 +82,7 @@ def kernel_functions(k: UserFunction, k_y: UserFunction, dtype: Any) -> tuple[An
     value_of, gradient_of = jitted(k), jitted(k_y)
 
     @numba.njit
-    def column(layer: Any, j: int) -> Any:
-        z = numba.carray(pointer_to(layer.column), layer.inputs)
+    def column(layer: Any, j: int, z: Any) -> Any:
         for i in range(layer.inputs):
             z[i] = layer.points[i, j]
         return z
@@ -85,20 +90,20 @@ def kernel_functions(k: UserFunction, k_y: UserFunction, dtype: Any) -> tuple[An
     @_row_function(dtype)
     def gram_row(address: int, x: Any, values: Any, own_value: Any, count: int) -> int:
         layer = find_layer(address, x)
-        point = numba.carray(x, layer.inputs)
+        point, z = _input(x, layer.inputs), np.empty(layer.inputs)
         for j in range(count):
-            values[j] = value_of(column(layer, j), point)
+            values[j] = value_of(column(layer, j, z), point)
         own_value[0] = value_of(point, point)
         return 1
 
     @_row_function(dtype)
     def pull_back(address: int, x: Any, row_errors: Any, input_errors: Any, count: int) -> int:
         layer = find_layer(address, x)
-        point = numba.carray(x, layer.inputs)
+        point, z = _input(x, layer.inputs), np.empty(layer.inputs)
         for i in range(layer.inputs):
             input_errors[i] = 0
         for j in range(count):
-            gradient = gradient_of(column(layer, j), point)
+            gradient = gradient_of(column(layer, j, z), point)
             for i in range(layer.inputs):
                 input_errors[i] += row_errors[j] * gradient[i]
         return 1
@@ -112,7 +117,7 @@ def map_functions(f: UserFunction, jacobian: UserFunction, dtype: Any) -> tuple[
 
     @_row_function(dtype)
     def feature_row(address: int, x: Any, values: Any, unused: Any, count: int) -> int:
-        features = features_of(numba.carray(x, find_layer(address, x).inputs))
+        features = features_of(_input(x, find_layer(address, x).inputs))
         if len(features) != count:
             return 0
         for j in range(count):
@@ -122,7 +127,7 @@ def map_functions(f: UserFunction, jacobian: UserFunction, dtype: Any) -> tuple[
     @_row_function(dtype)
     def pull_back(address: int, x: Any, row_errors: Any, input_errors: Any, count: int) -> int:
         inputs = find_layer(address, x).inputs
-        derivatives = jacobian_of(numba.carray(x, inputs))
+        derivatives = jacobian_of(_input(x, inputs))
         if derivatives.shape != (count, inputs):
             return 0
         for i in range(inputs):

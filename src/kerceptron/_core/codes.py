@@ -15,7 +15,7 @@ SGD, NORMALIZED, ADAPTIVE, RLS = range(4)
 NO_BUDGET, OLDEST, SMALLEST, MERGE, SPREAD, PROJECT = range(6)
 
 # Why the loop over rows stopped.
-DONE, NEEDS_ROOM, BAD_ROW, BAD_SCHEDULE, DIVERGED = range(5)
+DONE, NEEDS_ROOM, BAD_ROW, BAD_SCHEDULE, DIVERGED, INDEFINITE = range(6)
 
 # No input, output, error or step may reach this. Its cube is still a float32.
 BOUND = 1e12

@@ -62,7 +62,6 @@ class Layer(Struct):
     spare: Vector  # room for a row
     spare_units: Vector
     spare_point: Vector
-    column: Vector  # a support point, gathered for a user's kernel
     ones: Vector
 
     # The update.

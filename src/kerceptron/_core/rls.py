@@ -19,7 +19,7 @@ from kerceptron._core.linalg import (
     rescale,
     row_products,
 )
-from kerceptron._core.span import find_coordinates
+from kerceptron._core.span import nugget_of_row
 from kerceptron._core.structs import Vector
 
 
@@ -31,12 +31,14 @@ def _dimension(layer: Layer) -> int:
 
 @compiled
 def plan_least_squares(layer: Layer, target: Vector, weight: float) -> bool:
-    """Find the gain and the innovations. Returns whether the step is within bounds."""
+    """Find the gain and the innovations. Returns whether the step is within bounds.
+
+    A dual layer's coordinates have been found already.
+    """
     size, coordinates, gain = _dimension(layer), layer.coordinates, layer.gain
     noise = layer.ridge / weight
     if layer.form == codes.GRAM:
-        nugget = find_coordinates(layer)
-        noise = max(noise - nugget, 0.0)  # the nugget is noise too
+        noise = max(noise - nugget_of_row(layer), 0.0)  # the nugget is noise too
     else:
         for j in range(layer.count):
             coordinates[j + 1] = layer.rows[0, j]

@@ -8,16 +8,23 @@ lose it. The nugget keeps repeated points apart. Row 0 stays zero: that coordina
 
 import math
 
+from kerceptron._core import codes
 from kerceptron._core.jit import compiled
 from kerceptron._core.layout import Layer
 from kerceptron._core.linalg import add_outer, column_products, dot, fill_padding, row_products
 
 
 @compiled
-def find_coordinates(layer: Layer) -> float:
+def nugget_of_row(layer: Layer) -> float:
+    """What is added to k(x, x)."""
+    return max(layer.nugget * layer.row_norm, 1e-30)
+
+
+@compiled
+def find_coordinates(layer: Layer) -> bool:
     """Express k(x, ·) in the basis, with what is left over as a last coordinate.
 
-    Returns the nugget that was added to k(x, x).
+    Returns False if a user's kernel leaves less than nothing, and so is not positive definite.
     """
     count, coordinates, row = layer.count, layer.coordinates, layer.spare64
     for j in range(count):
@@ -25,11 +32,12 @@ def find_coordinates(layer: Layer) -> float:
     fill_padding(row, count, 0.0)
     row_products(coordinates, layer.factor, row, count + 1, count)
     fill_padding(coordinates, count + 1, 0.0)
-    nugget = max(layer.nugget * layer.row_norm, 1e-30)
+    nugget = nugget_of_row(layer)
     outside = layer.row_norm + nugget - dot(coordinates, coordinates, count + 1)
     coordinates[count + 1] = math.sqrt(max(outside, nugget))
     fill_padding(coordinates, count + 2, 0.0)
-    return nugget
+    is_built_in = layer.kernel not in (codes.CUSTOM_RADIAL, codes.CUSTOM_KERNEL)
+    return is_built_in or outside >= -100 * layer.nugget * layer.row_norm
 
 
 @compiled

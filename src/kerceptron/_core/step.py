@@ -13,6 +13,7 @@ from kerceptron._core.linalg import all_below, dot
 from kerceptron._core.losses import output_error
 from kerceptron._core.rls import plan_least_squares
 from kerceptron._core.schedule import advance_clock, set_rate_factor
+from kerceptron._core.span import find_coordinates
 from kerceptron._core.update import commit_dual, commit_explicit, limit_step, plan_step
 
 
@@ -54,6 +55,8 @@ def plan_row(net: Net, weight: float) -> int:
     allowed_share = allowed_fall / planned_fall if planned_fall > allowed_fall else 1.0
     for index in range(net.first_learner, net.depth):
         layer, net.failed_layer = net.layers[index], index
+        if layer.takes_step and layer.policy == codes.PROJECT and not find_coordinates(layer):
+            return codes.INDEFINITE
         if layer.takes_step and layer.update == codes.RLS:
             if not plan_least_squares(layer, net.target, weight):
                 return codes.DIVERGED

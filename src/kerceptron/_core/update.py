@@ -14,7 +14,7 @@ from kerceptron._core.layout import Layer
 from kerceptron._core.linalg import add_outer, all_below, dot, multiply, rescale
 from kerceptron._core.rls import commit_least_squares
 from kerceptron._core.simd import fma, lanes, load, store
-from kerceptron._core.span import extend, find_coordinates
+from kerceptron._core.span import extend
 from kerceptron._core.support import move_support, squared_support_gradient
 
 # A unit's scale is folded into its coefficients below this, far from underflow.
@@ -136,8 +136,6 @@ def _append(layer: Layer) -> None:
     if layer.policy == codes.OLDEST and slot == layer.size:
         slot = take_oldest_slot(layer)
     if layer.policy == codes.PROJECT:
-        if layer.update != codes.RLS:
-            find_coordinates(layer)
         extend(layer)
     if layer.update == codes.RLS:
         commit_least_squares(layer)

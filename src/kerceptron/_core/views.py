@@ -115,16 +115,6 @@ def length(typing: Any, view: Any) -> Any:
 
 
 @intrinsic
-def pointer_to(typing: Any, vector: Any) -> Any:
-    """The first element's address, for `numba.carray`."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.extract_value(args[0], 0)
-
-    return types.CPointer(vector.dtype)(vector), emit
-
-
-@intrinsic
 def by_dtype(typing: Any, like: Any, single: Any, double: Any) -> Any:
     """`single` if `like` holds float32, else `double`. The choice is made when compiling."""
     choice = 1 if like.dtype == types.float32 else 2

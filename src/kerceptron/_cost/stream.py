@@ -63,6 +63,8 @@ def _is_missing(value: Any) -> bool:
 
 def checked_table(X: ArrayLike, y: ArrayLike, task: str) -> tuple[Array, Array, bool]:
     """The inputs and the targets as matrices, and whether the targets are labels."""
+    if hasattr(X, "iloc"):  # a nullable column holds pandas.NA, which NumPy cannot convert
+        X = X.to_numpy(object, na_value=np.nan)
     X, y = matrix("X", X), np.asarray(y)
     refuse_cells("X", X, lambda part: ~np.isinf(part), "a value must be finite, or NaN if missing")
     if y.ndim not in (1, 2) or len(y) != len(X) or len(X) < 2 or y.size == 0:

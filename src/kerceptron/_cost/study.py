@@ -105,7 +105,7 @@ def compare_cost(
     kernel: Kernel | Iterable[Kernel],
     rows: int = 10_000,
     inputs: int | Iterable[int] | None = None,
-    budgets: int | Budget | Iterable[int | Budget] = (32, 128, 512),
+    budgets: int | Budget | Iterable[int | Budget] | None = (32, 128, 512),
     n_features: int | Iterable[int] = (32, 128, 512),
     task: str = "auto",
     shuffle: bool = True,
@@ -136,7 +136,8 @@ def compare_cost(
         raise WrongKindError(
             f"kernel must be one or more of kerceptron.kernels, as Gaussian(1.0); got {kernel!r}"
         )
-    limits = [each if isinstance(each, Budget) else Budget(each) for each in _several(budgets)]
+    sizes = [] if budgets is None else _several(budgets)
+    limits = [each if isinstance(each, Budget) else Budget(each) for each in sizes]
     sizes = _sizes("n_features", n_features)
     widths = [] if inputs is None else _sizes("inputs", inputs)
     rows, repeats = integer("rows", rows, 2), integer("repeats", repeats)
