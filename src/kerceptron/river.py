@@ -161,7 +161,7 @@ class MLKRegressor(_MLK, base.MiniBatchRegressor):
     def _target(self, y: Any) -> float | None:
         return y if type(y) in NUMBERS and abs(y) <= LARGEST else None
 
-    def predict_one(self, x: Mapping[Any, Any]) -> float:
+    def predict_one(self, x: Mapping[Any, Any], **_: Any) -> float:
         if self._keys is None:
             return 0.0
         pipeline, row = self._model._pipeline, self._keys.row(x)
@@ -217,11 +217,11 @@ class MLKClassifier(_MLK, base.MiniBatchClassifier):
         with pipeline.queue, pipeline.lock:
             return self._lane.predict(pipeline, row), pipeline.targets.unit_of
 
-    def predict_one(self, x: Mapping[Any, Any]) -> Any:
+    def predict_one(self, x: Mapping[Any, Any], **_: Any) -> Any:
         chances, labels = self._chances(x)
         return [*labels][chances.index(max(chances))] if labels else None
 
-    def predict_proba_one(self, x: Mapping[Any, Any]) -> dict[Any, float]:
+    def predict_proba_one(self, x: Mapping[Any, Any], **_: Any) -> dict[Any, float]:
         """The probability of each label so far."""
         chances, labels = self._chances(x)
         total = sum(chances)  # float32 misses 1 by its rounding

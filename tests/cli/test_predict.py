@@ -185,3 +185,9 @@ def test_cost_on_a_file_has_a_column_for_each_category(run, refused, homes):
     measured = pd.read_csv("cost.csv")
     assert (set(measured["inputs"]), measured["rows_seen"].max()) == ({6}, 150)
     assert "--degree" in refused("cost --kernel gaussian --degree 2")
+
+
+def test_labels_keep_their_leading_zeros(run):
+    Path("codes.csv").write_text("x,code\n" + "0,007\n1,012\n" * 20)
+    run("train codes.csv --model codes.npz")
+    assert run("predict codes.csv --model codes.npz").out.split()[1:3] == ["007", "012"]

@@ -90,7 +90,8 @@ def test_categories_go_by_their_value_and_not_by_their_code():
 def test_an_unseen_category_counts_as_missing_and_the_first_call_fixes_them():
     frame, y = shop()
     model = quick(MLKRegressor).partial_fit(frame, y)
-    model.partial_fit(frame.assign(colour="pink"), y)
+    with pytest.warns(UserWarning, match="'colour'.*CategoricalDtype"):
+        model.partial_fit(frame.assign(colour="pink"), y)
     assert model.categories_ == {1: ("blue", "green", "red")}
     expected = model.predict(frame.assign(colour="pink"))
     for missing in (None, np.nan, pd.NA):

@@ -180,6 +180,13 @@ def test_the_elbow_counts_separate_clusters(clusters, columns):
     assert model.score(X, y) > 0.99
 
 
+def test_a_curve_without_an_elbow_gets_many_centres():
+    X = np.random.default_rng(0).normal(size=(800, 60))
+    model = RBFClassifier(random_state=0).fit(X[:600], X[:600, 0] > 0)
+    assert model.n_centers_ == model.elbow_[-1, 0] == 150
+    assert model.score(X[600:], X[600:, 0] > 0) > 0.8
+
+
 def test_rare_flags_do_not_take_the_centres():
     X, y = surface(20_000)
     flags = np.arange(20_000)[:, None] // 10 == np.arange(30)

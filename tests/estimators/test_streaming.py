@@ -90,14 +90,15 @@ def test_a_stream_after_fit_follows_a_change(kind):
 def test_forgetting_trades_precision_for_speed():
     X, noise = inputs(100_000, 2), inputs(100_000, 1, seed=1)[:, 0]
 
-    def error(truth, y, forgetting):
+    def error_and_response(forgetting):
         model = quick(MLKRegressor, forgetting=forgetting)
-        return np.std((model.predict_then_fit(X, y) - truth)[-20_000:])
+        error = np.std((model.predict_then_fit(X, wave(X) + noise / 2) - wave(X))[-20_000:])
+        before = model.predict(X[:1])
+        return error, (model.partial_fit(X[:1], before + 1).predict(X[:1]) - before).item()
 
-    # A slow turn, which never makes the errors jump.
-    still, turning = wave(X), np.sin(2 * X[:, 0] + np.arange(len(X)) / 2000)
-    assert error(still, still + noise / 2, 1) < 0.8 * error(still, still + noise / 2, 0.999)
-    assert error(turning, turning + noise / 5, 0.999) < error(turning, turning + noise / 5, 1)
+    settled, quick_to_move = error_and_response(1), error_and_response(0.999)
+    assert settled[0] < 0.8 * quick_to_move[0]
+    assert 0 < 2 * settled[1] < quick_to_move[1]
 
 
 @pytest.mark.parametrize(
@@ -108,3 +109,24 @@ def test_a_stream_follows_inputs_and_targets_to_a_new_level(options):
     X[3000:], y[3000:] = 100 + 5 * X[3000:], 1000 + 20 * y[3000:]
     before = quick(MLKRegressor, budget=64, **options).predict_then_fit(X, y)
     assert skill(MLKRegressor, before[-1000:], y[-1000:]) > 0.6
+
+
+@both
+def test_a_stream_finds_one_direction_among_many_columns(kind):
+    X = inputs(12_000, 500)
+    y = X.sum(axis=1) > 0 if kind is MLKClassifier else X.sum(axis=1)
+    assert skill(kind, kind(random_state=0).predict_then_fit(X, y)[-2000:], y[-2000:]) > 0.75
+
+
+def test_rare_large_targets_that_recur_are_not_cut_off():
+    X, flag = inputs(30_000, 2), np.random.default_rng(1).random(30_000) < 0.002
+    X, y = np.column_stack([X, flag]), X[:, 0] + 100 * flag
+    predicted = MLKRegressor(random_state=0).partial_fit(X, y).predict(X)
+    assert predicted[flag].mean() == pytest.approx(100, rel=0.2)
+
+
+def test_a_long_lull_does_not_stop_a_stream_from_learning():
+    X, y = problem(MLKRegressor, 300_000)
+    y[:-10_000] = 0
+    before = quick(MLKRegressor, forgetting=0.999).predict_then_fit(X, y)
+    assert skill(MLKRegressor, before[-2000:], y[-2000:]) > 0.7

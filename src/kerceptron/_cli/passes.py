@@ -1,4 +1,4 @@
-"""Teaching a model a table: the streamed passes, and for a small file the final fit."""
+"""Teaching a model a table: the streamed passes, and a fit to the first rows."""
 
 from argparse import Namespace
 from collections.abc import Iterator
@@ -13,8 +13,12 @@ from kerceptron._cli.output import advance, progress_bar
 from kerceptron._cli.schema import Rows, Schema
 from kerceptron._cli.scores import OrderWatch, Score
 
-# A file within both is small: it is kept in memory, and the estimator's `fit` finishes the job.
+# Rows within both limits are kept in memory, and the estimator's `fit` learns them afresh.
 SMALL_ROWS, SMALL_CELLS = 100_000, 10_000_000
+_REFITS = (
+    "the file is small, so a fit of several passes follows, and the saved model is usually better "
+    "than the error below; --passes 1 leaves it out"
+)
 
 
 def _cut(rows: Rows, done: int, every: int | None) -> Iterator[Rows]:
@@ -48,6 +52,7 @@ class Training:
         if self.kept is not None:
             self.kept.append(rows)
             if self.saver.rows > min(SMALL_ROWS, SMALL_CELLS // len(self.schema.inputs)):
+                self.refit(self.kept, "auto")  # the stream goes on from a good start
                 self.kept = None
         if self.order is not None:
             self.order.add(rows.y)
@@ -84,17 +89,15 @@ class Training:
         self.order = None
         return score
 
-    def refit(self, kept: list[Rows]) -> None:
+    def refit(self, kept: list[Rows], passes: int | str) -> None:
         """A new model replaces the streamed one only once it is finished."""
         from sklearn.base import clone
 
-        if not self.options.quiet:
-            say("the file is small, so a fit of several passes follows; --passes 1 leaves it out")
         inputs = [rows.X for rows in kept]
         X = pd.concat(inputs) if isinstance(inputs[0], pd.DataFrame) else np.concatenate(inputs)
         y = self.schema.target_values(np.concatenate([rows.y for rows in kept]))
         weights = [rows.weights for rows in kept if rows.weights is not None]
-        model = clone(self.saver.model).set_params(max_iter=self.options.passes or "auto")
+        model = clone(self.saver.model).set_params(max_iter=passes)
         self.saver.model = model.fit(X, y, np.concatenate(weights) if weights else None)
 
     def run(self) -> Score:
@@ -104,7 +107,9 @@ class Training:
         if classes is not None and len(classes.values) == 1:
             warn(f"every row has the class {listed(classes.values)}: is --target right?")
         if self.kept is not None and score.rows:
-            self.refit(self.kept)
+            if not self.options.quiet:
+                say(_REFITS)
+            self.refit(self.kept, self.options.passes or "auto")
         else:
             for number in range(1, self.options.passes or 1):
                 self.one_pass(number)

@@ -1,6 +1,7 @@
 """The schema for a new model: which columns are numbers, and what the target asks for."""
 
 import itertools
+import re
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Collection
@@ -109,6 +110,8 @@ def _classes(
     if not _are_whole(table, counts) or len(numbers) > MAX_VALUES:
         return _words(table, column, counts, False, fix) if options.task else None
     if options.task or (numbers and _look_like_classes(numbers)):
+        if len(numbers) == len(counts) and any(re.match(r"0\d", cell) for cell in counts):
+            return _words(table, column, counts, False, fix)  # codes, such as 007
         return Vocabulary(sorted(int(number or 0) for number in numbers), table.spelling)
     return None
 

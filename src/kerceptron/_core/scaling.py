@@ -48,8 +48,16 @@ find_scaler = finder(Scaler)
 
 
 @compiled
+def _limit(scaler: Scaler, column: int) -> float:
+    """The deviations beyond which a value is an outlier. A target that reaches it triples it."""
+    if column < scaler.columns:
+        return FAR
+    return max(FAR, 3.0 * scaler.statistics[ENVELOPE, column])
+
+
+@compiled
 def _observe(scaler: Scaler, column: int, value: float) -> None:
-    """Add a value to its column's statistics. An outlier counts as if it were only `FAR`."""
+    """Add a value to its column's statistics. An outlier counts as if it were at the limit."""
     statistics = scaler.statistics
     count, variance = statistics[COUNT, column], statistics[VARIANCE, column]
     if count == 0:
@@ -71,9 +79,10 @@ def _observe(scaler: Scaler, column: int, value: float) -> None:
     else:
         if gap != 0 and gap != statistics[GAP, column]:
             statistics[GAP, column] = 0.0  # it has more than two values
-        far = deviation * deviation > FAR * FAR * variance and statistics[GAP, column] == 0
+        limit = _limit(scaler, column) * math.sqrt(variance)
+        far = abs(deviation) > limit and statistics[GAP, column] == 0
         if far:
-            deviation = math.copysign(FAR * math.sqrt(variance), deviation)
+            deviation = math.copysign(limit, deviation)
             if statistics[WAS_FAR, column]:  # twice running is a new level, not an outlier
                 count = max(count / 2, 2.0)
         statistics[WAS_FAR, column] = far
@@ -87,12 +96,11 @@ def _observe(scaler: Scaler, column: int, value: float) -> None:
 
 @compiled
 def _limited_target(scaler: Scaler, column: int, target: float, counts: bool) -> float:
-    """Cut off a lone outlier. The limit triples with each row that reaches it."""
-    envelope = scaler.statistics[ENVELOPE, column]
-    limit = min(max(FAR, 3.0 * envelope), scaler.reach)
+    """Cut off a lone outlier. Large targets that keep coming soon pass whole."""
+    envelope, limit = scaler.statistics[ENVELOPE, column], min(_limit(scaler, column), 1e9)
     target = min(max(target, -limit), limit)
     if counts:
-        scaler.statistics[ENVELOPE, column] = max(abs(target), 0.99 * envelope, 1.0)
+        scaler.statistics[ENVELOPE, column] = max(abs(target), 0.9995 * envelope, 1.0)
     return target
 
 

@@ -61,7 +61,7 @@ def _is_missing(value: Any) -> bool:
     return value is None or str(value == value) != "True"
 
 
-def checked_table(X: ArrayLike, y: ArrayLike, task: str) -> tuple[Array, Array, bool]:
+def checked_table(X: Any, y: ArrayLike, task: str) -> tuple[Array, Array, bool]:
     """The inputs and the targets as matrices, and whether the targets are labels."""
     if hasattr(X, "iloc"):  # a nullable column holds pandas.NA, which NumPy cannot convert
         X = X.to_numpy(object, na_value=np.nan)

@@ -125,6 +125,8 @@ class Estimator(BaseEstimator):
             table = pipeline.columns.read(X, type(self).__name__)
             batch = _batch(table, as_targets(y, table.shape[0]), sample_weight, pipeline.targets)
             targets = _declared(pipeline.targets, classes, batch)
+            if pipeline.columns.categories:
+                pipeline.columns.warn_of_unseen(X, table)
             if any(map(operator.is_not, self._current_parameters(self), self._applied.values())):
                 self._follow_parameters(pipeline)
             pipeline.targets = targets

@@ -4,6 +4,7 @@ import datetime
 import math
 import numbers
 import sys
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -185,6 +186,18 @@ class Columns:
         for part in table.parts():
             self._check_sizes(table.take(part), part.start)
         return table
+
+    def warn_of_unseen(self, X: Any, table: Table) -> None:
+        """Learning cannot add a category, so a new one is lost."""
+        X = _as_2d(X)
+        for j in self.categories:
+            lost = np.asarray(_column(X, j), object)[np.isnan(table.values[:, j])]
+            if not all(map(is_missing, lost)):
+                warnings.warn(
+                    f"{self._label(j)} has values that the first call lacked, which count as "
+                    "missing. Declare them all up front, with a pandas.CategoricalDtype.",
+                    stacklevel=4,
+                )
 
     def _encode(self, X: Any) -> Array:
         encoded = np.empty(X.shape)

@@ -53,7 +53,13 @@ def elbow(points: Array, weights: Array, seed: int) -> tuple[int, Array]:
         flat = int(np.argmin(shares + _FLAT * counts))
         if inertia == 0 or count >= max(3 * counts[flat], 12):
             break
-    return int(counts[_corner(counts, shares, flat)]), np.array(found, np.float64)
+    chosen = _corner(counts, shares, flat)
+    if shares[chosen] > 0.5 and (many := min(_COUNTS[-1], len(points) // 4)) > counts[chosen]:
+        # Flat from the start, as in many dimensions: no elbow, and no use in a few centres.
+        centers, inertia = k_means(points, weights, many, seed)
+        curve = sorted({**dict(found), len(centers): inertia}.items())
+        return len(centers), np.array(curve, np.float64)
+    return int(counts[chosen]), np.array(found, np.float64)
 
 
 def _corner(counts: Array, shares: Array, flat: int) -> int:

@@ -25,9 +25,10 @@ class Rates(NamedTuple):
     terms: float
     points: float
     linear: float
+    linear_decay: float = 0.0  # a row: it fades the directions that do not matter
 
 
-STREAM = {True: Rates(3.0, 4.0, 0.057, 0.06), False: Rates(3.0, 0.5, 0.014, 0.06)}
+STREAM = {True: Rates(3.0, 4.0, 0.057, 0.06), False: Rates(3.0, 0.5, 0.042, 0.06, 1e-4)}
 WIDEST = 32
 RIDGE = 0.01
 _PLAIN_RATE = 0.1  # for update="sgd" and Momentum, which nothing keeps from diverging
@@ -193,10 +194,12 @@ def layers(
 
     hidden: list[AnyLayer] = []
     if settings.hidden_layers is None:
+        linear_rate = rates.linear * width / math.sqrt(geometry.input_variance)
         linear = ExplicitLayer(
             geometry.projection.shape[1],
             features.Identity(),
-            learning_rate=rates.linear * width / math.sqrt(geometry.input_variance),
+            learning_rate=linear_rate,
+            regularization=rates.linear_decay / (2 * linear_rate),
             schedule=schedule,
             update="adaptive",
             init=Weights(geometry.projection),
@@ -240,6 +243,13 @@ def stream_schedule(settings: Settings) -> schedules.Adaptive:
     return schedules.Adaptive(memory=settings.memory)
 
 
+def _stream_rates(settings: Settings, variance: float) -> Rates:
+    """Few columns can hold fine detail. Among many, the directions that matter must be found."""
+    rates, excess = STREAM[settings.classifies], max(variance / 30, 1)
+    sharpness = max(rates.sharpness / excess**0.7, 12 / variance)
+    return rates._replace(sharpness=sharpness, linear=rates.linear * excess**0.3)
+
+
 def stream_network(pipeline: Pipeline, settings: Settings, rng: np.random.Generator) -> Network:
     """Nothing is known of the rows yet, so each column is taken to have a variance of 1."""
     columns = pipeline.columns
@@ -250,10 +260,7 @@ def stream_network(pipeline: Pipeline, settings: Settings, rng: np.random.Genera
         geometry = Geometry(projection, variance, variance * min(units / columns.width, 1))
     else:
         geometry = given_geometry(settings, variance)
-    rates = STREAM[settings.classifies]
-    rates = rates._replace(
-        sharpness=max(rates.sharpness, 12 / variance)
-    )  # few columns, fine detail
+    rates = _stream_rates(settings, variance)
     specs = layers(settings, rates, geometry, pipeline.targets, stream_schedule(settings))
     return network(specs, pipeline, rng)
 
@@ -279,6 +286,8 @@ def follow(net: Network, settings: Settings, changed: set[str]) -> None:
             changes["learning_rate"] = speed * np.asarray(spec.learning_rate)
             if isinstance(spec, DualLayer):
                 changes["support_rate"] = speed * spec.support_rate
+            if index < len(specs) - 1:  # the linear layer keeps its decay
+                changes["regularization"] = np.asarray(spec.regularization) / speed
         if "alpha" in changed and index == len(specs) - 1:
             changes["regularization"] = settings.alpha or 0
         if own is None and isinstance(spec, DualLayer) and not _can_move(settings, spec.kernel):
