@@ -1,17 +1,19 @@
 """What each part of the default model is worth: `fit` on the 13 tables without it."""
 
 import contextlib
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
 import numpy as np
+from sklearn.datasets import make_classification
 
 from bench import tables
 from bench.accuracy import compile_core, mean_ratio, measure_on, mlk
 from bench.tables import TABLES, Split
 from bench.timing import publish_timings
-from kerceptron import Budget
+from kerceptron import Budget, MLKClassifier
 from kerceptron._estimators import relevance, training, trials
 
 SMALL, USELESS = 400, 20
@@ -52,31 +54,48 @@ def _padded(split: Split) -> Split:
     return split._replace(X_train=pad(split.X_train), X_test=pad(split.X_test))
 
 
+def _generated(seed: int) -> dict[str, tuple[np.ndarray, np.ndarray, int]]:
+    """Classes that the real tables do not have, each with its number of training rows."""
+    rng = np.random.default_rng(seed)
+    angle, arm = 4 * np.pi * np.sqrt(rng.random(2300)), rng.integers(2, size=2300)
+    spot = angle * np.exp(1j * (angle + np.pi * arm))
+    spirals = np.column_stack([spot.real, spot.imag]) + rng.normal(0, 0.5, (2300, 2))
+    noisy = make_classification(3000, 20, n_informative=5, flip_y=0.2, random_state=seed)
+    wide = make_classification(7000, 300, n_informative=8, random_state=seed)
+    return {"Spirals": (spirals, arm, 300), "Noisy": (*noisy, 1000), "Wide": (*wide, 5000)}
+
+
+def _generated_errors(options: dict[str, Any]) -> dict[str, float]:
+    wrong: dict[str, float] = defaultdict(float)
+    for seed in tables.SEEDS:
+        for name, (X, y, cut) in _generated(seed).items():
+            model = MLKClassifier(random_state=seed, **options).fit(X[:cut], y[:cut])
+            wrong[name] += 100 * (1 - model.score(X[cut:], y[cut:])) / len(tables.SEEDS)
+    return wrong
+
+
 def run(data: Path) -> None:
     compile_core()
-    whole = {name: list(tables.splits(data, name)) for name in TABLES}
-    suites = [
-        whole,
-        {name: list(map(_small, splits)) for name, splits in whole.items()},
-        {name: [_padded(splits[0])] for name, splits in whole.items()},
-    ]
+    variants = {"": ({}, AS_IT_IS), **VARIANTS}
+    errors = {part: ({}, {}, {}) for part in variants}
+    seconds = dict.fromkeys(variants, 0.0)
+    for name in TABLES:  # the variants take turns, so that a slow spell hits them all
+        whole = list(tables.splits(data, name))
+        suites = whole, list(map(_small, whole)), [_padded(whole[0])]
+        for part, (options, patch) in variants.items():
+            with patch:
+                results = [measure_on(mlk(**options), name, splits) for splits in suites]
+            seconds[part] += results[0].seconds
+            for found, result in zip(errors[part], results, strict=True):
+                found[name] = result.error
 
-    def results(options: dict[str, Any]) -> tuple[list[dict[str, float]], float]:
-        found = [{x: measure_on(mlk(**options), x, suite[x]) for x in TABLES} for suite in suites]
-        errors = [{name: result.error for name, result in each.items()} for each in found]
-        return errors, sum(result.seconds for result in found[0].values())
-
-    (usual, usual_seconds), rows = results({}), []
+    rows, usual = [], _generated_errors({})
     for part, (options, patch) in VARIANTS.items():
         with patch:
-            errors, seconds = results(options)
-        ratios = [*map(mean_ratio, errors, usual), seconds / usual_seconds]
+            wrong = _generated_errors(options)
+        ratios = [*map(mean_ratio, errors[part], errors[""])]
+        ratios += [(wrong[name] + 0.5) / (usual[name] + 0.5) for name in usual]
+        ratios.append(seconds[part] / seconds[""])
         rows.append([part, *(f"{ratio:.2f}" for ratio in ratios)])
-    header = [
-        "Without",
-        "Error",
-        f"Error, {SMALL} rows",
-        f"Error, {USELESS} useless columns",
-        "Time",
-    ]
-    publish_timings("ablation", header, rows)
+    header = ["Without", "13 tables", f"{SMALL} rows", f"{USELESS} useless columns", *usual]
+    publish_timings("ablation", [*header, "Time"], rows)

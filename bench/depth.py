@@ -12,7 +12,7 @@ from bench import tables
 from bench.accuracy import compile_core, error_text, mlk
 from bench.tables import Split
 from bench.timing import figure, publish_timings
-from kerceptron import DualLayer, kernels
+from kerceptron import Budget, DualLayer, kernels
 
 REAL = ("kin8nm", "cpu_act", "california", "letter", "magic04", "phoneme")
 GENERATED = {
@@ -33,18 +33,19 @@ def _problems(data: Path) -> Iterator[tuple[str, Split]]:
 
 
 def _candidates(inputs: int, outputs: int) -> dict[str, list[dict[str, Any]]]:
-    """Six settings of each model. A dual layer costs points × (inputs + units)."""
+    """Twelve settings of each model. A dual layer costs points × (inputs + units)."""
     hidden = 16 if outputs > 8 else 8
     cost = POINTS * (inputs + 2 * hidden + outputs)
-    gammas = [sharpness / inputs for sharpness in (0.4, 0.8, 1.5, 3, 6, 12)]
+    gammas = np.geomspace(0.3, 16, 12) / inputs
     alone, beside = cost // (inputs + outputs), (cost - inputs**2) // (inputs + outputs)
+    budgets = [Budget(POINTS, policy=policy) for policy in ("merge", "spread")]
     deep = [
         {
-            "hidden_layers": [DualLayer(hidden, kernels.Gaussian(first / inputs))],
+            "hidden_layers": [DualLayer(hidden, kernels.Gaussian(first / inputs), budget=budget)],
             "budget": POINTS,
             "gamma": last / hidden,
         }
-        for first, last in itertools.product((0.3, 1, 3), (2, 6))
+        for first, last, budget in itertools.product((0.3, 1, 3), (2, 6), budgets)
     ]
     return {
         "One kernel layer": [{"hidden_layers": (), "budget": alone, "gamma": x} for x in gammas],

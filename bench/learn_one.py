@@ -21,7 +21,7 @@ def run(data: Path) -> None:
     for dtype in DTYPES:
         steps = reference_steps(data, dtype, ROWS)
         contenders = {"learn": learning(steps), "learn_one": partial(row_by_row, steps)}
-        inside, alone = race(contenders, ROWS, tolerance=0, repeats=25).values()
+        inside, alone = race(contenders, ROWS, tolerance=0, repeats=300).values()
         rows.append([dtype, figure(inside), figure(alone), *at_most(alone - inside, 3, dtype)])
     header = ["dtype", "Inside `learn`, µs", "`learn_one`, µs", "Difference, µs", "Target"]
     publish_timings("learn_one", header, rows)
