@@ -9,8 +9,9 @@ from collections.abc import Collection
 from kerceptron._cli.cells import folded, holds_amount, is_date, is_mostly_numeric, is_nearly_number
 from kerceptron._cli.messages import listed, warn
 from kerceptron._cli.schema import Schema
-from kerceptron._cli.table import MAX_COLUMNS, Table
+from kerceptron._cli.table import Table
 from kerceptron._cli.vocabulary import MAX_VALUES, Vocabulary, merge_cases, tally
+from kerceptron._estimators.columns import MOST_COLUMNS
 
 _TOTALS = ("total", "total:", "totals", "grand total", "sum")
 
@@ -175,11 +176,11 @@ def survey(table: Table, options: Namespace) -> Schema:
         if column in coded or _is_text(table, column, counts[column])
     }
     width = len(inputs) + sum(len(known.values) - 1 for known in categories.values())
-    if width > MAX_COLUMNS:
+    if width > MOST_COLUMNS:
         widest = max(categories, key=lambda column: len(categories[column].values))
         raise ValueError(
             f"with a column for each category, {table.source} has {width:,} columns: the limit is "
-            f"{MAX_COLUMNS:,}, so --ignore some, such as {table.names[widest]!r}"
+            f"{MOST_COLUMNS:,}, so --ignore some, such as {table.names[widest]!r}"
         )
     classes = _classes(table, targets[0], counts[targets[0]], options) if may_be_classes else None
     for column in categories:

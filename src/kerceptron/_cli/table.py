@@ -9,9 +9,7 @@ import numpy as np
 from kerceptron._cli.cells import Spelling, name_key
 from kerceptron._cli.messages import listed
 from kerceptron._description import Array
-from kerceptron._estimators.columns import LARGEST
-
-MAX_COLUMNS = 10_000
+from kerceptron._estimators.columns import LARGEST, MOST_COLUMNS
 
 
 class Batch(NamedTuple):
@@ -42,9 +40,9 @@ class Table(ABC):
     def __init__(
         self, source: str, header: Sequence[str] | None, width: int, spelling: Spelling
     ) -> None:
-        if width > MAX_COLUMNS + 1:
+        if width > MOST_COLUMNS + 1:
             raise ValueError(
-                f"{source} has {width:,} columns: the limit is {MAX_COLUMNS:,} and the target"
+                f"{source} has {width:,} columns: the limit is {MOST_COLUMNS:,} and the target"
             )
         self.source, self.spelling, self.has_header = source, spelling, header is not None
         self.names = column_names(header or [""] * width)

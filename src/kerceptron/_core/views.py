@@ -7,7 +7,6 @@ one multiplication, and they can live inside a `Struct`. `NUMBA_BOUNDSCHECK=1` c
 import operator
 from typing import Any
 
-from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
@@ -91,17 +90,6 @@ def _set_item(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     value = context.cast(builder, args[2], value_type, view_type.dtype)
     builder.store(value, _pointer(context, builder, view_type, *args[:2]))
     return context.get_dummy_value()
-
-
-@intrinsic
-def as_matrix(typing: Any, vector: Any) -> Any:
-    """A vector as a matrix of one row."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        parts = [*cgutils.unpack_tuple(builder, args[0], 2), ir.IntType(64)(1)]
-        return cgutils.make_anonymous_struct(builder, parts)
-
-    return MatrixType(vector.dtype)(vector), emit
 
 
 @intrinsic

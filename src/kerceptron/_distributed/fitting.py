@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -29,8 +28,8 @@ _ROUNDS_IN_A_GRAPH = 16  # bounds a graph's size, and what a lost worker can und
 
 def _budgets(settings: Settings) -> list[Budget | None]:
     """Those of the dual layers."""
-    hidden = [layer for layer in settings.hidden_layers or () if isinstance(layer, DualLayer)]
-    own: list[Any] = [layer.budget or settings.budget for layer in hidden]
+    hidden = settings.budgeted_hidden_layers or ()
+    own: list[Any] = [layer.budget for layer in hidden if isinstance(layer, DualLayer)]
     return own if settings.features is not None else [*own, settings.budget]
 
 
@@ -73,8 +72,7 @@ def _with_fixed_slots(
             Expansion(support, coefficients, old.bias),
         )
         specs[index] = dataclasses.replace(spec, budget=budget, init=init)
-    _, loss, _, dtype, seed = net._design
-    return recipe.started(Network(specs, loss=loss, dtype=dtype, seed=seed), pipeline.columns.width)
+    return recipe.restarted(net, specs, pipeline.columns.width)
 
 
 def _graphs(groups: Sequence[Group], shards: Shards) -> Iterator[list[Round]]:
@@ -114,9 +112,9 @@ def _learn(
     specs, curve, errors = list[AnyLayer](net.layers), [], list[float]()
     model = Model(rounds.folded_states(pipeline), np.zeros(2), None)
     for number, groups in enumerate(passes):
-        if len(passes) > 1 and number & (number - 1) == 0:
-            noise = math.sqrt(errors[0] * errors[-1]) if errors else 0.5
-            net._replace_layers(training.regularized(specs, settings, noise / count))
+        if training.renews(number, len(passes)):
+            decay = training.DECAY[settings.classifies]
+            net._replace_layers(training.regularized(specs, settings, decay, errors, count))
         model = Model(model.states, np.zeros(2), model.velocities)
         for plan in _graphs(groups, shards):
             model = _run(pipeline, model, shards, plan, beta)
@@ -161,9 +159,7 @@ def fit(
     sample = training.Rows(pipeline, measured.sample)
     # Planned as for several passes, since one pass must keep its points too.
     planned, rates = training.plan(settings, max(repeats, 2), count)
-    net, _, geometry = training.start(
-        pipeline, sample, planned, rates, sum(lengths), rng, draws=True
-    )
+    net, geometry = training.start(pipeline, sample, planned, rates, sum(lengths), rng, draws=True)
     pipeline.network = _with_fixed_slots(net, pipeline, sample, rng)
     beta = rounds.momentum(parallel, len(lengths))
     with estimator._progress(repeats * count) as bar:
@@ -171,6 +167,5 @@ def fit(
 
     assert pipeline.network._machine is not None
     pipeline.network._machine.net.rows_seen, pipeline.rows_seen = repeats * count, found.rows
-    expected = math.sqrt(errors[0] * errors[-1])
-    training.finish(pipeline, pipeline.network, settings, rates, geometry, count, expected)
+    training.finish(pipeline, pipeline.network, settings, rates, geometry, count, errors)
     estimator._adopt(pipeline, {"loss_curve": curve})

@@ -1,6 +1,5 @@
 """`fit` for the MLK estimators, from the trials to the hand-over."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -24,9 +23,9 @@ def fit(
     passes = training.pass_count(settings, count)
     planned, rates = training.plan(settings, passes, count, narrowing)
     steps, draws = passes * count, passes > 1 and not settings.solves
-    net, _, geometry = training.start(pipeline, rows, planned, rates, steps, rng, draws=draws)
+    net, geometry = training.start(pipeline, rows, planned, rates, steps, rng, draws=draws)
     with progress(steps) as bar:
         curve, errors = training.train(net, rows, settings, passes, decay, rng, bar.update)
-    age, expected_error = min(passes, 10) * count, math.sqrt(errors[0] * errors[-1])
-    training.finish(pipeline, net, settings, rates, geometry, age, expected_error)
+    age = min(passes, 10) * count
+    training.finish(pipeline, net, settings, rates, geometry, age, errors)
     return {"loss_curve": curve}

@@ -9,9 +9,7 @@ import numpy as np
 
 from kerceptron._core import loops, scaling
 from kerceptron._estimators.pipeline import Pipeline
-from kerceptron._estimators.scaler import Scaler
-
-_NO_TARGETS, _NO_WEIGHTS, _NO_UNITS = np.zeros((0, 0)), np.zeros(0), np.zeros((0, 0, 0))
+from kerceptron._estimators.scaler import _NO_TARGETS, _NO_UNITS, _NO_WEIGHTS, Scaler
 
 
 class Lane:

@@ -32,7 +32,7 @@ STREAM = {True: Rates(3.0, 4.0, 0.057, 0.06), False: Rates(3.0, 0.5, 0.042, 0.06
 WIDEST = 32
 RIDGE = 0.01
 _PLAIN_RATE = 0.1  # for update="sgd" and Momentum, which nothing keeps from diverging
-_MOST_DECAY = 0.02  # a row
+MOST_DECAY = 0.02  # a row
 _LONGEST_MEMORY = 5e6
 _SETTLING_ROWS = 100
 
@@ -173,7 +173,7 @@ def _chosen_rate(settings: Settings, rates: Rates) -> float:
     """An automatic rate gives way to a large alpha, or the decay would wipe the model out."""
     if settings.learning_rate or not settings.alpha or settings.solves:
         return settings.learning_rate or _last_rate(settings, rates)
-    return min(_last_rate(settings, rates), _MOST_DECAY / (2 * settings.alpha))
+    return min(_last_rate(settings, rates), MOST_DECAY / (2 * settings.alpha))
 
 
 def _can_move(settings: Settings, kernel: kernels.Kernel) -> bool:
@@ -229,10 +229,16 @@ def layers(
 def network(specs: list[AnyLayer], pipeline: Pipeline, rng: np.random.Generator) -> Network:
     loss = "squared" if pipeline.targets.kind == scaling.NUMBERS else "cross_entropy"
     built = Network(specs, loss=loss, dtype=pipeline.scaler.dtype, seed=int(rng.integers(2**31)))
-    return started(built, pipeline.columns.width)
+    return _started(built, pipeline.columns.width)
 
 
-def started(net: Network, inputs: int) -> Network:
+def restarted(net: Network, specs: list[AnyLayer], inputs: int) -> Network:
+    """A new network of these layers, with the loss, the dtype and the seed of `net`."""
+    _, loss, _, dtype, seed = net._design
+    return _started(Network(specs, loss=loss, dtype=dtype, seed=seed), inputs)
+
+
+def _started(net: Network, inputs: int) -> Network:
     """Fix the input width before the first row, refusing one that the first layer cannot take."""
     if implied_inputs(net.layers[0]) != inputs:
         net._machine = Machine.start(net._design, inputs)

@@ -18,7 +18,7 @@ _STRAY_TARGETS = 5e-4  # huge targets that are more common than this are what th
 
 class ScalerOptions(NamedTuple):
     dtype: str
-    reach: float  # scaled values are cut off at this many standard deviations
+    reach: float  # scaled inputs are cut off at this many standard deviations
     memory: float  # the statistics cover about a fifth of this many rows
     freezes: bool  # whether they stand still from then on
     doubt: float = 1e-4  # least squares never forgets, so a doubtful row gets only this weight

@@ -10,7 +10,7 @@ import numpy as np
 
 from kerceptron import schedules
 from kerceptron._core import scaling
-from kerceptron._core.schedule import ERROR_VARIANCE, RECENT_ERROR, ROWS, USUAL_ERROR
+from kerceptron._core.schedule import AGE, ERROR_VARIANCE, RECENT_ERROR, ROWS, USUAL_ERROR
 from kerceptron._description import Array
 from kerceptron._estimators import recipe, relevance
 from kerceptron._estimators.pipeline import Batch, Pipeline
@@ -119,9 +119,7 @@ def _with_support(net: Network, size: int, rows: Rows, rng: np.random.Generator)
     drawn = rows.inputs(rows.draw(min(size, len(rows.numbers)), rng))
     support = [drawn, *net.activations(drawn)][-2]
     start = Expansion(support, np.zeros((len(support), last.units)), rows.prior())
-    _, loss, _, dtype, seed = net._design
-    specs = [*hidden, dataclasses.replace(last, init=start)]
-    return recipe.started(Network(specs, loss=loss, dtype=dtype, seed=seed), drawn.shape[1])
+    return recipe.restarted(net, [*hidden, dataclasses.replace(last, init=start)], drawn.shape[1])
 
 
 def losses(kind: int, outputs: Array, targets: Array) -> Array:
@@ -149,15 +147,25 @@ def one_pass(
     return loss / len(order), squared / len(order) / outputs_apart
 
 
+def expected_error(errors: list[float]) -> float:
+    """The squared error on new rows, from each pass's. Only the first was on unseen rows."""
+    return math.sqrt(errors[0] * errors[-1]) if errors else 0.5
+
+
+def renews(number: int, passes: int) -> bool:
+    """Whether the decay is set anew before this pass: 0, 1, 2, 4, 8 and so on."""
+    return passes > 1 and number & (number - 1) == 0
+
+
 def regularized(
-    specs: list[AnyLayer], settings: Settings, strength: float, factors: Decay | None = None
+    specs: list[AnyLayer], settings: Settings, factors: Decay, errors: list[float], rows: int
 ) -> list[AnyLayer]:
-    """Decay the layers by `strength` a row, times a factor for each."""
-    factors = factors or DECAY[settings.classifies]
+    """The layers with their decay. Noisy or few rows need more of it."""
     specs, automatic = list(specs), (settings.hidden_layers is None, settings.alpha is None)
+    strength = expected_error(errors) / rows
     for index, wanted, factor in zip((0, -1), automatic, factors, strict=True):
         if wanted and not settings.solves:
-            decay = min(factor * strength, 0.02)
+            decay = min(factor * strength, recipe.MOST_DECAY)
             penalty = decay / (2 * float(np.max(specs[index].learning_rate)))
             specs[index] = dataclasses.replace(specs[index], regularization=penalty)
     return specs
@@ -172,19 +180,14 @@ def train(
     rng: np.random.Generator,
     advance: Callable[[int], Any],
 ) -> tuple[list[float], list[float]]:
-    """Make the passes. Returns the loss and the squared error of each.
-
-    Decay and emphasis are set anew before passes 0, 1, 2, 4, 8 and so on.
-    """
+    """Make the passes. Returns the loss and the squared error of each."""
     specs, curve = list(net.layers), []
     errors: list[float] = []
     if has_linear := settings.hidden_layers is None:
         relevance.absorb(net, 1 / rows.emphasis)
     for number in range(passes):
-        if passes > 1 and number & (number - 1) == 0:
-            # Noisy or few rows need more decay. Only the first pass's error is on unseen rows.
-            noise = math.sqrt(errors[0] * errors[-1]) if errors else 0.5
-            net._replace_layers(regularized(specs, settings, noise / len(rows.numbers), decay))
+        if renews(number, passes):
+            net._replace_layers(regularized(specs, settings, decay, errors, len(rows.numbers)))
             if has_linear and number:
                 rows.emphasis = relevance.renewed(net, rows.emphasis)
         order = rng.permutation(rows.numbers) if settings.shuffle else rows.numbers
@@ -197,7 +200,7 @@ def train(
 
 
 def plan(
-    settings: Settings, passes: int, rows: float = math.inf, narrowing: float = 1.0
+    settings: Settings, passes: int, rows: int, narrowing: float = 1.0
 ) -> tuple[Settings, Rates]:
     """One pass learns as a stream does. Several keep their points, and so can take longer steps."""
     budget, stream = settings.budget, recipe.STREAM[settings.classifies]
@@ -225,7 +228,7 @@ def start(
     rng: np.random.Generator,
     *,
     draws: bool,
-) -> tuple[Network, list[AnyLayer], Geometry]:
+) -> tuple[Network, Geometry]:
     """The network before its first step. With `draws`, the start may look at the targets."""
     geometry = _geometry(planned, rows, draws, rng)
     # Under "oldest" the last steps are all that remains, so they must not fade.
@@ -237,7 +240,7 @@ def start(
         net = _with_support(net, size, rows, rng)
     if planned.hidden_layers is None:
         relevance.absorb(net, rows.emphasis)
-    return net, specs, geometry
+    return net, geometry
 
 
 def finish(
@@ -247,24 +250,22 @@ def finish(
     rates: Rates,
     geometry: Geometry,
     age: int,
-    squared_error: float | None = None,
+    errors: list[float],
 ) -> None:
     """Hand the network to the pipeline, at the rates of a stream that has run for `age` rows.
 
-    With the mean `squared_error` to expect, the stream notices a change from its first rows.
+    Given the squared error of each pass, the stream notices a change from its first rows.
     """
     rates = recipe.STREAM[settings.classifies]._replace(sharpness=rates.sharpness)
     schedule = recipe.stream_schedule(settings)
     net._replace_layers(recipe.layers(settings, rates, geometry, pipeline.targets, schedule))
     assert net._machine is not None
-    clock = [min(age, settings.memory), 0.0, 0.0, 0.0, 0.0]
-    if squared_error is not None:
-        per_output = {scaling.LABELS: 1, scaling.INDICATORS: net._machine.outputs}
-        delta_squared = squared_error * per_output.get(
-            pipeline.targets.kind, 4 * net._machine.outputs
-        )
-        clock[ROWS], clock[ERROR_VARIANCE] = 1000, delta_squared
-        clock[RECENT_ERROR] = clock[USUAL_ERROR] = math.sqrt(delta_squared)
+    outputs = net._machine.outputs
+    per_error = {scaling.LABELS: 1, scaling.INDICATORS: outputs, scaling.NUMBERS: 4 * outputs}
+    delta_squared = expected_error(errors) * per_error[pipeline.targets.kind]
     for layer in net._machine.layers:
-        layer.clock[:] = clock
+        clock = layer.clock
+        clock[AGE], clock[ROWS] = min(age, settings.memory), 1000
+        clock[RECENT_ERROR] = clock[USUAL_ERROR] = math.sqrt(delta_squared)
+        clock[ERROR_VARIANCE] = delta_squared
     pipeline.network = net
