@@ -7,6 +7,7 @@ accepted the row. All of it is float64, so that a large offset costs a column no
 import math
 from typing import Any
 
+import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
@@ -114,7 +115,7 @@ def _write_one_hot(scaler: Scaler, inputs: Vector) -> None:
         size = scaler.one_hot_sizes[j]
         inputs[position] = squashed[j]
         for code in range(size):
-            inputs[position + code] = CATEGORY_VALUE if code == scaler.values[j] else 0.0
+            inputs[position + code] = CATEGORY_VALUE if code == np.floor(scaler.values[j]) else 0.0
         scaler.unseen += size > 0 and scaler.values[j] < 0
         position += max(size, 1)
 
@@ -141,7 +142,7 @@ def scale_inputs(scaler: Scaler, inputs: Vector) -> None:
     for j in range(scaler.numbers):
         inputs[j] = with_gaps[j]
     for k in range(length(scaler.category_columns)):
-        inputs[scaler.category_columns[k]] = values[scaler.category_columns[k]]
+        inputs[scaler.category_columns[k]] = np.floor(values[scaler.category_columns[k]])
 
 
 @compiled

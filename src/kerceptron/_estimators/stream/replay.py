@@ -119,5 +119,5 @@ class Replay:
         core, slots = self.core, self._slots()
         for column, codes in held.items():
             cells = core.ring[:, self._first_cell + column]
-            kept = cells[slots]
+            kept = np.floor(cells[slots])
             cells[slots[(kept >= 0) & ~np.isin(kept, codes)]] = -1
