@@ -5,7 +5,7 @@ import functools
 import itertools
 import math
 import operator
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -32,16 +32,16 @@ _FLOATABLE = NUMBER_TYPES | {str, type(None)}
 class CellError(Exception):
     """A value that its column cannot take. The caller knows what the column is called."""
 
-    def __init__(self, value: Any) -> None:
-        self.value = value
+    def __init__(self, value: Any, row: int = 0) -> None:
+        self.value, self.row = value, row
 
 
 def factorize(values: list[Any]) -> Factors:
     try:
         places = dict(zip(dict.fromkeys(values), itertools.count()))
     except TypeError:
-        odd = next((value for value in values if not isinstance(value, Hashable)), values[0])
-        raise CellError(odd) from None
+        row = next((r for r, value in enumerate(values) if not isinstance(value, Hashable)), 0)
+        raise CellError(values[row], row) from None
     return list(places), np.fromiter(map(places.__getitem__, values), np.int64, len(values))
 
 
@@ -76,6 +76,17 @@ class Cells:
                 return int(np.argmax(places == place))
         return None
 
+    def leading(self, stop: int) -> Iterable[tuple[int, Any]]:
+        """Rows before `stop`, in order and with their values: at least each value's first."""
+        distinct, places = self.factors
+        rows = np.sort(np.unique(places[:stop], return_index=True)[1])
+        return zip(rows.tolist(), map(distinct.__getitem__, places[rows].tolist()), strict=True)
+
+    def part(self, start: int, stop: int) -> "Cells":
+        distinct, places = self.factors
+        present, in_part = factorize(places[start:stop].tolist())
+        return Cells(lambda: ([distinct[place] for place in present], in_part), self.declared)
+
     def statistics(self) -> Statistics:
         """Those of the first values, and of any later ones that could change the decision."""
         blocks = _blocks(self.factors[0])
@@ -91,7 +102,11 @@ class Cells:
     def numbers(self, strict: bool = True) -> Array:
         """Numbers and seconds. Unless `strict`, any other value is missing."""
         distinct, places = self.factors
-        converted = [_converted(block, strict) for block in _blocks(distinct)]
+        try:
+            converted = [_converted(block, strict) for block in _blocks(distinct)]
+        except CellError as error:
+            place = next(place for place, value in enumerate(distinct) if value is error.value)
+            raise CellError(error.value, int(np.argmax(places == place))) from None
         return np.concatenate([np.zeros(0), *converted])[places]
 
 
@@ -106,8 +121,16 @@ class NumericCells(Cells):
         distinct, first_rows, places = np.unique(self.array, return_index=True, return_inverse=True)
         order = np.argsort(first_rows)
         distinct = distinct[order]
-        listed = list(distinct) if distinct.dtype.kind in "mM" else distinct.tolist()
-        return listed, np.argsort(order)[places]
+        return listed(distinct), np.argsort(order)[places]
+
+    def leading(self, stop: int) -> Iterator[tuple[int, Any]]:
+        first = self.first_row()
+        if first is not None and first < stop:
+            yield first, listed(self.array[first : first + 1])[0]  # often all that is asked for
+            yield from enumerate(listed(self.array[first + 1 : stop]), first + 1)
+
+    def part(self, start: int, stop: int) -> "Cells":
+        return NumericCells(self.array[start:stop])
 
     def first_row(self) -> int | None:
         if len(self.array) and self.array[0] == self.array[0]:
@@ -123,6 +146,11 @@ class NumericCells(Cells):
 
     def numbers(self, strict: bool = True) -> Array:
         return seconds(self.array) if self.array.dtype.kind in "mM" else self.array
+
+
+def listed(array: Array) -> list[Any]:
+    """`tolist` would turn times in nanoseconds into bare integers."""
+    return list(array) if array.dtype.kind in "mM" else array.tolist()
 
 
 def array_cells(array: Array, declared: str = "") -> Cells:

@@ -68,7 +68,7 @@ class Statistics:
 
     def __add__(self, other: "Statistics") -> "Statistics":
         declared = min(self.declared, other.declared, key=("category", "text", "").index)
-        pairs = zip(dataclasses.astuple(self)[1:], dataclasses.astuple(other)[1:], strict=True)
+        pairs = list(zip(vars(self).values(), vars(other).values(), strict=True))[1:]
         return Statistics(declared, *(mine + theirs for mine, theirs in pairs))
 
 

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from kerceptron._description import Array, choice, integer
+from kerceptron._inputs.cells import cell_number
 from kerceptron._inputs.column import Column, Kind
+from kerceptron._inputs.first_values import FirstValues
 from kerceptron._inputs.reading import Reading
 from kerceptron._inputs.rows import MOST_SPARSE_COLUMNS, RowReader
 from kerceptron._inputs.table import FLOAT64, LARGEST, Table
@@ -26,13 +28,15 @@ MATCHING = ("position", "fixed keys", "open keys", "sorted keys")
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Columns:
-    """The kinds never change: a table brings new `Columns`, which share the vocabularies."""
+    """A table brings new `Columns` for a change of kind. They share all that is mutable."""
 
     dense: tuple[Column, ...]
     is_additive: bool = False
     is_named: bool = False
     sparse_width: int = 0
     matching: str = "position"
+    # By name, of the columns whose kind may still change.
+    first_values: dict[Hashable, FirstValues] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         choice("matching", self.matching, MATCHING)
@@ -153,13 +157,35 @@ class Columns:
     def rows(self) -> RowReader:
         return RowReader(self)
 
-    def state(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    def recoded(self, old: "Columns", cells: Array) -> Array:
+        """Rows that were read by `old` columns, as these read them."""
+        recoded = np.full((len(cells), self.count), np.nan)
+        recoded[:, : old.count] = cells
+        for j, (was, now) in enumerate(zip(old.dense, self.dense, strict=False)):
+            if was.vocabulary is not now.vocabulary:
+                recoded[:, j] = _recoded(cells[:, j], was.vocabulary, now.vocabulary)
+        return recoded
+
+    def state(self, kept: Mapping[int, Array] | None = None) -> dict[str, Any]:
+        """With `kept`, the only values in it are those of these codes, and those with a limit."""
         vocabularies = self.vocabularies.items()
+        categories = {j: each.values for j, each in vocabularies}
+        first_values = {}
+        for j, (name, _, vocabulary) in enumerate(self.dense):
+            first = self.first_values.get(name)
+            if kept is None and first and first.values:
+                first_values[j] = first.state()
+            if kept is not None and vocabulary is not None and vocabulary.limit is None:
+                categories[j] = vocabulary.only(np.asarray(kept.get(j, ()), np.int64).tolist())
         return {
             "count": self.count,
             "names": self.names,
             "kinds": [kind.value for kind in self.kinds],
-            "categories": {j: tuple(each.values) for j, each in vocabularies},
+            "categories": {j: tuple(values) for j, values in categories.items()},
+            "first_values": first_values,
             "limits": {j: each.limit for j, each in vocabularies if each.limit},
             "ordered": [j for j, each in vocabularies if each.is_ordered],
             "is_additive": self.is_additive,
@@ -185,7 +211,23 @@ class Columns:
             is_named=state["names"] is not None,
             sparse_width=integer("sparse_width", state["sparse_width"], 0),
             matching=state["matching"],
+            first_values={
+                names[j]: FirstValues.from_state(j, values)
+                for j, values in state.get("first_values", {}).items()
+            },
         )
+
+
+def _recoded(cells: Array, was: Vocabulary | None, now: Vocabulary | None) -> list[float]:
+    values = cells.tolist()
+    if was is not None:
+        known = range(len(was.values))
+        values = [was.values[int(x)] if x >= 0 and int(x) in known else None for x in values]
+    if now is None:
+        return [cell_number(value, strict=False) for value in values]
+    # Backwards, so that a number is the first value that it stands for.
+    firsts = {cell_number(value, strict=False): value for value in reversed(now.cells)}
+    return [now.cell(firsts.get(value, value)) for value in values]
 
 
 def check_one_hot_width(width: int) -> None:

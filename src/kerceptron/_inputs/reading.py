@@ -2,10 +2,12 @@
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 import math
+import sys
 import warnings
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,10 +15,11 @@ from scipy import sparse
 
 from kerceptron._core.scaling import first_beyond
 from kerceptron._description import Array, WrongKindError
-from kerceptron._inputs.cells import CellError, Cells, NumericCells
+from kerceptron._inputs.cells import CellError, Cells, NumericCells, cell_number
 from kerceptron._inputs.column import FEW, Column, Kind, Statistics, decide
+from kerceptron._inputs.first_values import FIRST_ROWS, FirstValues, Watch
 from kerceptron._inputs.rows import MOST_SPARSE_COLUMNS, sparse_cell
-from kerceptron._inputs.sources import Record, Source, as_source
+from kerceptron._inputs.sources import Records, Source, as_source, one_source
 from kerceptron._inputs.table import FLOAT64, LARGEST, Table
 from kerceptron._inputs.values import plain
 from kerceptron._inputs.vocabulary import UNSEEN, Vocabulary
@@ -36,13 +39,42 @@ _TOO_LARGE = f"infinity, and anything beyond {LARGEST:g}, is refused. Write a mi
 _SHOWN = 20  # names in a message
 
 
+def read(
+    columns: "Columns", X: Any, owner: str, position: int | None = None, may_ignore: bool = False
+) -> Table:
+    """Check all of X. `owner` names the estimator in errors.
+
+    To learn, pass the `position` of the first row in its stream: new categories then join at once.
+    `may_ignore` says that the user needs no warning of a key or a value that has no room.
+    """
+    table = columns.rows.few(X, position, may_ignore)
+    return table or _by_columns(columns, as_source(X), owner, position, may_ignore)
+
+
+def read_one(
+    columns: "Columns", x: Any, owner: str, position: int | None = None, may_ignore: bool = False
+) -> Table:
+    """`read`, for a row by itself."""
+    table = columns.rows.one(x, position, may_ignore)
+    return table or _by_columns(columns, one_source(x), owner, position, may_ignore)
+
+
+def _by_columns(
+    columns: "Columns", source: Source, owner: str, position: int | None, may_ignore: bool
+) -> Table:
+    table = Reading(columns, owner, position is not None, position).table(source)
+    if may_ignore:
+        table.ignored = ()
+    return table
+
+
 @contextlib.contextmanager
-def naming(name: Hashable, is_key: bool = False) -> Iterator[None]:
-    """Say in which column a bad value stands."""
+def naming(name: Hashable, is_key: bool = False, start: int = 0) -> Iterator[None]:
+    """Say where a bad value stands. The cells begin at row `start`."""
     try:
         yield
     except CellError as error:
-        label, value = Column(name).label, f"{error.value!r:.80}"
+        label, value = Column(name).label, f"{error.value!r:.80} at row {start + error.row}"
         if not isinstance(error.value, Hashable):
             message = f"{label} holds {value}: each argument must be a string, a number or a time"
         elif is_key:
@@ -90,34 +122,75 @@ def decided(name: Hashable, cells: Cells) -> Column:
     return new_column(name, checked_kind(name, cells.statistics()), cells.categories)
 
 
+def _changed(name: Hashable, first: FirstValues, position: int, cells: Cells) -> Column:
+    """A column of the kind that its first values have just given it."""
+    # Whole numbers after the first are kept, but not counted.
+    found = Statistics.of(first.values, first.found.declared) if first.found.words else first.found
+    checked_kind(name, found)
+    column = new_column(name, first.kind, cells.categories)
+    if column.vocabulary is not None:
+        for value in first.categories(position):
+            column.vocabulary.learn(value)
+    return column
+
+
+def dense_keys(source: Source, columns: "Columns") -> tuple[dict[int, list[Hashable]], int | None]:
+    """The new keys that become dense columns, by row, and the row of the first sparse key."""
+    arrivals = []
+    for place, key in enumerate(source.keys or ()):
+        if key not in columns.positions:
+            with naming(key):
+                if arrival := source.arrival(place):
+                    arrivals.append((*arrival, key))
+    arrivals.sort(key=lambda arrival: arrival[:2])
+    joining: dict[int, list[Hashable]] = {}
+    count = columns.count
+    for row, group in itertools.groupby(arrivals, lambda arrival: arrival[0]):
+        keys = [arrival[2] for arrival in group]
+        if count >= DENSE_KEYS or len(keys) > _MOST_NEW_KEYS:
+            return joining, row
+        joining[row] = sorted(keys, key=repr) if columns.matching == "sorted keys" else keys
+        count += len(keys)
+    return joining, None
+
+
 class Reading:
     """One call's rows. If it `learns`, new categories join their vocabularies at once."""
 
-    def __init__(self, columns: "Columns", owner: str, learns: bool) -> None:
+    def __init__(
+        self, columns: "Columns", owner: str, learns: bool, position: int | None = None
+    ) -> None:
         self.columns = columns  # as they will be after the last row
         self.ignored: list[str] = []  # the keys and values that the model has no room for
+        self._start = columns
         self._owner = owner
         self._learns = learns
+        self._is_placed = position is not None
+        self._position = position or 0
+        self._watch = Watch(columns.first_values if self._is_placed else {}, self._position)
         self._changes: dict[int, Columns] = {}
-        self._first_rows: dict[int, int] = {}  # of the columns that this call decides
-        self._added: list[tuple[Vocabulary, Array, Array]] = []  # with codes, and their first rows
+        self._courses: dict[int, dict[int, Column]] = {}  # each column's changes, by row
+        self._undo: list[Callable[[int], None]] = [self._watch.take_back] if learns else []
 
     def table(self, X: Any) -> Table:
         source = as_source(X)
         try:
-            return self._table(source)
+            table = self._table(source)
+            if self._learns:
+                self._watch.finish(source.shape[0])
         except BaseException:
             self.take_back(0)
             raise
+        table.ignored, table.undo = self.ignored, self._undo
+        return table
 
     def take_back(self, learned: int) -> None:
-        """Drop the categories that came after the first `learned` rows."""
-        for vocabulary, codes, first_rows in self._added:
-            vocabulary.drop(codes[first_rows >= learned].tolist())
+        for undo in self._undo:
+            undo(learned)
 
     def _table(self, source: Source) -> Table:
         columns = self.columns
-        by_key = source.keys is not None and (columns.is_keyed or isinstance(source, Record))
+        by_key = source.keys is not None and (columns.is_keyed or isinstance(source, Records))
         if not by_key:
             self._check_shape(source)
         if columns.sparse_width and not columns.is_keyed:
@@ -127,7 +200,8 @@ class Reading:
         if self._learns and columns.is_additive:
             self._decide(source, given if by_key else None)
         columns = self.columns
-        if not by_key and source.matrix is not None and not columns.category_columns:
+        has_codes = columns.category_columns or self._start.category_columns
+        if not by_key and source.matrix is not None and not has_codes:
             values = source.matrix
         else:
             places = [given.get(column.name) for column in columns.dense]
@@ -147,103 +221,101 @@ class Reading:
     # Changes of the columns.
 
     def _decide(self, source: Source, given: dict[Hashable, int] | None) -> None:
-        """Each undecided column, and each new key, takes its kind at its first value."""
+        """New keys join at their first value, and each kind changes at the row that changes it."""
         columns = self.columns
-        places = {j: j for j in columns.undecided_columns}
-        arrivals: list[tuple[int, int | None, Hashable, Cells]] = []
-        if given is not None:
-            names = {j: columns.dense[j].name for j in places}
-            places = {j: given[name] for j, name in names.items() if name in given}
-        waiting: list[tuple[int | None, Hashable, int]] = [
-            (j, columns.dense[j].name, place) for j, place in places.items()
-        ]
+        joining: dict[int, list[Column]] = {}
+        dense, first_sparse_row = list(columns.dense), None
         if given is not None and columns.is_open and not columns.sparse_width:
-            new = [key for key in given if key not in columns.positions]
-            if columns.matching == "sorted keys":
-                new.sort(key=repr)
-            waiting += [(None, key, given[key]) for key in new]
-        for j, name, place in waiting:
-            cells = source.cells(place)
-            with naming(name):
-                row = cells.first_row()
-            # To the network an undecided column is one of numbers already, so it need not wait.
-            is_plain = isinstance(cells, NumericCells) and cells.array.dtype.kind != "M"
-            if row is not None:
-                arrivals.append((0 if is_plain and j is not None else row, j, name, cells))
-        arrivals.sort(key=lambda arrival: arrival[0])
-        for row, group in itertools.groupby(arrivals, lambda arrival: arrival[0]):
-            self._change(row, [arrival[1:] for arrival in group])
+            groups, first_sparse_row = dense_keys(source, columns)
+            joining = {row: list(map(Column, keys)) for row, keys in groups.items()}
+        changes: dict[int, dict[int, Column]] = {}
+        for j, column in enumerate(itertools.chain(dense, *joining.values())):
+            place = j if given is None else given.get(column.name)
+            is_open = column.kind is Kind.UNDECIDED or column.name in columns.first_values
+            if place is not None and is_open:
+                with naming(column.name):
+                    self._courses[j] = self._course(j, column, source.cells(place))
+                for row, changed in self._courses[j].items():
+                    changes.setdefault(row, {})[j] = changed
+        if first_sparse_row is not None:
+            changes.setdefault(first_sparse_row, {})
+        for row in sorted(changes):
+            dense += joining.get(row, ())
+            for j, changed in changes[row].items():
+                dense[j] = changed
+            width = MOST_SPARSE_COLUMNS if row == first_sparse_row else self.columns.sparse_width
+            self.columns = dataclasses.replace(columns, dense=tuple(dense), sparse_width=width)
+            self._changes[row] = self.columns
 
-    def _change(self, row: int, arrivals: list[tuple[int | None, Hashable, Cells]]) -> None:
-        columns = self.columns
-        dense, sparse_width = list(columns.dense), columns.sparse_width
-        new_keys = sum(j is None for j, _, _ in arrivals)
-        if new_keys and (columns.count >= DENSE_KEYS or new_keys > _MOST_NEW_KEYS):
-            sparse_width = MOST_SPARSE_COLUMNS
-        for j, name, cells in arrivals:
-            if j is None and not sparse_width:
-                j = len(dense)
-                dense.append(Column(name))
-            if j is not None:
-                dense[j] = decided(name, cells)
-                self._first_rows[j] = row
-        if tuple(dense) != columns.dense or sparse_width != columns.sparse_width:
-            changed = dataclasses.replace(columns, dense=tuple(dense), sparse_width=sparse_width)
-            self.columns = self._changes[row] = changed
+    def _course(self, j: int, column: Column, cells: Cells) -> dict[int, Column]:
+        """What a column becomes, by row."""
+        start = cells.first_row()
+        if not self._is_placed:
+            return {} if start is None else {start: decided(column.name, cells)}
+        first = self._watch.of(column.name, j)
+        course, kind = {}, column.kind
+        for row, value in cells.leading(sys.maxsize if start is None else start + FIRST_ROWS):
+            position = self._position + row
+            if first.is_over(position):
+                break
+            if first.see(value, position, cells.declared) not in (kind, Kind.UNDECIDED):
+                course[row] = _changed(column.name, first, position, cells)
+                kind = first.kind
+        return course
 
     # The cells.
 
     def _dense(self, source: Source, places: list[int | None]) -> Array:
         # Filled column by column, and taken row by row in slices.
-        values = np.empty((source.shape[0], len(places)), order="F")
-        for j, (column, place) in enumerate(zip(self.columns.dense, places, strict=True)):
+        rows = source.shape[0]
+        values = np.empty((rows, len(places)), order="F")
+        for j, place in enumerate(places):
             if place is None:
                 values[:, j] = math.nan
                 continue
             cells = source.cells(place)
-            with naming(column.name, self.columns.is_keyed):
-                if column.vocabulary is None:
-                    values[:, j] = cells.numbers(strict=column.kind is not Kind.UNDECIDED)
-                else:
-                    values[:, j] = self._codes(column, cells, self._first_rows.get(j, 0))
+            start = self._start.dense[j] if j < self._start.count else Column(j)
+            course = {0: start, **self._courses.get(j, {})}
+            for (row, column), stop in zip(course.items(), [*list(course)[1:], rows], strict=True):
+                with naming(column.name, self.columns.is_keyed, row):
+                    part = cells if len(course) == 1 else cells.part(row, stop)
+                    values[row:stop, j] = self._cells(column, part, row)
         return values
 
-    def _codes(self, column: Column, cells: Cells, first_row: int) -> Array:
+    def _cells(self, column: Column, cells: Cells, start: int) -> Array:
         vocabulary = column.vocabulary
-        assert vocabulary is not None
+        if vocabulary is None:
+            return cells.numbers(strict=column.kind is not Kind.UNDECIDED)
         distinct, places = cells.factors
-        known = map(vocabulary.codes.get, distinct, itertools.repeat(UNSEEN))
-        codes = np.fromiter(known, FLOAT64, len(distinct))
-        unknown = np.flatnonzero(codes == UNSEEN)
-        if not self._learns:
-            codes[unknown] = [vocabulary.cell(distinct[place]) for place in unknown.tolist()]
-        elif len(unknown):
-            # Before its first value the column was undecided, and "NA" was no category.
-            present, rows = np.unique(places[first_row:], return_index=True)
-            order = np.argsort(rows)
-            order = order[codes[present[order]] == UNSEEN]
-            values = [distinct[place] for place in present[order].tolist()]
-            codes[present[order]] = self._learn(column, values, first_row + rows[order])
-        cell_codes = codes[places]
-        cell_codes[:first_row] = math.nan
-        return cell_codes
+        known = map(vocabulary.cells.get, distinct, itertools.repeat(-math.inf))
+        found = np.fromiter(known, FLOAT64, len(distinct))
+        unknown = np.flatnonzero(found < 0)
+        values = [distinct[place] for place in unknown.tolist()]
+        if self._learns and values:
+            first_rows = start + np.unique(places, return_index=True)[1][unknown]
+            found[unknown] = self._learn(column, values, first_rows.tolist())
+        else:
+            found[unknown] = list(map(vocabulary.cell, values))
+        return found[places]
 
-    def _learn(self, column: Column, values: list[Any], first_rows: Array) -> Array:
+    def _learn(self, column: Column, values: list[Any], first_rows: list[int]) -> list[float]:
         vocabulary = column.vocabulary
         assert vocabulary is not None
-        codes = np.empty(len(values))
-        added = np.full(len(values), UNSEEN)
-        self._added.append((vocabulary, added, first_rows))
-        for place, value in enumerate(values):
-            codes[place], is_new = vocabulary.learn(value)
-            if is_new:
-                added[place] = codes[place]
-        lost = np.flatnonzero(codes == UNSEEN)[:_SHOWN]
-        self.ignored += [f"the value {values[place]!r} of {column.name!r}" for place in lost]
-        return codes
+        cells: list[float] = []
+        codes: list[int] = []
+        self._undo.append(functools.partial(vocabulary.take_back, codes, first_rows))
+        for value in values:
+            cell, is_new = vocabulary.learn(value)
+            codes.append(int(cell) if is_new else UNSEEN)
+            cells.append(cell)
+        lost = [value for value, cell in zip(values, cells, strict=True) if cell < 0]
+        self.ignored += [f"the value {value!r} of {column.name!r}" for value in lost[:_SHOWN]]
+        return cells
 
     def _hashed(self, source: Source, given: dict[Hashable, int]) -> Any:
         """The keys beyond the dense ones, as a sparse matrix."""
+        if isinstance(source, Records):
+            return self._of_dicts(source, given, sparse_cell)
         rows, indices, values = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)], [np.zeros(0)]
         for key, place in given.items():
             cells = source.cells(place)
@@ -258,7 +330,7 @@ class Reading:
             kept = np.flatnonzero(np.abs(amounts) > 0)
             if len(kept) and np.abs(amounts[kept]).max() > LARGEST:
                 row = kept[np.abs(amounts[kept]).argmax()]
-                raise ValueError(f"{key!r} is {amounts[row]} at row {row}: {_TOO_LARGE}")
+                raise self._too_large(amounts[row], row, key)
             rows.append(kept)
             indices.append(where[kept])
             values.append(amounts[kept])
@@ -267,8 +339,8 @@ class Reading:
         return sparse.csr_array((np.concatenate(values), coordinates), shape)
 
     def _all_sparse(self, source: Source) -> Any:
-        if isinstance(source, Record):
-            return self._numbered(source)
+        if isinstance(source, Records):
+            return self._of_dicts(source, set(source.keys), self._numbered)
         matrix = source.matrix
         if matrix is None:
             matrix = np.empty(source.shape, order="F")
@@ -282,21 +354,40 @@ class Reading:
             (matrix[rows, indices].astype(FLOAT64), (rows, indices)), source.shape
         )
 
-    def _numbered(self, record: Record) -> Any:
-        """A dict from a sparse column's number to its value."""
+    def _of_dicts(
+        self, source: Records, keys: Container[Hashable], cell: Callable[..., tuple[int, float]]
+    ) -> Any:
+        """Row by row, since each has few of the keys."""
+        rows, indices, amounts = [], [], []
+        for number, row in enumerate(source.rows):
+            for key, value in row.items():
+                if key not in keys:
+                    continue
+                try:
+                    if not isinstance(value, Hashable):
+                        raise CellError(value)
+                    index, amount = cell(key, value)
+                except CellError:
+                    with naming(key, start=number):
+                        raise
+                if abs(amount) > LARGEST:
+                    raise self._too_large(amount, number, key)
+                rows.append(number)
+                indices.append(index)
+                amounts.append(amount if amount == amount else 0.0)
+        coordinates = np.array(rows, np.int64), np.array(indices, np.int64)
+        shape = source.shape[0], self.columns.sparse_width
+        return sparse.csr_array((np.array(amounts, FLOAT64), coordinates), shape)
+
+    def _numbered(self, key: Any, value: Any) -> tuple[int, float]:
+        """A sparse column's number, and its value."""
         width = self.columns.sparse_width
-        keys: list[Any] = record.keys or []
-        values = np.zeros(len(keys))
-        for place, key in enumerate(keys):
-            if not (isinstance(key, int | np.integer) and 0 <= key < width):
-                raise ValueError(
-                    f"this model's columns are numbered from 0 to {width - 1:,}, and {key!r} is "
-                    "not one of them"
-                )
-            with naming(key):
-                values[place] = record.cells(place).numbers()[0]
-        coordinates = np.zeros(len(keys), np.int64), np.array(keys, np.int64)
-        return sparse.csr_array((values, coordinates), (1, width))
+        if not (isinstance(key, int | np.integer) and 0 <= key < width):
+            raise ValueError(
+                f"this model's columns are numbered from 0 to {width - 1:,}, and {key!r} is "
+                "not one of them"
+            )
+        return int(key), cell_number(value)
 
     # Checks.
 

@@ -1,7 +1,9 @@
 """Any container of rows, as named columns of cells: DataFrames, arrays, lists and one dict."""
 
+import functools
+import itertools
 import sys
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -12,6 +14,7 @@ from sklearn.utils import check_array
 from kerceptron._description import Array, WrongKindError
 from kerceptron._inputs.cells import Cells, Factors, NumericCells, array_cells, factorize
 from kerceptron._inputs.table import FLOAT64
+from kerceptron._inputs.values import is_gap
 
 _EXACT_INTEGERS = 2**53  # float64 holds all below it
 
@@ -35,6 +38,11 @@ class Source:
         if position not in self._cells:
             self._cells[position] = self._column(position)
         return self._cells[position]
+
+    def arrival(self, position: int) -> tuple[int, int] | None:
+        """The row of a column's first value, and the column's rank among that row's."""
+        row = self.cells(position).first_row()
+        return None if row is None else (row, position)
 
     def _column(self, position: int) -> Cells:
         raise NotImplementedError
@@ -80,22 +88,54 @@ class _Frame(Source):
         return series_cells(self._frame.get_column(self._labels[position]))
 
 
-class Record(Source):
-    """One dict. Python's strings are text, as a DataFrame's are."""
+class Records(Source):
+    """Dicts, in which an absent key is missing. Python's strings are text, as a DataFrame's are."""
 
-    def __init__(self, x: Mapping[Any, Any]) -> None:
+    def __init__(self, rows: Sequence[Mapping[Any, Any]]) -> None:
         super().__init__()
-        self.keys = list(x)
-        self.shape = (1, len(x))
-        self._values = list(x.values())
+        self.rows = rows
+        self.keys: list[Hashable] = list(dict.fromkeys(itertools.chain.from_iterable(rows)))
+        self.shape = (len(rows), len(self.keys))
+
+    @property
+    def is_table(self) -> bool:
+        """Whether they are the rows of a DataFrame."""
+        return bool(self.names) and all(len(row) == len(self.keys) for row in self.rows)
+
+    def arrival(self, position: int) -> tuple[int, int] | None:
+        return self._arrivals.get(self.keys[position])
+
+    @functools.cached_property
+    def _arrivals(self) -> dict[Hashable, tuple[int, int]]:
+        found: dict[Hashable, tuple[int, int]] = {}
+        for number, row in enumerate(self.rows):
+            for key in [key for key in row if key not in found]:
+                if not is_gap(row[key]):
+                    found[key] = number, len(found)
+        return found
 
     def _column(self, position: int) -> Cells:
-        return Cells.of([self._values[position]], "text")
+        key = self.keys[position]
+        return Cells(lambda: factorize([row.get(key) for row in self.rows]), "text")
+
+
+class Record(Records):
+    """One dict that came by itself. A model that starts with it takes new keys."""
+
+    is_table = False
+
+    def __init__(self, x: Mapping[Any, Any]) -> None:
+        super().__init__([x])
 
 
 def is_pandas_frame(X: Any) -> bool:
     pandas = sys.modules.get("pandas")
     return pandas is not None and isinstance(X, pandas.DataFrame)
+
+
+def is_pandas_series(y: Any) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(y, pandas.Series)
 
 
 def is_frame(X: Any) -> bool:
@@ -105,6 +145,11 @@ def is_frame(X: Any) -> bool:
 def as_source(X: Any) -> Source:
     if isinstance(X, Source):
         return X
+    if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
+        for number, row in enumerate(X):
+            if not isinstance(row, Mapping):
+                raise WrongKindError(f"X begins with a dict, but row {number} is {row!r:.80}")
+        return Records(X)
     if isinstance(X, np.ndarray | list) or sparse.issparse(X):
         return _Matrix(X)
     pyarrow = sys.modules.get("pyarrow")
@@ -113,6 +158,21 @@ def as_source(X: Any) -> Source:
     if nw.dependencies.is_polars_lazyframe(X):
         raise WrongKindError("X is a LazyFrame: call its collect() first")
     return _Frame(X) if is_frame(X) else _Matrix(X)
+
+
+def one_source(x: Any) -> Source:
+    """A dict, a sequence, a row of a DataFrame, or a sparse matrix of one row."""
+    if isinstance(x, Mapping):
+        return Record(x)
+    labels = getattr(x, "index", ())
+    if hasattr(x, "iloc") and x.ndim == 1 and all(isinstance(label, str) for label in labels):
+        return _Frame(x.to_frame().T)  # so that its names are checked
+    if sparse.issparse(x):
+        return _Matrix(x.reshape(1, -1))
+    row = None if is_frame(x) else as_array(x)
+    if row is None or row.ndim != 1:
+        raise ValueError("x must be one row: a dict, or a sequence with a value for each column")
+    return _Matrix(row[None])
 
 
 def as_array(values: Any) -> Array:

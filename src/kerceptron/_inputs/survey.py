@@ -1,5 +1,7 @@
 """A new model's columns, from the rows of its first call and from what the user declared."""
 
+import dataclasses
+import itertools
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -9,8 +11,9 @@ from kerceptron._description import WrongKindError, integer
 from kerceptron._inputs.cells import Cells
 from kerceptron._inputs.column import Column, Kind
 from kerceptron._inputs.columns import MOST_COLUMNS, Columns, check_one_hot_width
-from kerceptron._inputs.reading import HOW_TO_DECLARE, decided, naming
-from kerceptron._inputs.sources import Record, Source
+from kerceptron._inputs.reading import HOW_TO_DECLARE, decided, dense_keys, naming
+from kerceptron._inputs.rows import MOST_SPARSE_COLUMNS
+from kerceptron._inputs.sources import Records, Source
 from kerceptron._inputs.values import is_blank, is_missing, plain
 from kerceptron._inputs.vocabulary import Vocabulary, in_order
 
@@ -32,7 +35,9 @@ def first_columns(
     source: Source, is_additive: bool, whole_table: bool, declaration: Declaration | None = None
 ) -> Columns:
     """An additive stream starts with undecided columns, and its rows decide them as they come."""
-    if declaration is not None or isinstance(source, Record):
+    if declaration is not None or (isinstance(source, Records) and not source.is_table):
+        if whole_table:
+            return _all_keys(source, is_additive)
         return _keyed_columns(source, is_additive, declaration)
     count = source.shape[1]
     if not is_additive:
@@ -74,8 +79,27 @@ def whole_column(column: Column, values: Iterable[Any], is_additive: bool) -> Co
     return column
 
 
+def _all_keys(source: Source, is_additive: bool) -> Columns:
+    """For `fit` on dicts. The dense keys are those that a stream of them would have."""
+    places = {key: place for place, key in enumerate(source.keys or ())}
+    columns = Columns((), True, is_named=True, matching="open keys")
+    names, first_sparse_row = list(places), None
+    if is_additive:
+        joining, first_sparse_row = dense_keys(source, columns)
+        names = list(itertools.chain(*joining.values()))
+    return dataclasses.replace(
+        columns,
+        dense=tuple(_surveyed(name, source.cells(places[name]), is_additive) for name in names),
+        is_additive=is_additive,
+        sparse_width=0 if first_sparse_row is None else MOST_SPARSE_COLUMNS,
+        matching="open keys" if is_additive else "fixed keys",
+    )
+
+
 def _keyed_columns(source: Source, is_additive: bool, declaration: Declaration | None) -> Columns:
     keys, categories = declaration or Declaration(None, {})
+    if isinstance(source, Records):  # as if they came one by one
+        source = Records(source.rows[:1])
     given = {key: position for position, key in enumerate(source.keys or range(source.shape[1]))}
     is_open = is_additive and keys is None
     if declaration is None:

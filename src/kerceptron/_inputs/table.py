@@ -1,6 +1,6 @@
 """Checked rows: a float64 cell for each dense column, and perhaps a sparse part beside them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -22,57 +22,102 @@ class SparseRows(NamedTuple):
     indices: Array
     values: Array
 
+    def part(self, start: int, stop: int) -> "SparseRows":
+        if start == 0 and stop == len(self.indptr) - 1:
+            return self
+        bounds = self.indptr[start : max(start, stop) + 1]
+        cells = slice(bounds[0], bounds[-1])
+        return SparseRows(bounds - bounds[0], self.indices[cells], self.values[cells])
+
 
 class Table:
     """The rows stay as they came, and are converted only as they are taken.
 
-    A dense cell is a number, seconds or a category's code, which is −1 for an unseen value. NaN
-    is missing. `changes` has, by row, the columns that hold from that row on.
+    A dense cell is a number, seconds, or a category's code plus its tag: see `Vocabulary`. NaN is
+    missing. `changes` has, by row, the columns that hold from that row on.
     """
 
-    __slots__ = ("changes", "shape", "sparse", "values")
+    # A table is made for every call, so it sets only what differs from these.
+    ignored: Sequence[str] = ()  # the keys and values that the model has no room for
+    undo: Sequence[Callable[[int], None]] = ()
+    entries: SparseRows | None = None  # the sparse part, if it came without a matrix
+    sparse_width = 0  # of `entries`
 
     def __init__(
         self, values: Any, sparse: Any = None, changes: "dict[int, Columns] | None" = None
     ) -> None:
         self.values = values
         self.shape = values.shape
-        self.sparse = sparse  # SciPy's CSR, in its canonical form
         self.changes = changes or {}
+        self._sparse = sparse
+
+    @property
+    def whole(self) -> Array | None:
+        """All dense cells, if they need no copy to be C-ordered float64."""
+        values = self.values
+        is_ready = type(values) is np.ndarray and values.dtype is FLOAT64
+        return values if is_ready and values.flags.c_contiguous else None
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.entries is not None or self._sparse is not None
+
+    @property
+    def sparse(self) -> Any:
+        """The sparse part as SciPy's CSR, in its canonical form, or None."""
+        if self._sparse is None and self.entries is not None:
+            from scipy.sparse import csr_array  # a Network alone needs no SciPy
+
+            self._sparse = csr_array(self.entries[::-1], (self.shape[0], self.sparse_width))
+        return self._sparse
+
+    def take_back(self, learned: int) -> None:
+        """Make the columns forget what came after the first `learned` rows."""
+        for undo in self.undo:
+            undo(learned)
+        self.undo = ()
 
     def take(self, rows: slice | Array, count: int | None = None) -> Array:
         """The dense cells of these rows, in the first `count` columns."""
         part = self.values[rows]
         if type(part) is not np.ndarray:
             part = part.toarray()
-        return np.ascontiguousarray(part if count is None else part[:, :count], FLOAT64)
+        if count is not None and count < self.shape[1]:
+            part = part[:, :count]
+        return np.ascontiguousarray(part, FLOAT64)
 
     def take_sparse(self, rows: slice | Array) -> SparseRows | None:
-        matrix = self.sparse
-        if matrix is None:
+        if not self.is_sparse:
             return None
         if not isinstance(rows, slice) or rows.step not in (None, 1):
-            matrix = matrix[rows]
-            rows = slice(None)
-        start, stop, _ = rows.indices(matrix.shape[0])
-        bounds = matrix.indptr[start : max(start, stop) + 1].astype(np.int64)
-        cells = slice(bounds[0], bounds[-1])
-        indptr = bounds - bounds[0]
-        indices = matrix.indices[cells].astype(np.int64)
-        values = matrix.data[cells].astype(FLOAT64)
-        counts = np.abs(values) > 0  # neither a stored zero nor a missing value does
-        if counts.all():
-            return SparseRows(indptr, indices, values)
-        counted_before = np.concatenate([[0], np.cumsum(counts)])
-        return SparseRows(counted_before[indptr], indices[counts], values[counts])
+            matrix = self.sparse[rows]
+            return entries_of(matrix, 0, matrix.shape[0])
+        start, stop, _ = rows.indices(self.shape[0])
+        if self.entries is not None:
+            return self.entries.part(start, stop)
+        return entries_of(self._sparse, start, stop)
 
     def select(self, rows: slice | Array) -> "Table":
-        return Table(self.values[rows], None if self.sparse is None else self.sparse[rows])
+        return Table(self.values[rows], self.sparse[rows] if self.is_sparse else None)
 
     def parts(self) -> Iterator[slice]:
         """Slices of rows that take little memory."""
         rows, cells = self.shape
-        if self.sparse is not None:
+        if self.is_sparse:
             cells += self.sparse.nnz // max(rows, 1)
         step = max(1, _CELLS_AT_ONCE // max(cells, 1))
         return (slice(start, start + step) for start in range(0, rows, step))
+
+
+def entries_of(matrix: Any, start: int, stop: int) -> SparseRows:
+    indptr, indices, values = SparseRows(matrix.indptr, matrix.indices, matrix.data).part(
+        start, stop
+    )
+    size = indptr[-1]
+    indptr = indptr.astype(np.int64)
+    indices, values = indices[:size].astype(np.int64), values[:size].astype(FLOAT64)
+    counts = np.abs(values) > 0  # neither a stored zero nor a missing value does
+    if np.count_nonzero(counts) == size:
+        return SparseRows(indptr, indices, values)
+    counted_before = np.concatenate([[0], np.cumsum(counts)])
+    return SparseRows(counted_before[indptr], indices[counts], values[counts])

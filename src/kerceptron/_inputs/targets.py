@@ -18,15 +18,19 @@ from kerceptron._checks.arrays import check_within, refuse_cells
 from kerceptron._core import scaling
 from kerceptron._description import Array, WrongKindError
 from kerceptron._inputs.cells import CellError, array_cells, factorize
-from kerceptron._inputs.sources import as_array
+from kerceptron._inputs.cells import listed as listed
+from kerceptron._inputs.sources import as_array, is_pandas_series
 from kerceptron._inputs.table import FLOAT64, LARGEST
-from kerceptron._inputs.values import is_missing, meaning, plain, spelling
+from kerceptron._inputs.values import NUMBER_TYPES, is_missing, meaning, plain, spelling
 from kerceptron._inputs.vocabulary import UNSEEN, Vocabulary
 
 MOST_CLASSES = 1000
+_FEW = 64  # so many values are checked faster by Python than by NumPy
 
 
 def as_targets(y: Any, rows: int) -> Array:
+    if type(y) is np.ndarray and y.shape == (rows,) and y.dtype.kind not in "cT":
+        return y
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None")
     array = y if type(y) is np.ndarray else _target_array(y)
@@ -39,7 +43,21 @@ def as_targets(y: Any, rows: int) -> Array:
     return array.astype(object) if array.dtype.kind == "T" else array
 
 
+def one_target(y: Any, targets: "Targets | None", is_regressor: bool) -> Array:
+    """One row's target, or targets, as the y of a batch. `targets` are the model's, if any."""
+    if type(y) in NUMBER_TYPES or type(y) is str or isinstance(y, np.generic):
+        return np.array((y,))
+    has_several = isinstance(y, list | np.ndarray) and np.ndim(y) > 0
+    if type(y) is tuple:  # a classifier's label may be one too
+        has_several = not isinstance(targets, Labels) if targets else is_regressor
+    return as_array([y]) if has_several else np.fromiter([y], object)
+
+
 def _target_array(y: Any) -> Array:
+    if type(y) is list and len(y) <= _FEW and NUMBER_TYPES.issuperset(map(type, y)):
+        return as_array(y)
+    if is_pandas_series(y) and isinstance(y.dtype, np.dtype):
+        return y.to_numpy()
     if sparse.issparse(y):
         return y.toarray()
     if nw.dependencies.is_pyarrow_table(y):
@@ -66,6 +84,8 @@ class Numbers:
     def encode(self, y: Array) -> Array:
         if y.dtype.kind not in "biuf":
             y = self._numbers(y)
+        elif y.ndim == self.units == 1 and len(y) <= _FEW and math.hypot(*y.tolist()) <= LARGEST:
+            return np.ascontiguousarray(y, FLOAT64)[:, None]
         values = np.ascontiguousarray(y if y.ndim == 2 else y[:, None], FLOAT64)
         if values.shape[1] != self.units:
             raise ValueError(f"y has {values.shape[1]} columns, but the model has {self.units}")
@@ -76,10 +96,12 @@ class Numbers:
         try:
             return array_cells(y.ravel()).numbers().reshape(y.shape)
         except CellError as error:
-            raise self._not_a_number(error.value) from None
+            raise self._not_a_number(error.value, error.row // math.prod(y.shape[1:])) from None
 
-    def _not_a_number(self, value: Any) -> ValueError:
-        return WrongKindError(f"y must hold numbers, not {value!r:.80}: labels need a classifier")
+    def _not_a_number(self, value: Any, row: int) -> ValueError:
+        return WrongKindError(
+            f"y must hold numbers, not {value!r:.80} at row {row}: labels need a classifier"
+        )
 
 
 class Indicators(Numbers):
@@ -91,17 +113,12 @@ class Indicators(Numbers):
         refuse_cells("y", values, lambda part: (part == 0) | (part == 1), self._RULE)
         return values
 
-    def _not_a_number(self, value: Any) -> ValueError:
+    def _not_a_number(self, value: Any, row: int) -> ValueError:
         return ValueError(f"Unknown label type: {self._RULE}")
 
     @property
     def classes(self) -> Array:
         return np.arange(self.units)
-
-
-def listed(labels: Array) -> list[Any]:
-    """`tolist` would turn times in nanoseconds into bare integers."""
-    return list(labels) if labels.dtype.kind in "mM" else labels.tolist()
 
 
 class Labels:
@@ -199,6 +216,11 @@ class Labels:
 
     def encode(self, y: Array) -> tuple[Array, dict[int, Any]]:
         """Each row's unit, and the labels that need a new one, by the row where they appear."""
+        if y.ndim == 1 and len(y) <= _FEW:
+            try:
+                return np.array([self.unit_of[label] for label in listed(y)], FLOAT64)[:, None], {}
+            except (KeyError, TypeError):
+                pass
         distinct, places = _distinct_labels(y if y.ndim == 1 else column_or_1d(y, warn=True))
         unit_of, new_labels = self.unit_of, {}
         if not all(map(unit_of.__contains__, distinct)):

@@ -92,6 +92,8 @@ def meaning(value: Any) -> Any:
 
 
 def _parsed(text: str) -> Any:
+    if text[:1].isalpha() and text[0] not in "iItTfFP":  # as in inf, true, false and P1D
+        return text
     if _NUMERAL.fullmatch(text):
         is_integer = text.lstrip("+-").isdigit() and len(text) <= _LONGEST_INTEGER
         return int(text) if is_integer else float(text)
@@ -133,6 +135,15 @@ def seconds(times: Array) -> Array:
 
 def to_number(value: Any) -> float:
     """A cell of a column of numbers or times. Raises ValueError or TypeError for any other."""
+    if type(value) is str:
+        try:  # the two commonest texts
+            if len(value) < 10 or not value[4] == value[7] == "-":
+                return float(value)
+            return (_in_utc(datetime.datetime.fromisoformat(value)) - EPOCH) // MICROSECOND / 1e6
+        except (ValueError, OverflowError):
+            pass
+    if type(value) is datetime.datetime:
+        return (_in_utc(value) - EPOCH) // MICROSECOND / 1e6
     if is_gap(value):
         return math.nan
     if isinstance(value, np.datetime64 | np.timedelta64):

@@ -3,7 +3,8 @@
 import enum
 import heapq
 import math
-from collections.abc import Iterable
+import zlib
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from kerceptron._description import integer
@@ -11,6 +12,18 @@ from kerceptron._inputs.values import is_blank, is_gap, is_missing, meaning, pla
 
 UNSEEN = -1
 MOST_CODES = 1 << 24  # float32 holds each of them exactly
+TAG_BITS = 28  # a code and a tag fit a float64 together
+_TAGS = 1 << TAG_BITS
+
+
+def tag(value: Any) -> int:
+    """A hash that is the same for all forms of a value, and in every process."""
+    return _tag(meaning(value))
+
+
+def _tag(meant: Any) -> int:
+    text = meant if type(meant) is str else spelling(meant)
+    return zlib.crc32(text.encode(errors="surrogatepass")) % _TAGS
 
 
 def in_order(values: Iterable[Any]) -> list[Any]:
@@ -25,6 +38,9 @@ def in_order(values: Iterable[Any]) -> list[Any]:
 class Vocabulary:
     """`values[code]` is a value as it first came, or None in a place that is free.
 
+    A value's cell is its code, or `UNSEEN`, plus its tag as a fraction. So the fraction tells a
+    value whether or not it has a code.
+
     It never grows past `limit`, if there is one. `is_ordered` says that the user chose the order.
     """
 
@@ -34,7 +50,7 @@ class Vocabulary:
         self.values = list(values)
         self.limit = None if limit is None else integer("limit", limit, max(1, len(self.values)))
         self.is_ordered = is_ordered
-        self.codes: dict[Any, int] = {}
+        self.cells: dict[Any, float] = {}
         # By their meaning, the codes of values that are not in its usual spelling, such as "07".
         self._unusual: dict[Any, list[int]] = {}
         self._free: list[int] = []  # a heap
@@ -43,6 +59,10 @@ class Vocabulary:
                 self._free.append(code)
             else:
                 self._index(value, code)
+
+    @property
+    def codes(self) -> dict[Any, float]:
+        return self.cells
 
     def __len__(self) -> int:
         return len(self.values) - len(self._free)
@@ -54,21 +74,21 @@ class Vocabulary:
 
     def find(self, value: Any) -> int:
         """The code of the value as it is spelt, or else of the only one that means the same."""
-        code = self.codes.get(value)
-        if code is not None:
-            return code
+        cell = self.cells.get(value)
+        if cell is not None:
+            return int(cell)
         meant = meaning(value)
         if type(value) is str and meant == value:  # a word, which has only one form
             forms: tuple[Any, ...] = ()
         else:
             forms = plain(value), spelling(value), str(plain(value)), meant, spelling(meant)
         for form in forms:
-            if form in self.codes:
-                return self.codes[form]
+            if form in self.cells:
+                return int(self.cells[form])
         alike = self._unusual.get(meant, ())
         if len(alike) == 1:
             return alike[0]
-        return self.codes.get(value.name, UNSEEN) if isinstance(value, enum.Enum) else UNSEEN
+        return int(self.cells.get(value.name, UNSEEN)) if isinstance(value, enum.Enum) else UNSEEN
 
     def find_to_learn(self, value: Any) -> int:
         """`find`, but two texts that are spelt differently, such as "01" and "1", stay two."""
@@ -80,18 +100,21 @@ class Vocabulary:
         return UNSEEN if are_texts and known != value else code
 
     def cell(self, value: Any) -> float:
-        """A value's cell in a table: its code, `UNSEEN`, or NaN if it stands for no value."""
-        if is_missing(value):
+        """A value's cell in a table, which is NaN if it stands for no value."""
+        if type(value) is not str and is_missing(value):
             return math.nan
         code = self.find(value)
-        return math.nan if code == UNSEEN and is_gap(value) else code
+        if code != UNSEEN:
+            return self.cells[self.values[code]]
+        return math.nan if is_gap(value) else UNSEEN + tag(value) / _TAGS
 
     def learn(self, value: Any) -> tuple[float, bool]:
         """A value's cell, and whether it has just joined, which it does if there is room."""
-        if is_blank(value) or self.limit == len(self):
+        if is_blank(value) or (self.limit and self.limit == len(self)):
             return self.cell(value), False
         code = self.find_to_learn(value)
-        return (self.add(value), True) if code == UNSEEN else (code, False)
+        is_new = code == UNSEEN
+        return self.cells[self.values[self.add(value) if is_new else code]], is_new
 
     def add(self, value: Any) -> int:
         """Give a new value the lowest free code."""
@@ -107,6 +130,17 @@ class Vocabulary:
         self._index(value, code)
         return code
 
+    def only(self, codes: Iterable[int]) -> list[Any]:
+        """`values`, with a free place for each one that has none of these codes."""
+        kept = {code for code in codes if 0 <= code < len(self.values)}
+        return [
+            self.values[code] if code in kept else None for code in range(max(kept, default=-1) + 1)
+        ]
+
+    def take_back(self, codes: Sequence[int], rows: Sequence[int], learned: int) -> None:
+        """Forget those of these values that first came after `learned` rows."""
+        self.drop([code for code, row in zip(codes, rows, strict=False) if row >= learned])
+
     def drop(self, codes: Iterable[int]) -> None:
         """Forget these values. Later ones take their codes."""
         for code in codes:
@@ -117,15 +151,15 @@ class Vocabulary:
         self._free = [code for code, value in enumerate(self.values) if value is None]
 
     def _index(self, value: Any, code: int) -> None:
-        self.codes[value] = code
         meant = meaning(value)
+        self.cells[value] = code + _tag(meant) / _TAGS
         if meant != value and spelling(meant) != value:
             self._unusual.setdefault(meant, []).append(code)
 
     def _forget(self, code: int) -> None:
         value = self.values[code]
         self.values[code] = None
-        del self.codes[value]
+        del self.cells[value]
         meant = meaning(value)
         others = [each for each in self._unusual.pop(meant, ()) if each != code]
         if others:

@@ -39,7 +39,7 @@ def input_names(columns: Columns) -> list[str]:
 
 
 def _spellings(vocabulary: Vocabulary) -> dict[str, float]:
-    """The cell of each text that is usual for a value, or for no value. ONNX parses no text."""
+    """The code of each text that is usual for a value, or for no value. ONNX parses no text."""
     words = [*sorted(GAPS), "true", "false"]
     texts = [*words, *map(str.upper, words), *map(str.title, words), "NaN", " "]
     for value in vocabulary.values:
@@ -48,7 +48,7 @@ def _spellings(vocabulary: Vocabulary) -> dict[str, float]:
             texts += [spelling(value), str(value), spelling(meant)]
             if isinstance(meant, int):
                 texts.append(f"{meant}.0")
-    cells = {text: vocabulary.cell(text) for text in texts}
+    cells = {text: float(np.floor(vocabulary.cell(text))) for text in texts}
     return {text: cell for text, cell in cells.items() if cell != UNSEEN}
 
 

@@ -17,3 +17,8 @@ def to_2(pipeline: dict[str, Any]) -> None:
         sparse_width=0,
         matching="position",
     )
+
+
+def to_3(pipeline: dict[str, Any]) -> None:
+    """In format 2 a column's kind was final as soon as it had one."""
+    pipeline["columns"]["first_values"] = {}
