@@ -122,7 +122,7 @@ def test_dates_and_flags_are_numbers(method):
     ("column", "message"),
     [
         (["a", 1.5] * 600, "'odd' mixes text"),
-        ([f"id{i}" for i in range(1200)], "'odd' has 1,200 categories"),
+        ([f"id{i % 1100}" for i in range(1200)], "'odd' has 1,100 categories"),
         ([1j] * 1200, "Complex"),
         ([1.0] * 1199 + [1e200], "row 1199, column 'odd'"),
     ],
