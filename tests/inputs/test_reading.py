@@ -180,3 +180,57 @@ def test_a_few_sparse_rows_are_read_as_many_are():
     columns = fresh(X)
     few, many = read(columns, X[3:9], "M"), read(columns, X, "M")
     np.testing.assert_equal(few.take_sparse(slice(1, 4)), many.take_sparse(slice(4, 7)))
+
+
+def test_long_ids_become_categories_when_two_are_one_float():
+    _, kinds, columns = streamed(cut(dicts([2**60, 2**60, 2**60 + 1, 2**60 + 2]), 1))
+    assert kinds == {0: (NUMBER,), 2: (CATEGORY,)}
+    assert columns.categories == {0: (2**60, 2**60 + 1, 2**60 + 2)}
+
+
+def counts():
+    """Small values, and from row 20 on large ones in more columns than can be scaled."""
+    rng = np.random.default_rng(0)
+    X = rng.integers(1, 10, (200, 400)) * (rng.random((200, 400)) < 0.05)
+    X[20:] *= np.where(rng.random((180, 400)) < 0.1, 100, 1)
+    return X
+
+
+@pytest.mark.parametrize("size", [1, 7])
+def test_a_sparse_column_is_dense_from_its_first_large_value_on(size):
+    X = counts()
+    matrix = sparse.csr_array(X)
+    rows, kinds, columns = streamed([matrix[start : start + size] for start in range(0, 200, size)])
+    assert (rows, kinds) == streamed([matrix])[:2]
+    first_large = list(dict.fromkeys(np.nonzero(X > 10)[1].tolist()))
+    assert columns.sparse_indices == first_large[:128]
+    assert Columns.from_state(columns.state()).sparse_indices == first_large[:128]
+    assert columns.n_features == 400
+    for wanted, (cells, (indices, values)) in zip(X, rows, strict=True):
+        found, dense = np.zeros(400), np.frombuffer(cells)
+        found[first_large[: len(dense)]] = dense
+        found[indices] += values
+        np.testing.assert_array_equal(found, wanted)
+
+
+@pytest.mark.parametrize("size", [1, 100])
+def test_a_sparse_key_is_dense_from_its_first_large_value_on(size):
+    X = words(300)
+    for row, price in [(150, 3), (160, "unknown"), (200, 900), (201, 0), (250, 4)]:
+        X[row]["price"] = price
+    rows, kinds, columns = streamed(cut(X, size), fresh(X))
+    assert (rows, kinds) == streamed([X])[:2]
+    assert (max(kinds), columns.names[-1]) == (200, "price")
+    prices = [np.frombuffer(rows[row][0])[-1] for row in (200, 201, 202, 250)]
+    np.testing.assert_array_equal(prices, [900, 0, np.nan, 4])
+
+
+@pytest.mark.parametrize("as_dicts", [False, True])
+def test_fit_scales_the_large_numbers_among_sparse_columns(as_dicts):
+    X = sparse.random_array((1000, 300), density=0.02, rng=0).toarray()
+    y = np.random.default_rng(0).normal(size=1000)
+    X[100:, 7] = 5000 + 100 * y[100:]
+    rows = [{j: row[j] for j in np.flatnonzero(row).tolist()} for row in X]
+    X = rows if as_dicts else sparse.csr_array(X)
+    model = MLKRegressor(random_state=0, budget=16).fit(X[:800], y[:800])
+    assert model.score(X[800:], y[800:]) > 0.8

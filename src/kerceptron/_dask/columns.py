@@ -1,5 +1,6 @@
 """The columns of all partitions together, as one table of the same rows would have them."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -8,11 +9,13 @@ import numpy as np
 from scipy import sparse
 
 from kerceptron._inputs.cells import Cells, NumericCells
-from kerceptron._inputs.column import Column, Kind, Statistics, decide
+from kerceptron._inputs.column import Column, Kind, Statistics, decide, decided
 from kerceptron._inputs.columns import Columns
-from kerceptron._inputs.reading import checked_kind, naming, new_column
+from kerceptron._inputs.errors import naming
 from kerceptron._inputs.sources import as_source
-from kerceptron._inputs.survey import first_columns, values_of, whole_column
+from kerceptron._inputs.sparse_part import large_counts
+from kerceptron._inputs.survey import sparse_columns, values_of, whole_column
+from kerceptron._inputs.values import is_gap
 
 _FEW_VALUES = 4096  # so many distinct values are sent along, even if they look like amounts
 
@@ -23,6 +26,7 @@ class _Part(NamedTuple):
     statistics: Statistics
     values: list[Any] | None
     categories: list[Any] | None  # those that its type lists
+    repeats: bool = True
 
 
 class Glance(NamedTuple):
@@ -30,7 +34,9 @@ class Glance(NamedTuple):
 
     width: int
     names: list[str] | None
+    labels: tuple[str, ...] | None
     parts: list[_Part] | None
+    large: Counter[int]  # a sparse matrix's values that need scaling, by column
 
 
 def _part(cells: Cells) -> _Part:
@@ -41,7 +47,9 @@ def _part(cells: Cells) -> _Part:
             found += Statistics(fractions=int(has_fraction))
         return _Part(found, [] if decide(found) is Kind.UNDECIDED else None, None)
     if decide(found) is Kind.CATEGORY or len(cells.factors[0]) <= _FEW_VALUES:
-        return _Part(Statistics(cells.declared), cells.factors[0], cells.categories)
+        return _Part(
+            Statistics(cells.declared), cells.factors[0], cells.categories, cells.repeats()
+        )
     return _Part(found, None, None)
 
 
@@ -49,12 +57,12 @@ def glance(X: Any) -> Glance:
     source = as_source(X)
     count = source.shape[1]
     if sparse.issparse(source.matrix):
-        return Glance(count, None, None)
+        return Glance(count, None, None, None, large_counts(source.matrix))
     parts = []
     for j, name in enumerate(source.names or range(count)):
         with naming(name):
             parts.append(_part(source.cells(j)))
-    return Glance(count, source.names, parts)
+    return Glance(count, source.names, None if source.names else source.labels, parts, Counter())
 
 
 def _values(X: Any, position: int) -> list[Any]:
@@ -70,25 +78,31 @@ def _column(
     lists = [part.categories for part in parts.values() if part.categories]
     # Partitions that found their categories apart have no order in common.
     has_order = bool(lists) and len(lists) == len(parts) and lists.count(lists[0]) == len(lists)
-    column = new_column(name, checked_kind(name, found), lists[0] if has_order else None)
+    column = decided(Column(name), found, lists[0] if has_order else None)
     if column.kind is Kind.CATEGORY:
         unread = [number for number, part in parts.items() if part.values is None]
         late = dask.compute(*(dask.delayed(_values)(blocks[number], position) for number in unread))
         for more in (*late, *lists):
             values.update(dict.fromkeys(more))
-    return whole_column(column, values_of(Cells.of(list(values))), is_additive)
+
+    def repeats() -> bool:
+        each = [x for part in parts.values() for x in part.values or () if not is_gap(x)]
+        return len(set(each)) < len(each) or any(part.repeats for part in parts.values())
+
+    return whole_column(column, found, values_of(Cells.of(list(values))), repeats, is_additive)
 
 
 def of_all(glances: Mapping[int, Glance], blocks: Sequence[Any], is_additive: bool) -> Columns:
     """`glances` are by the partition's number, and `blocks` are the delayed partitions of X."""
     first = next(iter(glances.values()))
     for number, each in glances.items():
-        if each[:2] != first[:2] or (each.parts is None) != (first.parts is None):
+        if each[:3] != first[:3] or (each.parts is None) != (first.parts is None):
             raise ValueError(f"partition {number} has other columns than those before it")
     if first.parts is None:
-        return first_columns(as_source(sparse.csr_array((1, first.width))), is_additive, True)
+        large = sum((each.large for each in glances.values()), Counter[int]())
+        return sparse_columns(first.width, is_additive, large)
     dense = []
     for j, name in enumerate(first.names or range(first.width)):
         parts = {number: each.parts[j] for number, each in glances.items() if each.parts}
         dense.append(_column(name, j, parts, blocks, is_additive))
-    return Columns(tuple(dense), is_additive, is_named=first.names is not None)
+    return Columns(tuple(dense), is_additive, first.names is not None, labels=first.labels)

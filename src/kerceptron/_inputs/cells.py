@@ -12,11 +12,14 @@ import numpy as np
 
 from kerceptron._description import Array
 from kerceptron._inputs.column import Statistics
+from kerceptron._inputs.formats import Format
 from kerceptron._inputs.table import FLOAT64
 from kerceptron._inputs.values import (
     EPOCH,
+    EXACT_INTEGERS,
     MICROSECOND,
     NUMBER_TYPES,
+    UTC_EPOCH,
     is_gap,
     is_missing,
     seconds,
@@ -87,15 +90,32 @@ class Cells:
         present, in_part = factorize(places[start:stop].tolist())
         return Cells(lambda: ([distinct[place] for place in present], in_part), self.declared)
 
+    def formatted(self, format: Format, as_words: bool = False) -> "Cells":
+        """The same cells in the standard spelling. Several distinct ones may then be equal."""
+        if format.is_plain:
+            return self
+        distinct, places = self.factors
+        values = list(map(format.word if as_words else format.standard, distinct))
+        return Cells(lambda: (values, places), self.declared, self._categories)
+
+    def repeats(self) -> bool:
+        """Whether two rows have the same value."""
+        distinct, places = self.factors
+        return not all(is_gap(distinct[x]) for x in np.flatnonzero(np.bincount(places) > 1))
+
+    def values(self) -> Array:
+        distinct, places = self.factors
+        return np.fromiter(distinct, object, len(distinct))[places]
+
     def statistics(self) -> Statistics:
         """Those of the first values, and of any later ones that could change the decision."""
         blocks = _blocks(self.factors[0])
         found = Statistics.of(next(blocks, []), self.declared)
         for block in blocks:
-            if found.words or self.declared == "category":
+            if (found.words and not found.readings) or self.declared == "category":
                 break
             convert = _as_times if found.times else _as_numbers
-            if convert(block) is None:
+            if found.words or convert(block) is None:
                 found += Statistics.of(block)
         return found
 
@@ -138,7 +158,23 @@ class NumericCells(Cells):
         has_value = self.array == self.array
         return int(has_value.argmax()) if has_value.any() else None
 
+    def formatted(self, format: Format, as_words: bool = False) -> Cells:
+        if not format.changes_numbers:
+            return self
+        if as_words or format.is_ignored or self.array.dtype.kind in "mM":
+            return super().formatted(format, as_words)
+        is_mark = np.isin(self.array, format.missing_numbers)
+        return NumericCells(np.where(is_mark, np.nan, self.array)) if is_mark.any() else self
+
+    def values(self) -> Array:
+        return self.array
+
     def statistics(self) -> Statistics:
+        array = self.array
+        if array.dtype.kind in "iu" and has_huge(array):
+            distinct = np.unique(array)
+            rounded = len(distinct) - len(np.unique(distinct.astype(FLOAT64)))
+            return Statistics(numbers=len(distinct), rounded=rounded)
         count = int(self.first_row() is not None)
         return (
             Statistics(times=count) if self.array.dtype.kind == "M" else Statistics(numbers=count)
@@ -146,6 +182,11 @@ class NumericCells(Cells):
 
     def numbers(self, strict: bool = True) -> Array:
         return seconds(self.array) if self.array.dtype.kind in "mM" else self.array
+
+
+def has_huge(array: Array) -> bool:
+    """Whether a float64 may not hold one of the numbers exactly."""
+    return bool(((array >= EXACT_INTEGERS) | (array <= -EXACT_INTEGERS)).any())
 
 
 def listed(array: Array) -> list[Any]:
@@ -177,7 +218,7 @@ def _as_times(values: list[Any]) -> Array | None:
     try:
         if isinstance(values[0], str):
             values = list(map(datetime.datetime.fromisoformat, values))
-        epoch = EPOCH if values[0].tzinfo is None else EPOCH.replace(tzinfo=datetime.UTC)
+        epoch = EPOCH if values[0].tzinfo is None else UTC_EPOCH
         spans = map(operator.sub, values, itertools.repeat(epoch))
         ticks = map(operator.floordiv, spans, itertools.repeat(MICROSECOND))
         return np.fromiter(ticks, FLOAT64, len(values)) / 1e6

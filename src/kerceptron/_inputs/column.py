@@ -4,15 +4,20 @@ import dataclasses
 import datetime
 import enum
 import re
+import warnings
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
 
-from kerceptron._inputs.values import is_gap, is_missing, meaning
+from kerceptron._description import WrongKindError
+from kerceptron._inputs.formats import PLAIN, Format, Pattern, readings
+from kerceptron._inputs.values import EXACT_INTEGERS, is_gap, is_missing, meaning, plain
 from kerceptron._inputs.vocabulary import Vocabulary
 
 FEW = 10  # so many distinct numerals may well be codes
 _PADDED = re.compile(r"\s*0\d+\s*")
+_FRACTION = re.compile(r"\d\.\d")
+_LARGEST_ID = 2**256
 
 
 class Kind(enum.StrEnum):
@@ -26,6 +31,7 @@ class Column(NamedTuple):
     name: Hashable  # its position, if it has no name
     kind: Kind = Kind.UNDECIDED
     vocabulary: Vocabulary | None = None  # of categories
+    format: Format = PLAIN
 
     @property
     def label(self) -> str:
@@ -46,12 +52,16 @@ class Statistics:
     fractions: int = 0  # the numbers and numerals that are not whole
     padded: int = 0  # the numerals with a leading zero
     twins: int = 0  # those of them that equal another numeral, as "01" does "1"
+    rounded: int = 0  # the whole numbers that a float64 cannot tell from another one
+    word_fractions: int = 0  # the words with a decimal point, as long as there are `readings`
+    readings: frozenset[Pattern] | None = None  # that fit every word, if there is one
 
     @classmethod
     def of(cls, distinct: Iterable[Any], declared: str = "") -> "Statistics":
         counts: Counter[str] = Counter()
         numerals: Counter[float] = Counter()
-        padded = []
+        padded, huge = [], set()
+        fitting: frozenset[Pattern] | None = None
         for value in distinct:
             if is_missing(value):
                 continue
@@ -59,17 +69,43 @@ class Statistics:
             sort = _sort(value, meant)
             counts[sort] += 1
             counts["fractions"] += isinstance(meant, float) and not meant.is_integer()
+            if sort == "words" and (fitting is None or fitting):
+                fitting = _both(fitting, readings(value) if type(value) is str else frozenset())
+                counts["word_fractions"] += bool(fitting and _FRACTION.search(value))
+            if type(meant) is int and EXACT_INTEGERS <= abs(meant) < _LARGEST_ID:
+                huge.add(meant)
             if sort == "numerals":
                 numerals[meant] += 1
                 if isinstance(value, str) and _PADDED.fullmatch(value):
                     padded.append(meant)
         twins = sum(numerals[number] > 1 for number in padded)
-        return cls(declared, padded=len(padded), twins=twins, **counts)
+        counts.update(padded=len(padded), rounded=len(huge) - len(set(map(float, huge))))
+        return cls(declared, twins=twins, readings=fitting, **counts)
 
     def __add__(self, other: "Statistics") -> "Statistics":
         declared = min(self.declared, other.declared, key=("category", "text", "").index)
-        pairs = list(zip(vars(self).values(), vars(other).values(), strict=True))[1:]
-        return Statistics(declared, *(mine + theirs for mine, theirs in pairs))
+        pairs = list(zip(vars(self).values(), vars(other).values(), strict=True))[1:-1]
+        fields: list[Any] = [mine + theirs for mine, theirs in pairs]
+        fields.append(_both(self.readings, other.readings))
+        return Statistics(declared, *fields)
+
+    @property
+    def guess(self) -> Pattern | None:
+        """The one pattern by which the words are times or amounts."""
+        if not self.readings or len(self.readings) > 1:
+            return None
+        if self.declared == "category" or self.padded:
+            return None
+        (pattern,) = self.readings
+        bare = self.numbers + self.numerals
+        if isinstance(pattern, str):
+            return None if bare else pattern
+        are_amounts = self.word_fractions or self.words > FEW
+        return pattern if are_amounts and self.words > bare and not self.times else None
+
+
+def _both(some: frozenset[Any] | None, others: frozenset[Any] | None) -> frozenset[Any] | None:
+    return others if some is None else some if others is None else some & others
 
 
 def _sort(value: Any, meant: Any) -> str:
@@ -87,7 +123,11 @@ def _sort(value: Any, meant: Any) -> str:
 
 def decide(found: Statistics) -> Kind:
     """The rule. docs/columns.md gives it in words."""
+    if found.guess:
+        return Kind.TIME if isinstance(found.guess, str) else Kind.NUMBER
     if found.declared == "category" or found.words or found.twins:
+        return Kind.CATEGORY
+    if found.rounded and 2 * found.rounded >= found.numbers + found.numerals:  # long ids
         return Kind.CATEGORY
     if found.times:
         return Kind.CATEGORY if found.numbers or found.numerals else Kind.TIME
@@ -100,3 +140,33 @@ def _are_amounts(found: Statistics) -> bool:
     """Numerals in a column of text are codes, unless two signs say that they are amounts."""
     signs = [found.gaps > 0, found.fractions > 0, found.numerals > FEW]
     return sum(signs) >= 2 and not found.padded
+
+
+def decided(column: Column, found: Statistics, categories: list[Any] | None) -> Column:
+    """The column as the rule decides it. Its vocabulary has its type's `categories`."""
+    kind, format = decide(found), column.format
+    if found.guess != format.guess:
+        format = dataclasses.replace(format, guess=found.guess)
+    if kind is not Kind.CATEGORY:
+        return Column(column.name, kind, None, format)
+    if found.words and found.declared != "category":
+        _check_words(column.label, found)
+    listed = dict.fromkeys(map(plain, categories or ()))
+    return Column(
+        column.name, kind, Vocabulary(listed, None, bool(listed), format.folds_case), format
+    )
+
+
+def _check_words(label: str, found: Statistics) -> None:
+    """A few stray words may have made categories out of amounts."""
+    if found.numbers and found.fractions:
+        raise WrongKindError(
+            f"{label} mixes text with amounts. Write a missing value as NaN or None, or give the "
+            "column a categorical type."
+        )
+    if found.numbers + found.numerals + found.times > FEW * found.words:
+        warnings.warn(
+            f"{label} is read as categories, though nearly all its values are numbers or times. "
+            "Write a missing value as NaN or None, or confirm it with a categorical type.",
+            stacklevel=2,
+        )

@@ -11,8 +11,10 @@ from kerceptron._description import Array, choice, integer
 from kerceptron._inputs.cells import cell_number
 from kerceptron._inputs.column import Column, Kind
 from kerceptron._inputs.first_values import FirstValues
+from kerceptron._inputs.formats import PLAIN, Format
 from kerceptron._inputs.reading import Reading
-from kerceptron._inputs.rows import MOST_SPARSE_COLUMNS, RowReader
+from kerceptron._inputs.rows import RowReader
+from kerceptron._inputs.sparse_part import MOST_SCALED, MOST_SPARSE_COLUMNS
 from kerceptron._inputs.table import FLOAT64, LARGEST, Table
 from kerceptron._inputs.vocabulary import Vocabulary
 
@@ -35,6 +37,8 @@ class Columns:
     is_named: bool = False
     sparse_width: int = 0
     matching: str = "position"
+    labels: tuple[str, ...] | None = None  # names that are not all text, to check their order
+    scaled: int = 0  # the last dense columns, which have left the sparse part
     # By name, of the columns whose kind may still change.
     first_values: dict[Hashable, FirstValues] = dataclasses.field(default_factory=dict)
 
@@ -77,7 +81,18 @@ class Columns:
     @property
     def n_features(self) -> int:
         """The columns that a row has. The sparse keys of dicts are not counted."""
-        return self.count if self.is_keyed else self.count + self.sparse_width
+        return self.count if self.is_keyed else self.sparse_width or self.count
+
+    @property
+    def room_to_scale(self) -> int:
+        """How many more sparse columns can become dense."""
+        return max(0, min(MOST_SCALED - self.scaled, MOST_COLUMNS - self.count))
+
+    @functools.cached_property
+    def sparse_indices(self) -> list[Any]:
+        """For a sparse matrix, the column of it that each dense one is."""
+        is_matrix = self.sparse_width and not self.is_keyed
+        return [column.name for column in self.dense] if is_matrix else []
 
     @property
     def is_keyed(self) -> bool:
@@ -162,11 +177,11 @@ class Columns:
 
     def recoded(self, old: "Columns", cells: Array) -> Array:
         """Rows that were read by `old` columns, as these read them."""
-        recoded = np.full((len(cells), self.count), np.nan)
+        recoded = np.full((len(cells), self.count), 0.0 if self.sparse_indices else np.nan)
         recoded[:, : old.count] = cells
         for j, (was, now) in enumerate(zip(old.dense, self.dense, strict=False)):
             if was.vocabulary is not now.vocabulary:
-                recoded[:, j] = _recoded(cells[:, j], was.vocabulary, now.vocabulary)
+                recoded[:, j] = _recoded(cells[:, j], was, now)
         return recoded
 
     def state(self, kept: Mapping[int, Array] | None = None) -> dict[str, Any]:
@@ -174,7 +189,7 @@ class Columns:
         vocabularies = self.vocabularies.items()
         categories = {j: each.values for j, each in vocabularies}
         first_values = {}
-        for j, (name, _, vocabulary) in enumerate(self.dense):
+        for j, (name, _, vocabulary, _) in enumerate(self.dense):
             first = self.first_values.get(name)
             if kept is None and first and first.values:
                 first_values[j] = first.state()
@@ -185,7 +200,23 @@ class Columns:
             "names": self.names,
             "kinds": [kind.value for kind in self.kinds],
             "categories": {j: tuple(values) for j, values in categories.items()},
+            "spellings": {
+                j: [
+                    text
+                    for code, texts in sorted(each.spellings.items())
+                    if code < len(categories[j]) and categories[j][code] is not None
+                    for text in texts
+                ]
+                for j, each in vocabularies
+                if each.folds_case
+            },
+            "formats": {
+                j: x.format.state() for j, x in enumerate(self.dense) if not x.format.is_plain
+            },
             "first_values": first_values,
+            "labels": self.labels,
+            "scaled": self.scaled,
+            "sparse_indices": self.sparse_indices,
             "limits": {j: each.limit for j, each in vocabularies if each.limit},
             "ordered": [j for j, each in vocabularies if each.is_ordered],
             "is_additive": self.is_additive,
@@ -195,39 +226,65 @@ class Columns:
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "Columns":
+        state = {**ADDED_IN_3, **state}
         kinds = [Kind(kind) for kind in state["kinds"]]
-        names = range(len(kinds)) if state["names"] is None else state["names"]
+        width = integer("sparse_width", state["sparse_width"], 0)
+        names = state["names"]
+        if names is None:
+            indices = [integer("a sparse column", index, 0) for index in state["sparse_indices"]]
+            names = indices if width else range(len(kinds))
+            if width and (len(set(indices)) < len(indices) or max(indices, default=0) >= width):
+                raise ValueError("the dense columns do not fit the sparse ones")
         if not len(names) == len(kinds) == state["count"]:
             raise ValueError("the names and kinds do not fit the columns")
         vocabularies = {
-            j: Vocabulary(values, state["limits"].get(j), j in state["ordered"])
+            j: Vocabulary(
+                values, state["limits"].get(j), j in state["ordered"], j in state["spellings"]
+            )
             for j, values in state["categories"].items()
         }
         if vocabularies.keys() != {j for j, kind in enumerate(kinds) if kind is Kind.CATEGORY}:
             raise ValueError("the categories do not fit the columns")
+        for j, texts in state["spellings"].items():
+            for text in texts:
+                vocabularies[j].add_spelling(text)
+        formats = {j: Format(**fields) for j, fields in state["formats"].items()}
+        dense = tuple(
+            Column(names[j], kind, vocabularies.get(j), formats.get(j, PLAIN))
+            for j, kind in enumerate(kinds)
+        )
         return cls(
-            tuple(Column(names[j], kind, vocabularies.get(j)) for j, kind in enumerate(kinds)),
+            dense,
             is_additive=bool(state["is_additive"]),
             is_named=state["names"] is not None,
-            sparse_width=integer("sparse_width", state["sparse_width"], 0),
+            sparse_width=width,
             matching=state["matching"],
+            labels=state["labels"],
+            scaled=integer("scaled", state["scaled"], 0),
             first_values={
-                names[j]: FirstValues.from_state(j, values)
-                for j, values in state.get("first_values", {}).items()
+                names[j]: FirstValues.from_state(j, dense[j].format, values)
+                for j, values in state["first_values"].items()
             },
         )
 
 
-def _recoded(cells: Array, was: Vocabulary | None, now: Vocabulary | None) -> list[float]:
+ADDED_IN_3: dict[str, Any] = {
+    **{"spellings": {}, "formats": {}, "first_values": {}},
+    **{"labels": None, "scaled": 0, "sparse_indices": []},
+}
+
+
+def _recoded(cells: Array, was: Column, now: Column) -> list[float]:
     values = cells.tolist()
-    if was is not None:
-        known = range(len(was.values))
-        values = [was.values[int(x)] if x >= 0 and int(x) in known else None for x in values]
-    if now is None:
-        return [cell_number(value, strict=False) for value in values]
-    # Backwards, so that a number is the first value that it stands for.
-    firsts = {cell_number(value, strict=False): value for value in reversed(now.cells)}
-    return [now.cell(firsts.get(value, value)) for value in values]
+    if was.vocabulary is not None:
+        known = dict(enumerate(was.vocabulary.values))
+        values = [known.get(x // 1) for x in values]
+    if now.vocabulary is None:
+        return [cell_number(now.format.standard(value), strict=False) for value in values]
+    firsts: dict[float, Any] = {}  # a number becomes the first value that it stood for
+    for value in now.vocabulary.cells:
+        firsts.setdefault(cell_number(was.format.standard(value), strict=False), value)
+    return [now.vocabulary.cell(firsts.get(value, value)) for value in values]
 
 
 def check_one_hot_width(width: int) -> None:

@@ -1,9 +1,19 @@
 """The first values of a stream's column, which decide its kind and may change it again."""
 
+import dataclasses
 from typing import Any
 
-from kerceptron._inputs.column import Kind, Statistics, decide
-from kerceptron._inputs.values import NUMBER_TYPES, is_gap, is_missing, meaning, plain
+from kerceptron._inputs.column import Column, Kind, Statistics, decide
+from kerceptron._inputs.formats import Format
+from kerceptron._inputs.table import LARGEST
+from kerceptron._inputs.values import (
+    EXACT_INTEGERS,
+    NUMBER_TYPES,
+    is_gap,
+    is_missing,
+    meaning,
+    plain,
+)
 
 FIRST_ROWS = 1024  # a kind may change for so many rows, from the column's first value on
 # In any later column one number is final, so that a wide table of counts takes no memory.
@@ -16,48 +26,63 @@ class FirstValues:
     `end` is the position from which the kind is final. It is None until a value has come.
     """
 
-    def __init__(self, column: int) -> None:
+    def __init__(self, column: int, format: Format) -> None:
         self.column = column
+        self._format = format if format.guess is None else dataclasses.replace(format, guess=None)
         self.values: dict[Any, tuple[int, str]] = {}
         self.found = Statistics()
-        self.kind = Kind.UNDECIDED
+        self.kind, self.guess = Kind.UNDECIDED, self.found.guess
         self.end: int | None = None
-        self._by_meaning: dict[Any, list[Any]] = {}
+        self._uncounted = 0  # whole numbers, which change nothing once there is one
+        self._by_number: dict[float, Any] = {}
 
     def is_over(self, position: int) -> bool:
         return self.end is not None and position >= self.end
 
-    def see(self, value: Any, position: int, declared: str) -> Kind:
-        """The kind from this row on."""
+    def changes(self, column: Column) -> bool:
+        is_same = self.kind is column.kind and self.guess == column.format.guess
+        return not (is_same or self.kind is Kind.UNDECIDED)
+
+    def see(self, value: Any, position: int, declared: str) -> None:
         if value in self.values or is_missing(value) or self.is_over(position):
-            return self.kind
-        is_number = type(value) in NUMBER_TYPES
-        if is_number and self.kind is Kind.TIME:  # it counts from 1970
-            return self.kind
-        if not (is_number and self.found.numbers and value % 1 == 0 and declared != "category"):
-            found = self._statistics(value, declared)
+            return
+        standard = value if self._format.is_plain else self._format.standard(value)
+        is_number = type(standard) in NUMBER_TYPES and declared != "category"
+        if standard is None or (is_number and self.kind is Kind.TIME):  # it counts from 1970
+            return
+        is_small = is_number and value % 1 == 0 and abs(value) < EXACT_INTEGERS
+        if is_small and self.found.numbers and self.kind is Kind.NUMBER and not self.guess:
+            self._uncounted += 1
+        else:
+            found = self._statistics(standard, declared)
             if found.gaps and self.found.gaps and declared != "category":
-                return self.kind
+                return
             self._decide(self.found + found, position)
         self.values[plain(value)] = position, declared
-        return self.kind
 
     def _statistics(self, value: Any, declared: str) -> Statistics:
-        found = Statistics.of([value], declared)
-        if found.numerals:
-            alike = self._by_meaning.setdefault(meaning(value), [])
-            alike.append(value)
-            if len(alike) > 1:
-                found += Statistics(twins=Statistics.of(alike).twins)
+        found, meant = Statistics.of([value], declared), meaning(value)
+        twins = rounded = 0
+        if isinstance(meant, int | float) and abs(meant) < LARGEST:
+            alike = self._by_number.setdefault(float(meant), value)
+            if alike != value:
+                pair = Statistics.of([alike, value])
+                twins, rounded = pair.twins, pair.rounded
+        if twins or rounded or self._uncounted:
+            found += Statistics(numbers=self._uncounted, twins=twins, rounded=rounded)
+            self._uncounted = 0
         return found
 
     def _decide(self, found: Statistics, position: int) -> None:
-        self.found, self.kind = found, decide(found)
+        self.found, self.kind, self.guess = found, decide(found), found.guess
         if self.end is None and self.kind is not Kind.UNDECIDED:
             self.end = position + FIRST_ROWS
-        are_words = found.declared == "category" or found.words or found.twins
-        are_amounts = found.numbers and (found.fractions or self.column >= _PATIENT_COLUMNS)
-        if are_words or are_amounts or (found.times and self.kind is Kind.CATEGORY):
+        if self.kind is Kind.CATEGORY:
+            are_words = (found.words or found.times) and not found.readings
+            is_final = bool(found.declared == "category" or found.twins or are_words)
+        else:
+            is_final = bool(found.numbers and (found.fractions or self.column >= _PATIENT_COLUMNS))
+        if is_final:
             self.end = position + 1
 
     def categories(self, position: int) -> list[Any]:
@@ -68,38 +93,39 @@ class FirstValues:
         return [(value, *first) for value, first in self.values.items()]
 
     @classmethod
-    def from_state(cls, column: int, state: list[tuple[Any, int, str]]) -> "FirstValues":
-        first = cls(column)
+    def from_state(cls, column: int, format: Format, state: list[Any]) -> "FirstValues":
+        first = cls(column, format)
         for each in state:
             first.see(*each)
         return first
 
     def before(self, position: int) -> "FirstValues":
-        return self.from_state(self.column, [each for each in self.state() if each[1] < position])
+        earlier = [each for each in self.state() if each[1] < position]
+        return self.from_state(self.column, self._format, earlier)
 
 
 class Watch:
     """One call's use of a model's `first_values`, which are by the column's name."""
 
     def __init__(self, first_values: dict[Any, FirstValues], position: int) -> None:
-        self._all, self._position = first_values, position
+        self._all, self.position = first_values, position
         self._used: dict[Any, FirstValues] = {}
 
-    def of(self, name: Any, column: int) -> FirstValues:
-        first = self._all.get(name)
-        if first is None or not (first.values or first.column == column):
-            first = self._all[name] = FirstValues(column)
-        self._used[name] = first
+    def of(self, column: Column, j: int) -> FirstValues:
+        first = self._all.get(column.name)
+        if first is None or not first.values:
+            first = self._all[column.name] = FirstValues(j, column.format)
+        self._used[column.name] = first
         return first
 
     def finish(self, rows: int) -> None:
         """Forget the columns whose kind is now final."""
         for name, first in list(self._all.items()):
-            if first.is_over(self._position + rows) or not first.values:
+            if first.is_over(self.position + rows) or not first.values:
                 self._used[name] = self._all.pop(name)
 
     def take_back(self, learned: int) -> None:
-        position = self._position + learned
+        position = self.position + learned
         for name, first in self._used.items():
             self._all[name] = first.before(position)
             if self._all[name].is_over(position) or first.is_over(position):

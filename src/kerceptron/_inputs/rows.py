@@ -4,16 +4,17 @@ So it raises no error of its own: whatever is wrong with a row, `Reading` says.
 """
 
 import functools
-import hashlib
+import itertools
+import math
 import operator
 import re
 import struct
-from collections.abc import Callable, Container, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from scipy import sparse
+from scipy.sparse import csr_array, csr_matrix
 
 from kerceptron._core.scaling import first_beyond
 from kerceptron._description import Array
@@ -21,16 +22,15 @@ from kerceptron._inputs.cells import CellError, cell_number
 from kerceptron._inputs.column import Kind
 from kerceptron._inputs.first_values import Watch
 from kerceptron._inputs.sources import is_pandas_frame
+from kerceptron._inputs.sparse_part import UNSCALED, hashed_row, joined, split
 from kerceptron._inputs.table import FLOAT64, LARGEST, SparseRows, Table, entries_of
-from kerceptron._inputs.values import NUMBER_TYPES, is_gap, is_missing, meaning, spelling
+from kerceptron._inputs.values import LAST_SECOND, NUMBER_TYPES, in_seconds, is_missing, to_number
 from kerceptron._inputs.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from kerceptron._inputs.columns import Columns
 
 FEW_ROWS = 64
-_HASH_BYTES = 5
-MOST_SPARSE_COLUMNS = 1 << 8 * _HASH_BYTES
 _ROW_TYPES = (dict, list, tuple)
 _CATEGORICAL = re.compile("[Cc]ategor|Enum|dictionary")  # the names of such types
 Row = tuple[Any, Any]
@@ -39,28 +39,6 @@ Added = list[Table]
 
 class _UnusualError(Exception):
     pass
-
-
-@functools.lru_cache(1 << 15, typed=True)
-def _hashed(key: Hashable, category: str | None) -> int:
-    text = repr((spelling(key), category)).encode()
-    return int.from_bytes(hashlib.blake2b(text, digest_size=_HASH_BYTES).digest(), "little")
-
-
-def sparse_cell(key: Hashable, value: Any) -> tuple[int, float]:
-    """The sparse column of a key, and its value. Each text of a key has a column of its own.
-
-    The column is a hash, so that an endless stream of new keys needs no vocabulary.
-    """
-    if type(value) in NUMBER_TYPES:
-        return _hashed(key, None), value
-    hash(value)  # a list is refused
-    if is_gap(value):
-        return 0, 0.0
-    meant = meaning(value)
-    if isinstance(meant, int | float) and not isinstance(value, str):
-        return _hashed(key, None), meant
-    return _hashed(key, spelling(value)), 1.0
 
 
 @functools.cache
@@ -74,33 +52,32 @@ class RowReader:
     """Each method returns None, having changed nothing, for rows that need a closer look."""
 
     def __init__(self, columns: "Columns") -> None:
+        self.columns = columns
         self.count = columns.count
         self.names = [column.name for column in columns.dense]
-        self.positions = columns.positions
-        self.vocabularies = columns.vocabularies
-        known = {j: vocabulary.cells for j, vocabulary in self.vocabularies.items()}
-        self.known = list(map(known.get, range(self.count)))
-        self.undecided = frozenset(columns.undecided_columns)
-        self.first_values = columns.first_values
-        self.kinds = columns.kinds
-        self.is_open = columns.is_open
-        self.is_keyed = columns.is_keyed
-        self.is_named = columns.is_named
-        self.sparse_width = columns.sparse_width
-        self._is_plain = not self.sparse_width and set(self.kinds) == {Kind.NUMBER}
+        # The columns in which a number is not its own cell.
+        self.special = [
+            (j, column)
+            for j, column in enumerate(columns.dense)
+            if column.kind is not Kind.NUMBER or not column.format.is_plain
+        ]
+        self._first_values = columns.first_values
+        has_marks = any(column.format.changes_numbers for column in columns.dense)
+        are_numbers = set(columns.kinds) == {Kind.NUMBER}
+        self._is_plain = are_numbers and not (has_marks or columns.sparse_width)
         self._shape = (1, self.count)
         self._pack: Any = struct.Struct(f"{self.count}d").pack_into
         self._first_beyond = _first_beyond()
         # With one key, `itemgetter` would return no tuple.
-        takes_all = self._is_plain and len(self.positions) == self.count > 1
-        self._all_values = operator.itemgetter(*self.positions) if takes_all else None
+        takes_all = self._is_plain and len(columns.positions) == self.count > 1
+        self._all_values = operator.itemgetter(*self.names) if takes_all else None
 
     def few(self, X: Any, position: int | None, may_ignore: bool) -> Table | None:
         """An array, a list, a DataFrame of pandas or Polars, or a CSR matrix."""
         if type(X) is np.ndarray:
             if X.ndim != 2 or X.shape[1] != self.count:
                 return None
-            if self._is_plain and (position is None or not self.first_values):
+            if self._is_plain and (position is None or not self._first_values):
                 if X.dtype is FLOAT64 and X.flags.c_contiguous:
                     return Table(X) if self._first_beyond(X, LARGEST) < 0 else None
                 if len(X) <= FEW_ROWS and X.dtype.kind in "biuf":
@@ -114,8 +91,8 @@ class RowReader:
             if len(X) == 1:
                 return self.one(X[0], position, may_ignore) if type(X[0]) in _ROW_TYPES else None
             return self._by_rows(X, "text" if type(X[0]) is dict else "", position, may_ignore)
-        if getattr(X, "format", None) == "csr" and sparse.issparse(X):
-            return self._matrix(X)
+        if _is_csr(X):
+            return self._matrix(X, position)
         return self._frame(X, position, may_ignore)
 
     def one(self, x: Any, position: int | None, may_ignore: bool) -> Table | None:
@@ -131,9 +108,8 @@ class RowReader:
         elif type(x) not in _ROW_TYPES:
             if isinstance(x, Mapping):
                 return self.one(dict(x), position, may_ignore)
-            is_row = sparse.issparse(x) and x.format == "csr" and x.shape[:-1] == (1,)
-            return self._matrix(x) if is_row else None
-        is_plain = self._is_plain and (position is None or not self.first_values)
+            return self._matrix(x, position) if _is_csr(x) and x.shape[0] == 1 else None
+        is_plain = self._is_plain and (position is None or not self._first_values)
         if is_plain and len(values) == self.count and NUMBER_TYPES.issuperset(map(type, values)):
             cells = np.empty(self._shape)
             try:
@@ -146,32 +122,47 @@ class RowReader:
     def _checked(self, cells: Array) -> Table | None:
         return Table(cells) if self._first_beyond(cells, LARGEST) < 0 else None
 
-    def _matrix(self, X: Any) -> Table | None:
-        is_usual = X.ndim == 2 and X.shape[1] == self.sparse_width and X.dtype.kind in "biuf"
-        if not is_usual or self.count or X.shape[0] > FEW_ROWS or not X.has_canonical_format:
+    def _matrix(self, X: Any, position: int | None) -> Table | None:
+        columns = self.columns
+        is_usual = X.ndim == 2 and X.shape[1] == columns.sparse_width and X.dtype.kind in "biuf"
+        if not is_usual or columns.is_keyed or X.shape[0] > FEW_ROWS or not X.has_canonical_format:
             return None
-        return self._with_entries(Table(np.empty((X.shape[0], 0))), entries_of(X, 0, X.shape[0]))
+        cells, entries = np.zeros((X.shape[0], self.count)), entries_of(X, 0, X.shape[0])
+        if self.count:
+            entries, (values, places) = split(entries, dict.fromkeys(columns.sparse_indices, 0))
+            cells[places] = values
+        return self._with_entries(self._checked(cells), entries, position)
 
-    def _with_entries(self, table: Table, entries: SparseRows) -> Table | None:
-        table.entries, table.sparse_width = entries, self.sparse_width
-        return table if self._first_beyond(entries.values[None], LARGEST) < 0 else None
+    def _with_entries(
+        self, table: Table | None, entries: SparseRows, position: int | None
+    ) -> Table | None:
+        bound = UNSCALED if position is not None and self.columns.room_to_scale else LARGEST
+        if table is None or self._first_beyond(entries.values[None], bound) >= 0:
+            return None
+        table.entries, table.sparse_width = entries, self.columns.sparse_width
+        return table
 
     def _frame(self, X: Any, position: int | None, may_ignore: bool) -> Table | None:
-        is_pandas = is_pandas_frame(X)
+        columns, is_pandas = self.columns, is_pandas_frame(X)
         if not (is_pandas or nw.dependencies.is_polars_dataframe(X)) or len(X) > FEW_ROWS:
             return None
         names = _listed(X.columns.array) if is_pandas else X.columns
-        is_in_order = names == self.names or not (self.is_named or self.is_keyed)
-        if not (is_in_order or (self.is_keyed and len(set(names)) == len(names))):
-            return None
-        is_watched = position is not None and bool(self.first_values or self.undecided)
+        if columns.is_named:
+            is_in_order = names == self.names
+        else:
+            is_in_order = columns.labels is None or columns.labels == tuple(map(str, names))
+        if not is_in_order:
+            is_known = columns.sparse_width or not columns.positions.keys().isdisjoint(names)
+            if not (columns.is_keyed and is_known and len(set(names)) == len(names)):
+                return None
+        is_watched = position is not None and bool(self._first_values or columns.undecided_columns)
         if is_watched and any(_CATEGORICAL.match(str(dtype)) for dtype in X.dtypes):
             return None
-        if is_pandas and is_in_order and self._is_plain and not is_watched:
+        if is_pandas and is_in_order and self._is_plain and not (is_watched or columns.is_keyed):
             return self.few(X.to_numpy(), position, may_ignore)
         rows = _pandas_rows(X) if is_pandas else X.rows()
-        if not is_in_order or self.sparse_width:
-            rows = [dict(zip(names, row, strict=True)) for row in rows] if self.is_keyed else []
+        if not is_in_order or columns.sparse_width:
+            rows = [dict(zip(names, row, strict=True)) for row in rows] if columns.is_keyed else []
         return self._by_rows(rows, "text", position, may_ignore)
 
     def _by_rows(
@@ -183,11 +174,13 @@ class RowReader:
         call, table = _Call(self, position, may_ignore), None
         try:
             cells = np.array(call.cells(rows, declared), FLOAT64).reshape(len(rows), self.count)
-            table = self._checked(cells)
-            if table and self.sparse_width:
-                table = self._with_entries(table, call.entries())
+            if self.columns.sparse_width:
+                entries = joined([hashed_row(row, self.columns.positions) for row in rows])
+                table = self._with_entries(self._checked(cells), entries, position)
+            else:
+                table = self._checked(cells)
         except (_UnusualError, CellError, TypeError, ValueError, OverflowError):
-            table = None
+            pass
         finally:
             if table is None:
                 call.take_back(0)
@@ -203,7 +196,7 @@ class RowReader:
         return self._as_row(self.few, X, added, False) if is_one else None
 
     def _as_row(self, read: Any, x: Any, added: Added | None, may_ignore: bool) -> Row | None:
-        if added is not None and self.undecided:
+        if added is not None and self.columns.undecided_columns:
             return None
         table = read(x, None if added is None else 0, may_ignore)
         if table is None:
@@ -216,11 +209,11 @@ class RowReader:
 class _Call:
     """A few rows, cell by cell."""
 
+    watch: Watch | None = None
+
     def __init__(self, reader: RowReader, position: int | None, may_ignore: bool) -> None:
         self._reader, self._position, self._may_ignore = reader, position, may_ignore
         self.added: list[tuple[Vocabulary, int, int]] = []  # with the code, and its row
-        self.watch: Watch | None = None
-        self._hashed: list[dict[int, float]] = []
 
     def take_back(self, learned: int) -> None:
         for vocabulary in {each[0] for each in self.added}:
@@ -228,94 +221,99 @@ class _Call:
         if self.watch:
             self.watch.take_back(learned)
 
-    def cells(self, rows: list[Any], declared: str) -> list[float]:
-        reader = self._reader
+    def cells(self, rows: list[Any], declared: str) -> list[Any]:
+        """Those of the dense columns, row after row."""
+        reader, count = self._reader, self._reader.count
+        columns = reader.columns
         if type(rows[0]) is dict:
             rows = [self._in_order(row) for row in rows]
-        elif reader.sparse_width or set(map(len, rows)) != {reader.count}:
+        elif columns.sparse_width or set(map(len, rows)) != {count}:
             raise _UnusualError
-        if self._position is not None and (reader.first_values or reader.undecided):
+        if self._position is not None and (columns.first_values or columns.undecided_columns):
             self._see(rows, declared, self._position)
-        cells = []
-        for number, row in enumerate(rows):
-            for j, (known, value) in enumerate(zip(reader.known, row, strict=True)):
-                if known is not None:
-                    cell = known.get(value)
-                    cells.append(self._category(j, value, number) if cell is None else cell)
-                elif type(value) in NUMBER_TYPES:
-                    cells.append(value)
-                else:
-                    hash(value)  # a list is refused, though `float` may take it
-                    cells.append(cell_number(value, j not in reader.undecided))
-        return cells
+        cells = list(itertools.chain.from_iterable(rows))
+        for j, (_, kind, vocabulary, format) in reader.special:
+            values = cells[j::count]
+            if not format.is_plain:
+                values = list(map(format.standard if vocabulary is None else format.word, values))
+            if vocabulary is not None:
+                cells[j::count] = self._categories(vocabulary, values)
+            else:
+                cells[j::count] = _numbers(values, kind)
+        return cells if NUMBER_TYPES.issuperset(map(type, cells)) else _numbers(cells, Kind.NUMBER)
 
     def _in_order(self, x: dict[Any, Any]) -> list[Any]:
-        """The values of the dense columns. Those of other keys go to the sparse part, if any."""
-        reader = self._reader
-        values = list(map(x.get, reader.names))
-        positions = reader.positions
-        if len(positions) < reader.count or (reader.sparse_width and not reader.is_keyed):
+        columns = self._reader.columns
+        positions = columns.positions
+        if len(positions) < columns.count or (columns.sparse_width and not columns.is_keyed):
             raise _UnusualError
-        if reader.sparse_width:
-            self._hashed.append(_hashed_row(x, positions))
-        elif not x.keys() <= positions.keys():
-            self._pass_over(x)
-        return values
+        if not (columns.sparse_width or x.keys() <= positions.keys() or self._may_pass_over(x)):
+            raise _UnusualError
+        return list(map(x.get, self._reader.names))
 
-    def _pass_over(self, x: dict[Any, Any]) -> None:
-        """Raise unless the keys that are no columns mean nothing."""
-        reader, learns = self._reader, self._position is not None
-        if reader.is_open:
-            others = (value for key, value in x.items() if key not in reader.positions)
-            is_fine = not learns or all(map(is_missing, others))
-        else:
-            may_be_misspelt = not reader.is_keyed and not x.keys() >= reader.positions.keys()
-            is_fine = reader.is_named and (self._may_ignore or not (learns or may_be_misspelt))
-        if not is_fine:
-            raise _UnusualError
+    def _may_pass_over(self, x: dict[Any, Any]) -> bool:
+        """Whether the keys that are no columns need neither a column nor a warning."""
+        columns, learns = self._reader.columns, self._position is not None
+        if columns.is_open:
+            others = (value for key, value in x.items() if key not in columns.positions)
+            return not learns or all(map(is_missing, others))
+        may_be_misspelt = not columns.is_keyed and not x.keys() >= columns.positions.keys()
+        return columns.is_named and (self._may_ignore or not (learns or may_be_misspelt))
 
     def _see(self, rows: list[Any], declared: str, position: int) -> None:
         """Show their values to the columns whose kind may change, and raise if one does."""
-        reader = self._reader
-        watched = {reader.positions.get(name, -1) for name in reader.first_values} - {-1}
-        self.watch = Watch(reader.first_values, position)
-        for j in watched | reader.undecided:
-            first, kind = self.watch.of(reader.names[j], j), reader.kinds[j]
+        columns = self._reader.columns
+        watched = {columns.positions.get(name, -1) for name in columns.first_values} - {-1}
+        self.watch = Watch(columns.first_values, position)
+        for j in watched.union(columns.undecided_columns):
+            column = columns.dense[j]
+            first = self.watch.of(column, j)
             for place, row in enumerate(rows, position):
-                if first.see(row[j], place, declared) not in (kind, Kind.UNDECIDED):
+                first.see(row[j], place, declared)
+                if first.changes(column):
                     raise _UnusualError
         self.watch.finish(len(rows))
 
-    def _category(self, j: int, value: Any, row: int) -> float:
-        vocabulary = self._reader.vocabularies[j]
-        if self._position is None:
-            return vocabulary.cell(value)
-        cell, is_new = vocabulary.learn(value)
-        if is_new:
-            self.added.append((vocabulary, int(cell), row))
-        if cell < 0 and not self._may_ignore:
-            raise _UnusualError
-        return cell
+    def _categories(self, vocabulary: Vocabulary, values: list[Any]) -> list[Any]:
+        cells = list(map(vocabulary.cells.get, values))
+        for row in [row for row, cell in enumerate(cells) if cell is None] if None in cells else ():
+            if self._position is None:
+                cells[row] = vocabulary.cell(values[row])
+                continue
+            cell, is_new = vocabulary.learn(values[row])
+            if is_new:
+                self.added.append((vocabulary, int(cell), row))
+            if cell < 0 and not self._may_ignore:
+                raise _UnusualError
+            cells[row] = cell
+        return cells
 
-    def entries(self) -> SparseRows:
-        bounds, indices = [0], []
-        values: list[float] = []
-        for row in self._hashed:
-            in_order = sorted(row)
-            indices += in_order
-            values += map(row.__getitem__, in_order)
-            bounds.append(len(indices))
-        return SparseRows(
-            np.array(bounds, np.int64), np.array(indices, np.int64), np.array(values, FLOAT64)
-        )
+
+def _numbers(values: list[Any], kind: Kind) -> list[Any]:
+    hash(tuple(values))  # a list is refused, though `float` may take it
+    if kind is Kind.TIME:
+        seconds = list(map(to_number, values))
+        is_late = any(map(LAST_SECOND.__lt__, map(abs, seconds)))
+        return in_seconds(np.array(seconds)).tolist() if is_late else seconds
+    strict = kind is Kind.NUMBER
+    return [
+        x if type(x) in NUMBER_TYPES else math.nan if x is None else cell_number(x, strict)
+        for x in values
+    ]
+
+
+def _is_csr(X: Any) -> bool:
+    return isinstance(X, (csr_array, csr_matrix))
 
 
 def _pandas_rows(X: Any) -> list[Any]:
+    """None of them, if a column is sparse."""
     # Each public way takes several times as long as the whole of a small call.
-    arrays = getattr(type(X), "_iter_column_arrays", None)
-    if arrays is None:
-        return X.to_numpy(object).tolist()
-    return list(zip(*map(_listed, arrays(X)), strict=True))
+    quickly = getattr(type(X), "_iter_column_arrays", None)
+    arrays = list(quickly(X)) if quickly else [series.array for _, series in X.items()]
+    if any(hasattr(array, "sp_index") for array in arrays):
+        return []
+    return list(zip(*map(_listed, arrays), strict=True))
 
 
 def _listed(array: Any) -> list[Any]:
@@ -324,16 +322,6 @@ def _listed(array: Any) -> list[Any]:
     if getattr(dtype, "storage", None) == "pyarrow":
         return array.__arrow_array__().to_pylist()
     return (np.asarray(array, "M8[us]") if dtype.kind == "M" else array).tolist()
-
-
-def _hashed_row(x: dict[Any, Any], dense: Container[Hashable]) -> dict[int, float]:
-    hashed: dict[int, float] = {}
-    for key, value in x.items():
-        if key not in dense:
-            index, amount = sparse_cell(key, value)
-            if amount and amount == amount:
-                hashed[index] = hashed.get(index, 0.0) + amount
-    return hashed
 
 
 def take_back(added: Added) -> None:

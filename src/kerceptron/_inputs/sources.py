@@ -1,5 +1,6 @@
 """Any container of rows, as named columns of cells: DataFrames, arrays, lists and one dict."""
 
+import copy
 import functools
 import itertools
 import sys
@@ -12,17 +13,19 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from kerceptron._description import Array, WrongKindError
-from kerceptron._inputs.cells import Cells, Factors, NumericCells, array_cells, factorize
+from kerceptron._inputs.cells import Cells, Factors, NumericCells, array_cells, factorize, has_huge
+from kerceptron._inputs.column import Column
+from kerceptron._inputs.formats import PLAIN, Format
 from kerceptron._inputs.table import FLOAT64
 from kerceptron._inputs.values import is_gap
-
-_EXACT_INTEGERS = 2**53  # float64 holds all below it
 
 
 class Source:
     shape: tuple[int, int]
     keys: list[Hashable] | None = None  # what the container calls its columns
     matrix: Any = None  # an array or CSR matrix of all cells, if they are all plain numbers
+    formats: Mapping[int, Format] = {}  # by position; they overrule the model's
+    fields: Sequence[Hashable] | None = None  # names that only show the columns' order
 
     def __init__(self) -> None:
         self._cells: dict[int, Cells] = {}
@@ -33,6 +36,20 @@ class Source:
         if self.keys is None or not all(isinstance(key, str) for key in self.keys):
             return None
         return [str(key) for key in self.keys]
+
+    @property
+    def labels(self) -> tuple[str, ...] | None:
+        """Names of any type, as text."""
+        labels = self.fields if self.keys is None else self.keys
+        return None if labels is None else tuple(map(str, labels))
+
+    def column(self, name: Hashable, position: int) -> Column:
+        """A new column for the one at this position."""
+        return Column(name, format=self.formats.get(position, PLAIN))
+
+    def as_dicts(self) -> "Source":
+        """The cells as a model that goes by keys reads them."""
+        return self
 
     def cells(self, position: int) -> Cells:
         if position not in self._cells:
@@ -49,8 +66,13 @@ class Source:
 
 
 class _Matrix(Source):
-    def __init__(self, X: Any) -> None:
+    def __init__(self, X: Any, fields: Sequence[Hashable] | None = None) -> None:
         super().__init__()
+        self.fields = fields
+        if isinstance(X, list | tuple) and X and hasattr(X[0], "_fields"):
+            self.fields = X[0]._fields
+            if any(getattr(row, "_fields", self.fields) != self.fields for row in X):
+                raise ValueError("X holds named tuples whose names, or their order, differ")
         if not sparse.issparse(X):
             X = as_array(X)
         if X.ndim != 2 or X.shape[1] == 0 or X.dtype.kind == "c":  # for scikit-learn's errors
@@ -86,6 +108,19 @@ class _Frame(Source):
 
     def _column(self, position: int) -> Cells:
         return series_cells(self._frame.get_column(self._labels[position]))
+
+    def as_dicts(self) -> Source:
+        """What a sparse column leaves out, a dict does too: River's text features come both ways.
+
+        Flags keep their zeros, as River's one-hot dicts do.
+        """
+        X, source = self._frame.to_native(), copy.copy(self)
+        source._cells = dict(self._cells)
+        for j, dtype in enumerate(X.dtypes if is_pandas_frame(X) else ()):
+            if getattr(dtype, "fill_value", None) == 0 and dtype.subtype.itemsize > 1:
+                column = X.iloc[:, j].to_numpy(FLOAT64)
+                source._cells[j] = NumericCells(np.where(column, column, np.nan))
+        return source
 
 
 class Records(Source):
@@ -164,15 +199,15 @@ def one_source(x: Any) -> Source:
     """A dict, a sequence, a row of a DataFrame, or a sparse matrix of one row."""
     if isinstance(x, Mapping):
         return Record(x)
-    labels = getattr(x, "index", ())
-    if hasattr(x, "iloc") and x.ndim == 1 and all(isinstance(label, str) for label in labels):
-        return _Frame(x.to_frame().T)  # so that its names are checked
+    fields = x.index.tolist() if is_pandas_series(x) else getattr(x, "_fields", None)
+    if is_pandas_series(x) and all(isinstance(label, str) for label in x.index):
+        return _Frame(x.to_frame().T)
     if sparse.issparse(x):
         return _Matrix(x.reshape(1, -1))
     row = None if is_frame(x) else as_array(x)
     if row is None or row.ndim != 1:
         raise ValueError("x must be one row: a dict, or a sequence with a value for each column")
-    return _Matrix(row[None])
+    return _Matrix(row[None], fields)
 
 
 def as_array(values: Any) -> Array:
@@ -184,6 +219,8 @@ def as_array(values: Any) -> Array:
     array = np.asarray(values)
     if array.dtype.kind in "US" and not isinstance(values, np.ndarray):
         return np.array(values, object)  # NumPy would turn the numbers beside text into text too
+    if array.dtype == FLOAT64 and isinstance(values, list | tuple) and has_huge(array):
+        return np.array(values, object)  # it would round an integer beside a float
     return array
 
 
@@ -202,17 +239,22 @@ def series_cells(series: Any) -> Cells:
     if dtype in (nw.Categorical, nw.Enum):
         # Polars shares one list of categories among all its Categorical columns.
         is_shared = dtype == nw.Categorical and series.implementation.is_polars()
-        listed = None if is_shared else lambda: series.cat.get_categories().to_list()
+        is_listed = not is_shared and not hasattr(_pandas_dtype(series), "pyarrow_dtype")
+        listed = (lambda: series.cat.get_categories().to_list()) if is_listed else None
         return Cells(lambda: _factors(series), "category", listed)
-    if dtype not in (nw.String, nw.Object):
+    if dtype not in (nw.String, nw.Object, nw.Int128, nw.UInt128):
         array = series.to_numpy()
         if array.dtype.kind == "c":
             raise ValueError(f"Complex data not supported: column {series.name!r}")
         has_gaps = dtype.is_integer() and array.dtype.kind == "f"
-        is_rounded = has_gaps and (np.abs(array) >= _EXACT_INTEGERS).any()
+        is_rounded = has_gaps and has_huge(array)
         if array.ndim == 1 and array.dtype.kind in "biufmM" and not is_rounded:
             return NumericCells(array)
     return Cells(lambda: _factors(series), "text")
+
+
+def _pandas_dtype(series: Any) -> Any:
+    return series.to_native().dtype if series.implementation.is_pandas() else None
 
 
 def _factors(series: Any) -> Factors:

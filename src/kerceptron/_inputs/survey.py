@@ -2,21 +2,24 @@
 
 import dataclasses
 import itertools
-from collections.abc import Hashable, Iterable, Mapping
+import warnings
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from scipy import sparse
 
 from kerceptron._description import WrongKindError, integer
+from kerceptron._inputs import sparse_part
 from kerceptron._inputs.cells import Cells
-from kerceptron._inputs.column import Column, Kind
+from kerceptron._inputs.changes import dense_keys
+from kerceptron._inputs.column import Column, Kind, Statistics, decided
 from kerceptron._inputs.columns import MOST_COLUMNS, Columns, check_one_hot_width
-from kerceptron._inputs.reading import HOW_TO_DECLARE, decided, dense_keys, naming
-from kerceptron._inputs.rows import MOST_SPARSE_COLUMNS
+from kerceptron._inputs.errors import HOW_TO_DECLARE, naming
 from kerceptron._inputs.sources import Records, Source
 from kerceptron._inputs.values import is_blank, is_missing, plain
 from kerceptron._inputs.vocabulary import Vocabulary, in_order
 
+_MOST_UNREPEATED = 30  # so many values may be categories, though none has come twice yet
 # Up to this width a sparse matrix is an ordinary table, whose columns are worth scaling.
 NARROW = 100
 # A stream's first dict shows only one value of a text key, so one-hot inputs keep room for more.
@@ -40,24 +43,35 @@ def first_columns(
             return _all_keys(source, is_additive)
         return _keyed_columns(source, is_additive, declaration)
     count = source.shape[1]
+    if sparse.issparse(source.matrix):
+        large = sparse_part.large_counts(source.matrix) if whole_table else {}
+        return sparse_columns(count, is_additive, large)
     if not is_additive:
         check_one_hot_width(count)
-    elif sparse.issparse(source.matrix) and count > NARROW:
-        return Columns((), is_additive, sparse_width=count)
     names = source.names
-    dense = tuple(map(Column, names or range(count)))
-    if sparse.issparse(source.matrix):
-        dense = tuple(column._replace(kind=Kind.NUMBER) for column in dense)
-    elif count <= MOST_COLUMNS and (whole_table or not is_additive):
-        dense = tuple(
-            _surveyed(column.name, source.cells(j), is_additive) for j, column in enumerate(dense)
-        )
-    return Columns(dense, is_additive, is_named=names is not None)
+    dense = tuple(source.column(name, j) for j, name in enumerate(names or range(count)))
+    if count <= MOST_COLUMNS and (whole_table or not is_additive):
+        dense = tuple(_surveyed(each, source.cells(j), is_additive) for j, each in enumerate(dense))
+    return Columns(dense, is_additive, names is not None, labels=None if names else source.labels)
 
 
-def _surveyed(name: Hashable, cells: Cells, is_additive: bool) -> Column:
-    with naming(name):
-        return whole_column(decided(name, cells), values_of(cells), is_additive)
+def sparse_columns(width: int, is_additive: bool, large: Mapping[int, int]) -> Columns:
+    """For a sparse matrix. `large` counts the values that need scaling, by column."""
+    if not is_additive:
+        check_one_hot_width(width)
+    if not is_additive or width <= NARROW:
+        return Columns(tuple(Column(j, Kind.NUMBER) for j in range(width)), is_additive)
+    dense = tuple(Column(index, Kind.NUMBER) for index in sparse_part.neediest(large))
+    return Columns(dense, is_additive, sparse_width=width, scaled=len(dense))
+
+
+def _surveyed(column: Column, cells: Cells, is_additive: bool) -> Column:
+    with naming(column.name):
+        found = cells.formatted(column.format).statistics()
+        column = decided(column, found, cells.categories)
+        if column.vocabulary is not None:
+            cells = cells.formatted(column.format, as_words=True)
+        return whole_column(column, found, values_of(cells), cells.repeats, is_additive)
 
 
 def values_of(cells: Cells) -> Iterable[Any]:
@@ -65,34 +79,66 @@ def values_of(cells: Cells) -> Iterable[Any]:
     yield from (value for value in cells.factors[0] if not is_blank(value))
 
 
-def whole_column(column: Column, values: Iterable[Any], is_additive: bool) -> Column:
+def whole_column(
+    column: Column,
+    found: Statistics,
+    values: Iterable[Any],
+    repeats: Callable[[], bool],
+    is_additive: bool,
+) -> Column:
     """A column whose kind is decided, for a table that has these values and no others."""
-    vocabulary = column.vocabulary
-    if vocabulary is not None and not vocabulary.is_ordered:
-        for value in in_order(map(plain, values)):
-            vocabulary.learn(value)
-    if vocabulary is not None and len(vocabulary):
-        vocabulary.limit = None if is_additive else len(vocabulary)
-        return column
-    if column.kind in (Kind.CATEGORY, Kind.UNDECIDED):  # one-hot inputs cannot be added later
-        return Column(column.name, Kind.UNDECIDED if is_additive else Kind.NUMBER)
+    name, kind, vocabulary, format = column
+    if vocabulary is not None:
+        _warn_of_dates(column, found)
+        if format.folds_case or not vocabulary.is_ordered:
+            for value in in_order(map(plain, values)):
+                vocabulary.learn(value)
+        is_long = len(vocabulary) > _MOST_UNREPEATED and found.declared != "category"
+        if is_long and not (is_additive or repeats()):
+            warnings.warn(
+                f"{column.label} is left out, since none of its values repeats. A categorical "
+                "type keeps it.",
+                stacklevel=2,
+            )
+            return Column(name, Kind.NUMBER, None, dataclasses.replace(format, is_ignored=True))
+        if len(vocabulary):
+            vocabulary.limit = None if is_additive else len(vocabulary)
+            return column
+    if kind in (Kind.CATEGORY, Kind.UNDECIDED):  # one-hot inputs cannot be added later
+        return Column(name, Kind.UNDECIDED if is_additive else Kind.NUMBER, None, format)
     return column
+
+
+def _warn_of_dates(column: Column, found: Statistics) -> None:
+    formats = sorted(each for each in found.readings or () if isinstance(each, str))
+    if len(formats) > 1 and found.declared != "category":
+        warnings.warn(
+            f"{column.label} is read as categories, since its dates may be {' or '.join(formats)}. "
+            "Convert them, or confirm it with a categorical type.",
+            stacklevel=2,
+        )
 
 
 def _all_keys(source: Source, is_additive: bool) -> Columns:
     """For `fit` on dicts. The dense keys are those that a stream of them would have."""
     places = {key: place for place, key in enumerate(source.keys or ())}
     columns = Columns((), True, is_named=True, matching="open keys")
-    names, first_sparse_row = list(places), None
+    names, scaled, first_sparse_row = list(places), [], None
     if is_additive:
         joining, first_sparse_row = dense_keys(source, columns)
         names = list(itertools.chain(*joining.values()))
-    return dataclasses.replace(
-        columns,
-        dense=tuple(_surveyed(name, source.cells(places[name]), is_additive) for name in names),
-        is_additive=is_additive,
-        sparse_width=0 if first_sparse_row is None else MOST_SPARSE_COLUMNS,
+    dense = [_surveyed(Column(key), source.cells(places.pop(key)), is_additive) for key in names]
+    if first_sparse_row is not None:
+        keys = {sparse_part.hashed(key): key for key in places}
+        large = sparse_part.large_counts(sparse_part.hashed_keys(source, places))
+        scaled = [Column(keys[index], Kind.NUMBER) for index in sparse_part.neediest(large)]
+    return Columns(
+        (*dense, *scaled),
+        is_additive,
+        is_named=True,
+        sparse_width=0 if first_sparse_row is None else sparse_part.MOST_SPARSE_COLUMNS,
         matching="open keys" if is_additive else "fixed keys",
+        scaled=len(scaled),
     )
 
 
@@ -118,7 +164,8 @@ def _keyed_columns(source: Source, is_additive: bool, declaration: Declaration |
         if name not in given:
             return Column(name, Kind.NUMBER)
         with naming(name, is_key=True):
-            return _with_room(decided(name, source.cells(given[name])))
+            cells = source.cells(given[name])
+            return _with_room(decided(Column(name), cells.statistics(), cells.categories))
 
     matching = "open keys" if declaration is None else "sorted keys"
     return Columns(

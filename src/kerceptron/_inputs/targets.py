@@ -9,7 +9,6 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 from sklearn.utils import column_or_1d
@@ -19,9 +18,9 @@ from kerceptron._core import scaling
 from kerceptron._description import Array, WrongKindError
 from kerceptron._inputs.cells import CellError, array_cells, factorize
 from kerceptron._inputs.cells import listed as listed
-from kerceptron._inputs.sources import as_array, is_pandas_series
+from kerceptron._inputs.sources import Source, as_array, as_source, is_frame, is_pandas_series
 from kerceptron._inputs.table import FLOAT64, LARGEST
-from kerceptron._inputs.values import NUMBER_TYPES, is_missing, meaning, plain, spelling
+from kerceptron._inputs.values import NUMBER_TYPES, is_missing, meaning, plain, seconds, spelling
 from kerceptron._inputs.vocabulary import UNSEEN, Vocabulary
 
 MOST_CLASSES = 1000
@@ -60,13 +59,26 @@ def _target_array(y: Any) -> Array:
         return y.to_numpy()
     if sparse.issparse(y):
         return y.toarray()
-    if nw.dependencies.is_pyarrow_table(y):
-        return nw.from_native(y, eager_only=True).to_numpy()
+    if is_frame(y):
+        return _of_frame(as_source(y))
+    if type(y).__module__.startswith("pyarrow") and y.null_count:
+        return as_array(y.to_pylist())  # NumPy would put another label in a null's place
     array = as_array(y)
     if isinstance(y, list | tuple) and array.dtype.kind == "O":
         is_text = set(map(type, array.flat)) in ({str}, {bytes}, {np.str_})
         return np.asarray(y) if is_text else array
     return array
+
+
+def _of_frame(source: Source) -> Array:
+    """Column by column, since one dtype for all would turn durations into ticks."""
+    try:
+        columns = [source.cells(j).values() for j in range(source.shape[1])]
+    except CellError as error:
+        raise WrongKindError(f"y holds {error.value!r:.80} at row {error.row}") from None
+    if len({column.dtype for column in columns}) > 1:
+        columns = [seconds(each) if each.dtype.kind in "mM" else each for each in columns]
+    return np.column_stack(columns) if columns else np.zeros(source.shape)
 
 
 class Numbers:

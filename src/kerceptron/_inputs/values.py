@@ -7,6 +7,7 @@ import math
 import numbers
 import re
 import sys
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,9 @@ from kerceptron._description import Array
 GAPS = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null"})
 NUMBER_TYPES = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32})
 EPOCH = datetime.datetime(1970, 1, 1)
+UTC_EPOCH = EPOCH.replace(tzinfo=datetime.UTC)
+LAST_SECOND = 2.6e11  # the year 9999 is over
+EXACT_INTEGERS = 2**53  # float64 holds all up to it
 MICROSECOND = datetime.timedelta(microseconds=1)
 _FLAGS = {"true": 1, "false": 0}
 _NUMERAL = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?)", re.IGNORECASE)
@@ -30,6 +34,8 @@ _ISO_DURATION = re.compile(
     r"(?P<sign>-)?P(?=.)((?P<days>\d{1,8})D)?"
     r"(T(?=.)((?P<hours>\d{1,9})H)?((?P<minutes>\d{1,9})M)?((?P<seconds>\d{1,12}(\.\d+)?)S)?)?"
 )
+_TWELVE_HOURS = re.compile(r"(1[0-2]|0?\d)(:[\d:.]+) ?([ap])m", re.IGNORECASE)
+_INTERVAL = re.compile(r"[(\[][-+.\w]+, [-+.\w]+[)\]]")
 _LONGEST_INTEGER = 400  # digits; Python refuses to convert very long ones
 
 
@@ -79,6 +85,12 @@ def spelling(value: Any) -> str:
     return str(value)
 
 
+def folded(text: str) -> str:
+    """The same for texts that differ only in case, spacing, a full stop or the form of accents."""
+    words = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return words.removesuffix(".") or words
+
+
 def meaning(value: Any) -> Any:
     """A number, a datetime in UTC, a timedelta or else a text: equal for all forms of a value."""
     value = plain(value)
@@ -102,7 +114,11 @@ def _parsed(text: str) -> Any:
             return _in_utc(datetime.datetime.fromisoformat(text.removesuffix(" UTC")))
         except (ValueError, OverflowError):  # such as the 30th of February
             return text
-    duration = text and (_DURATION.fullmatch(text) or _ISO_DURATION.fullmatch(text))
+    if _INTERVAL.fullmatch(text):  # beside a gap, pandas writes (0, 18] as (0.0, 18.0]
+        return re.sub(r"\.0\b", "", text)
+    clock = _TWELVE_HOURS.fullmatch(text)
+    hours = f"{int(clock[1]) % 12 + 12 * (clock[3] in 'pP')}{clock[2]}" if clock else text
+    duration = text and (_DURATION.fullmatch(hours) or _ISO_DURATION.fullmatch(text))
     return _duration(duration) if duration else _FLAGS.get(text.lower(), text)
 
 
@@ -133,22 +149,31 @@ def seconds(times: Array) -> Array:
     return np.where(np.isnat(times), np.nan, times.astype(np.int64) / 1e6)
 
 
+def in_seconds(times: Array) -> Array:
+    """Times since 1970. Those beyond the year 9999 count milli-, micro- or nanoseconds."""
+    for unit in (1e9, 1e6, 1e3):
+        sizes = np.abs(times) / unit
+        is_finer = (sizes > LAST_SECOND / 1e3) & (sizes <= LAST_SECOND)
+        times = np.where(is_finer, times / unit, times) if is_finer.any() else times
+    return times
+
+
 def to_number(value: Any) -> float:
     """A cell of a column of numbers or times. Raises ValueError or TypeError for any other."""
     if type(value) is str:
         try:  # the two commonest texts
             if len(value) < 10 or not value[4] == value[7] == "-":
                 return float(value)
-            return (_in_utc(datetime.datetime.fromisoformat(value)) - EPOCH) // MICROSECOND / 1e6
-        except (ValueError, OverflowError):
+            value = datetime.datetime.fromisoformat(value)
+        except ValueError:
             pass
     if type(value) is datetime.datetime:
-        return (_in_utc(value) - EPOCH) // MICROSECOND / 1e6
+        return (value - (EPOCH if value.tzinfo is None else UTC_EPOCH)) // MICROSECOND / 1e6
     if is_gap(value):
         return math.nan
     if isinstance(value, np.datetime64 | np.timedelta64):
         return float(seconds(np.asarray(value)))
-    if isinstance(value, str | bytes | enum.Enum | datetime.date | datetime.time):
+    if isinstance(value, str | enum.Enum) or not hasattr(value, "__float__"):
         value = meaning(value)
     if isinstance(value, datetime.datetime):
         value = value - EPOCH

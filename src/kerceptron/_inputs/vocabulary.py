@@ -8,10 +8,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from kerceptron._description import integer
-from kerceptron._inputs.values import is_blank, is_gap, is_missing, meaning, plain, spelling
+from kerceptron._inputs.values import folded, is_blank, is_gap, is_missing, meaning, plain, spelling
 
 UNSEEN = -1
 MOST_CODES = 1 << 24  # float32 holds each of them exactly
+_MOST_SPELLINGS = 16  # that are remembered of one value
 TAG_BITS = 28  # a code and a tag fit a float64 together
 _TAGS = 1 << TAG_BITS
 
@@ -24,6 +25,11 @@ def tag(value: Any) -> int:
 def _tag(meant: Any) -> int:
     text = meant if type(meant) is str else spelling(meant)
     return zlib.crc32(text.encode(errors="surrogatepass")) % _TAGS
+
+
+def _folded_meaning(value: Any) -> Any:
+    meant = meaning(value)
+    return folded(meant) if type(meant) is str else meant
 
 
 def in_order(values: Iterable[Any]) -> list[Any]:
@@ -45,11 +51,18 @@ class Vocabulary:
     """
 
     def __init__(
-        self, values: Iterable[Any] = (), limit: int | None = None, is_ordered: bool = False
+        self,
+        values: Iterable[Any] = (),
+        limit: int | None = None,
+        is_ordered: bool = False,
+        folds_case: bool = False,
     ) -> None:
         self.values = list(values)
         self.limit = None if limit is None else integer("limit", limit, max(1, len(self.values)))
         self.is_ordered = is_ordered
+        self.folds_case = folds_case
+        self.spellings: dict[int, list[str]] = {}  # by code, the other ones that were learned
+        self._meaning = _folded_meaning if folds_case else meaning
         self.cells: dict[Any, float] = {}
         # By their meaning, the codes of values that are not in its usual spelling, such as "07".
         self._unusual: dict[Any, list[int]] = {}
@@ -77,7 +90,7 @@ class Vocabulary:
         cell = self.cells.get(value)
         if cell is not None:
             return int(cell)
-        meant = meaning(value)
+        meant = self._meaning(value)
         if type(value) is str and meant == value:  # a word, which has only one form
             forms: tuple[Any, ...] = ()
         else:
@@ -95,9 +108,11 @@ class Vocabulary:
         code = self.find(value)
         if code == UNSEEN:
             return code
-        known, value = self.values[code], plain(value)
-        are_texts = isinstance(known, str) and isinstance(value, str)
-        return UNSEEN if are_texts and known != value else code
+        known, text = self.values[code], plain(value)
+        are_texts = isinstance(value, str | enum.Enum) and type(known) is type(text) is str
+        if not are_texts or known == text:
+            return code
+        return code if self.folds_case and folded(known) == folded(text) else UNSEEN
 
     def cell(self, value: Any) -> float:
         """A value's cell in a table, which is NaN if it stands for no value."""
@@ -106,15 +121,25 @@ class Vocabulary:
         code = self.find(value)
         if code != UNSEEN:
             return self.cells[self.values[code]]
-        return math.nan if is_gap(value) else UNSEEN + tag(value) / _TAGS
+        return math.nan if is_gap(value) else UNSEEN + _tag(self._meaning(value)) / _TAGS
 
     def learn(self, value: Any) -> tuple[float, bool]:
         """A value's cell, and whether it has just joined, which it does if there is room."""
         if is_blank(value) or (self.limit and self.limit == len(self)):
             return self.cell(value), False
         code = self.find_to_learn(value)
-        is_new = code == UNSEEN
-        return self.cells[self.values[self.add(value) if is_new else code]], is_new
+        if code == UNSEEN:
+            return self.cells[self.values[self.add(value)]], True
+        if self.folds_case and type(value) is str:
+            self.add_spelling(value)
+        return self.cells[self.values[code]], False
+
+    def add_spelling(self, text: str) -> None:
+        """Remember another text of a value, for ONNX, which can only look texts up."""
+        code = UNSEEN if text in self.cells else self.find(text)
+        if code != UNSEEN and len(self.spellings.setdefault(code, [])) < _MOST_SPELLINGS:
+            self.spellings[code].append(text)
+            self.cells[text] = self.cells[self.values[code]]
 
     def add(self, value: Any) -> int:
         """Give a new value the lowest free code."""
@@ -151,7 +176,7 @@ class Vocabulary:
         self._free = [code for code, value in enumerate(self.values) if value is None]
 
     def _index(self, value: Any, code: int) -> None:
-        meant = meaning(value)
+        meant = self._meaning(value)
         self.cells[value] = code + _tag(meant) / _TAGS
         if meant != value and spelling(meant) != value:
             self._unusual.setdefault(meant, []).append(code)
@@ -159,8 +184,9 @@ class Vocabulary:
     def _forget(self, code: int) -> None:
         value = self.values[code]
         self.values[code] = None
-        del self.cells[value]
-        meant = meaning(value)
+        for form in (value, *self.spellings.pop(code, ())):
+            del self.cells[form]
+        meant = self._meaning(value)
         others = [each for each in self._unusual.pop(meant, ()) if each != code]
         if others:
             self._unusual[meant] = others

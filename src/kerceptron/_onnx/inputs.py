@@ -2,11 +2,14 @@
 
 import math
 from collections import Counter
+from itertools import zip_longest
 
 import numpy as np
 
 from kerceptron._core import scaling
+from kerceptron._inputs.column import Column
 from kerceptron._inputs.columns import Columns
+from kerceptron._inputs.formats import Format
 from kerceptron._inputs.scaler import Scaler
 from kerceptron._inputs.values import GAPS, meaning, spelling
 from kerceptron._inputs.vocabulary import UNSEEN, Vocabulary
@@ -17,7 +20,8 @@ OUTPUTS = ("prediction", "probabilities")
 
 
 def _is_one_matrix(columns: Columns) -> bool:
-    return columns.names is None and not columns.vocabularies
+    has_text = columns.vocabularies or any(each.format.is_ignored for each in columns.dense)
+    return columns.names is None and not has_text
 
 
 def input_names(columns: Columns) -> list[str]:
@@ -38,45 +42,59 @@ def input_names(columns: Columns) -> list[str]:
     return names
 
 
-def _spellings(vocabulary: Vocabulary) -> dict[str, float]:
+def _spellings(vocabulary: Vocabulary, format: Format) -> dict[str, float]:
     """The code of each text that is usual for a value, or for no value. ONNX parses no text."""
-    words = [*sorted(GAPS), "true", "false"]
-    texts = [*words, *map(str.upper, words), *map(str.title, words), "NaN", " "]
-    for value in vocabulary.values:
-        if value is not None:
-            meant = meaning(value)
-            texts += [spelling(value), str(value), spelling(meant)]
-            if isinstance(meant, int):
-                texts.append(f"{meant}.0")
-    cells = {text: float(np.floor(vocabulary.cell(text))) for text in texts}
-    return {text: cell for text, cell in cells.items() if cell != UNSEEN}
+    words = [*sorted(GAPS), "true", "false", *format.missing]
+    texts = ["NaN", " ", *map(str, format.missing_numbers)]
+    for value in vocabulary.cells:
+        meant = meaning(value)
+        texts += [spelling(value), str(value), spelling(meant)]
+        if isinstance(meant, int):
+            texts.append(f"{meant}.0")
+        elif vocabulary.folds_case:
+            words.append(str(value))
+    texts += [case(word) for word in words for case in (str, str.lower, str.upper, str.title)]
+    codes = {text: vocabulary.cell(format.word(text)) // 1 for text in texts}
+    # The runtime takes `str` of any object, and these are pandas' missing values.
+    gaps = dict.fromkeys(["None", "<NA>", "NaT"], math.nan)
+    return gaps | {text: code for text, code in codes.items() if code != UNSEEN}
 
 
-def _codes(text: Tensor, vocabulary: Vocabulary) -> Tensor:
-    cells = _spellings(vocabulary)
-    codes = text.apply(
+def _codes(text: Tensor, codes: dict[str, float], default: float) -> Tensor:
+    found = text.apply(
         "LabelEncoder",
         domain="ai.onnx.ml",
-        keys_strings=[key.encode(errors="backslashreplace") for key in cells],
-        values_floats=[float(cell) for cell in cells.values()],
-        default_float=float(UNSEEN),
+        keys_strings=[key.encode(errors="backslashreplace") for key in codes],
+        values_floats=list(codes.values()),
+        default_float=default,
     )
-    return codes.cast(np.float64)
+    return found.cast(np.float64)
+
+
+def _unmarked(numbers: Tensor, formats: list[Format]) -> Tensor:
+    """NaN for the numbers that mark a missing value."""
+    for marks in zip_longest(*(each.missing_numbers for each in formats), fillvalue=math.nan):
+        numbers = numbers.apply("Equal", np.array(marks)).where(math.nan, numbers)
+    return numbers
+
+
+def _input(graph: Graph, name: str, column: Column) -> Tensor:
+    _, _, vocabulary, format = column
+    if vocabulary is None and not format.is_ignored:
+        return _unmarked(graph.input(name, np.float64, [ROWS, 1]), [format])
+    text = graph.input(name, object, [ROWS, 1])
+    if vocabulary is None:
+        return _codes(text, {"": math.nan}, math.nan)
+    return _codes(text, _spellings(vocabulary, format), float(UNSEEN))
 
 
 def cells(graph: Graph, columns: Columns) -> Tensor:
     """Declare the inputs. Returns the rows of a `Table`."""
     names = input_names(columns)
     if _is_one_matrix(columns):
-        return graph.input(names[0], np.float64, [ROWS, columns.count])
-    return side_by_side(
-        [
-            _codes(graph.input(name, object, [ROWS, 1]), columns.vocabularies[j])
-            if j in columns.vocabularies
-            else graph.input(name, np.float64, [ROWS, 1])
-            for j, name in enumerate(names)
-        ]
-    )
+        matrix = graph.input(names[0], np.float64, [ROWS, columns.count])
+        return _unmarked(matrix, [column.format for column in columns.dense])
+    return side_by_side([_input(graph, *each) for each in zip(names, columns.dense, strict=True)])
 
 
 def _calendar(seconds: Tensor) -> list[Tensor]:

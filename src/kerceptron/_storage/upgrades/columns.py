@@ -20,5 +20,7 @@ def to_2(pipeline: dict[str, Any]) -> None:
 
 
 def to_3(pipeline: dict[str, Any]) -> None:
-    """In format 2 a column's kind was final as soon as it had one."""
-    pipeline["columns"]["first_values"] = {}
+    """In format 2 a kind was final at once, and a sparse column never became dense."""
+    pipeline["columns"].update(
+        spellings={}, formats={}, first_values={}, labels=None, scaled=0, sparse_indices=[]
+    )

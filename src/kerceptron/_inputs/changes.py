@@ -1,0 +1,120 @@
+"""How a call that learns changes the columns: new keys, new kinds, and columns that need scaling.
+
+Each change comes at the row that causes it, so how the rows are cut into calls does not matter.
+"""
+
+import dataclasses
+import itertools
+import sys
+from collections.abc import Hashable
+from typing import TYPE_CHECKING
+
+from kerceptron._inputs.cells import Cells
+from kerceptron._inputs.column import Column, Kind, decided
+from kerceptron._inputs.errors import naming
+from kerceptron._inputs.first_values import FIRST_ROWS, Watch
+from kerceptron._inputs.sources import Source
+from kerceptron._inputs.sparse_part import MOST_SPARSE_COLUMNS
+
+if TYPE_CHECKING:
+    from kerceptron._inputs.columns import Columns
+
+# A row's new keys become dense columns while the model has fewer than this many. Each of those
+# costs every row, so all later keys go to the sparse part.
+DENSE_KEYS = 128
+_MOST_NEW_KEYS = 5000  # a row with more at once is sparse, whenever it comes
+
+
+def dense_keys(source: Source, columns: "Columns") -> tuple[dict[int, list[Hashable]], int | None]:
+    """The new keys that become dense columns, by row, and the row of the first sparse key."""
+    arrivals = []
+    for place, key in enumerate(source.keys or ()):
+        if key not in columns.positions:
+            with naming(key):
+                if arrival := source.arrival(place):
+                    arrivals.append((*arrival, key))
+    arrivals.sort(key=lambda arrival: arrival[:2])
+    joining: dict[int, list[Hashable]] = {}
+    count = columns.count
+    for row, group in itertools.groupby(arrivals, lambda arrival: arrival[0]):
+        keys = [arrival[2] for arrival in group]
+        if count >= DENSE_KEYS or len(keys) > _MOST_NEW_KEYS:
+            return joining, row
+        joining[row] = sorted(keys, key=repr) if columns.matching == "sorted keys" else keys
+        count += len(keys)
+    return joining, None
+
+
+class Changes:
+    """`courses[j]` has what column j becomes, by row. A new column starts with its first entry."""
+
+    def __init__(self, columns: "Columns", watch: Watch | None) -> None:
+        self._start, self._watch = columns, watch
+        self.courses: dict[int, dict[int, Column]] = {}
+        self.names = [column.name for column in columns.dense]
+        self.is_sparse = bool(columns.sparse_width)
+        self.scaled: dict[Hashable, int] = {}  # by name, the row where each leaves the sparse part
+        self._first_sparse_row: int | None = None
+
+    def follow(self, source: Source, given: dict[Hashable, int] | None) -> None:
+        """`given` has each key's position in the source, if it is matched by keys."""
+        columns = self._start
+        dense = list(columns.dense)
+        if given is not None and columns.is_open and not columns.sparse_width:
+            joining, self._first_sparse_row = dense_keys(source, columns)
+            self.is_sparse = self._first_sparse_row is not None
+            for row, keys in joining.items():
+                for key in keys:
+                    dense.append(source.column(key, given[key]))
+                    self.courses[len(self.names)] = {row: dense[-1]}
+                    self.names.append(key)
+        for j, column in enumerate(dense):
+            place = j if given is None else given.get(column.name)
+            is_open = column.kind is Kind.UNDECIDED or column.name in columns.first_values
+            if place is not None and is_open:
+                with naming(column.name):
+                    course = self._course(j, column, source.cells(place))
+                self.courses.setdefault(j, {}).update(course)
+
+    def _course(self, j: int, column: Column, cells: Cells) -> dict[int, Column]:
+        start = cells.formatted(column.format).first_row()
+        if self._watch is None:
+            found = cells.formatted(column.format).statistics()
+            return {} if start is None else {start: decided(column, found, cells.categories)}
+        first, course = self._watch.of(column, j), {}
+        for row, value in cells.leading(sys.maxsize if start is None else start + FIRST_ROWS):
+            position = self._watch.position + row
+            if first.is_over(position):
+                break
+            first.see(value, position, cells.declared)
+            if first.changes(column):
+                column = course[row] = decided(column, first.found, cells.categories)
+                if column.vocabulary is not None:
+                    for earlier in first.categories(position):
+                        column.vocabulary.learn(column.format.word(earlier))
+        return course
+
+    def scale(self, name: Hashable, row: int) -> None:
+        """Make a sparse column dense, from this row on."""
+        self.courses[len(self.names)] = {row: Column(name, Kind.NUMBER)}
+        self.names.append(name)
+        self.scaled[name] = row
+
+    def by_row(self) -> "dict[int, Columns]":
+        rows: dict[int, dict[int, Column]] = {}
+        if self._first_sparse_row is not None:
+            rows[self._first_sparse_row] = {}
+        for j, course in sorted(self.courses.items()):
+            for row, column in course.items():
+                rows.setdefault(row, {})[j] = column
+        columns, dense, changes = self._start, dict(enumerate(self._start.dense)), {}
+        for row in sorted(rows):
+            dense.update(rows[row])
+            is_sparse = row == self._first_sparse_row
+            columns = changes[row] = dataclasses.replace(
+                columns,
+                dense=tuple(dense.values()),
+                sparse_width=MOST_SPARSE_COLUMNS if is_sparse else columns.sparse_width,
+                scaled=columns.scaled + list(self.scaled.values()).count(row),
+            )
+        return changes

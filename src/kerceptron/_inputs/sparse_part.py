@@ -1,0 +1,185 @@
+"""The sparse part of a table: hashed keys, and the columns that leave it to be scaled."""
+
+import functools
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Container, Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from kerceptron._description import Array
+from kerceptron._inputs.cells import CellError, NumericCells, cell_number
+from kerceptron._inputs.errors import naming, too_large
+from kerceptron._inputs.sources import Records, Source
+from kerceptron._inputs.table import FLOAT64, LARGEST, SparseRows
+from kerceptron._inputs.values import NUMBER_TYPES, is_gap, meaning, spelling
+
+_HASH_BYTES = 5
+MOST_SPARSE_COLUMNS = 1 << 8 * _HASH_BYTES
+# Sparse values are not scaled, so a column with a larger one becomes dense, if there is room.
+UNSCALED = 10.0
+MOST_SCALED = 128
+
+
+@functools.lru_cache(1 << 15, typed=True)
+def hashed(key: Hashable, category: str | None = None) -> int:
+    text = repr((spelling(key), category)).encode()
+    return int.from_bytes(hashlib.blake2b(text, digest_size=_HASH_BYTES).digest(), "little")
+
+
+def sparse_cell(key: Hashable, value: Any) -> tuple[int, float]:
+    """The sparse column of a key, and its value. Each text of a key has a column of its own.
+
+    The column is a hash, so that an endless stream of new keys needs no vocabulary.
+    """
+    if type(value) in NUMBER_TYPES:
+        return hashed(key), value
+    hash(value)  # a list is refused
+    if is_gap(value):
+        return 0, 0.0
+    meant = meaning(value)
+    if isinstance(meant, int | float) and not isinstance(value, str):
+        return hashed(key), meant
+    return hashed(key, spelling(value)), 1.0
+
+
+def hashed_row(x: Mapping[Any, Any], dense: Container[Hashable]) -> dict[int, float]:
+    row: dict[int, float] = {}
+    for key, value in x.items():
+        if key not in dense:
+            index, amount = sparse_cell(key, value)
+            if amount and amount == amount:
+                row[index] = row.get(index, 0.0) + amount
+    return row
+
+
+def joined(rows: Sequence[Mapping[int, float]]) -> SparseRows:
+    bounds, indices = [0], []
+    values: list[float] = []
+    for row in rows:
+        in_order = sorted(row)
+        indices += in_order
+        values += map(row.__getitem__, in_order)
+        bounds.append(len(indices))
+    whole = np.array(bounds, np.int64), np.array(indices, np.int64)
+    return SparseRows(*whole, np.array(values, FLOAT64))
+
+
+def hashed_keys(source: Source, given: Mapping[Hashable, int]) -> Any:
+    """These keys, by their positions in the source, as a CSR matrix."""
+    if isinstance(source, Records):
+        return _of_dicts(source, given, sparse_cell, MOST_SPARSE_COLUMNS)
+    rows, indices, values = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)], [np.zeros(0)]
+    for key, place in given.items():
+        cells = source.cells(place)
+        if isinstance(cells, NumericCells) and cells.array.dtype.kind in "biuf":
+            amounts = cells.array.astype(FLOAT64)
+            where = np.full(len(amounts), hashed(key))
+        else:
+            with naming(key):
+                distinct, places = cells.factors
+            pairs = np.array([sparse_cell(key, value) for value in distinct]).reshape(-1, 2)
+            where, amounts = pairs[places, 0].astype(np.int64), pairs[places, 1]
+        kept = np.flatnonzero(np.abs(amounts) > 0)
+        if len(kept) and np.abs(amounts[kept]).max() > LARGEST:
+            row = int(kept[np.abs(amounts[kept]).argmax()])
+            raise too_large(amounts[row], row, key, is_key=True)
+        rows.append(kept)
+        indices.append(where[kept])
+        values.append(amounts[kept])
+    coordinates = np.concatenate(rows), np.concatenate(indices)
+    shape = source.shape[0], MOST_SPARSE_COLUMNS
+    return sparse.csr_array((np.concatenate(values), coordinates), shape)
+
+
+def all_sparse(source: Source, width: int) -> Any:
+    """All cells as a CSR matrix. A dict's keys are the columns' numbers."""
+
+    def numbered(key: Any, value: Any) -> tuple[int, float]:
+        if not (isinstance(key, int | np.integer) and 0 <= key < width):
+            raise ValueError(
+                f"this model's columns are numbered from 0 to {width - 1:,}, and {key!r} is "
+                "not one of them"
+            )
+        return int(key), cell_number(value)
+
+    if isinstance(source, Records):
+        return _of_dicts(source, set(source.keys), numbered, width)
+    matrix = source.matrix
+    if matrix is None:
+        matrix = np.empty(source.shape, order="F")
+        for j in range(source.shape[1]):
+            with naming(j):
+                matrix[:, j] = source.cells(j).numbers()
+    if not sparse.issparse(matrix):
+        rows, indices = np.nonzero(matrix)
+        values = matrix[rows, indices].astype(FLOAT64)
+        matrix = sparse.csr_array((values, (rows, indices)), source.shape)
+    data = matrix.data
+    if matrix.nnz and max(-float(np.fmin.reduce(data)), float(np.fmax.reduce(data))) > LARGEST:
+        cell = int(np.argmax(np.abs(data, dtype=FLOAT64) > LARGEST))
+        row = int(np.searchsorted(matrix.indptr, cell, "right")) - 1
+        raise too_large(data[cell], row, int(matrix.indices[cell]), is_key=False)
+    return matrix
+
+
+def _of_dicts(
+    source: Records, keys: Container[Hashable], cell: Callable[..., tuple[int, float]], width: int
+) -> Any:
+    """Row by row, since each has few of the keys."""
+    rows, indices, amounts = [], [], []
+    for number, row in enumerate(source.rows):
+        for key in filter(keys.__contains__, row):
+            try:
+                index, amount = cell(key, row[key])
+            except (CellError, TypeError):
+                with naming(key, start=number):
+                    raise CellError(row[key]) from None
+            if abs(amount) > LARGEST:
+                raise too_large(amount, number, key, is_key=True)
+            rows.append(number)
+            indices.append(index)
+            amounts.append(amount if amount == amount else 0.0)
+    coordinates = np.array(rows, np.int64), np.array(indices, np.int64)
+    return sparse.csr_array((np.array(amounts, FLOAT64), coordinates), (source.shape[0], width))
+
+
+def _large(matrix: Any) -> Array:
+    return np.flatnonzero((matrix.data > UNSCALED) | (matrix.data < -UNSCALED))
+
+
+def large_counts(matrix: Any) -> Counter[int]:
+    """How many values that need scaling each column of a CSR matrix has."""
+    indices, counts = np.unique(matrix.indices[_large(matrix)], return_counts=True)
+    return Counter(dict(zip(indices.tolist(), counts.tolist(), strict=True)))
+
+
+def neediest(counts: Mapping[int, int]) -> list[int]:
+    return sorted(sorted(counts, key=lambda index: (-counts[index], index))[:MOST_SCALED])
+
+
+def first_large(matrix: Any, dense: Container[int], room: int) -> dict[int, int]:
+    """The first columns to need scaling, each with the row where it does."""
+    large = _large(matrix) if room > 0 else np.zeros(0, np.int64)
+    cells = large[np.sort(np.unique(matrix.indices[large], return_index=True)[1])]
+    rows = np.searchsorted(matrix.indptr, cells, "right") - 1
+    pairs = zip(matrix.indices[cells].tolist(), rows.tolist(), strict=True)
+    return dict([pair for pair in pairs if pair[0] not in dense][:room])
+
+
+def split(
+    entries: SparseRows, first_rows: Mapping[int, int]
+) -> tuple[SparseRows, tuple[Array, tuple[Array, Array]]]:
+    """The entries without these columns, each from its first row on; and those taken, as COO."""
+    indptr, indices, values = entries
+    columns, starts = np.array(list(first_rows.items()), np.int64).T
+    order = np.argsort(columns)
+    places = order[np.searchsorted(columns, indices, sorter=order) % len(order)]
+    is_taken = (columns[places] == indices) & (np.arange(len(indices)) >= indptr[starts][places])
+    taken = np.flatnonzero(is_taken)
+    rest = SparseRows(
+        indptr - np.searchsorted(taken, indptr), indices[~is_taken], values[~is_taken]
+    )
+    return rest, (values[taken], (np.searchsorted(indptr, taken, "right") - 1, places[taken]))
