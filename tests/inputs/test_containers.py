@@ -3,6 +3,7 @@
 import collections
 import decimal
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -11,6 +12,7 @@ import pytest
 from problems import inputs, quick
 
 from kerceptron import MLKClassifier, MLKRegressor
+from kerceptron._dask.columns import with_objects
 from kerceptron._inputs.reading import read_one
 
 X = inputs(90, 2)
@@ -132,3 +134,9 @@ def test_a_sparse_frame_is_read_as_the_dicts_that_river_gives_for_it(dtype, rows
         model.learn_one(row, y)
     frame = pd.DataFrame({"a": [1, 0], "b": [0, 1]}).astype(pd.SparseDtype(dtype, 0))
     assert model.predict(frame).tolist() == [model.predict_one(row) for row in rows]
+
+
+def test_dask_is_kept_from_turning_decimals_into_text():
+    frame = pd.DataFrame({"c": [decimal.Decimal(int(each)) for each in GROUP], "y": GROUP})
+    found = with_objects(dd.from_pandas(frame, npartitions=2)[["c"]]).compute(scheduler="sync")
+    assert found["c"].tolist() == frame["c"].tolist()

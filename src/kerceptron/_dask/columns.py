@@ -5,7 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import dask
+import dask.dataframe as dd
 import numpy as np
+from dask.dataframe.dask_expr import new_collection
+from dask.dataframe.dask_expr.io import FromPandas
 from scipy import sparse
 
 from kerceptron._inputs.cells import Cells, NumericCells
@@ -37,6 +40,18 @@ class Glance(NamedTuple):
     labels: tuple[str, ...] | None
     parts: list[_Part] | None
     large: Counter[int]  # a sparse matrix's values that need scaling, by column
+
+
+def with_objects(values: Any) -> Any:
+    """`from_pandas` turns all objects into text, in which whole decimals would count as codes."""
+    if not isinstance(values, dd.DataFrame | dd.Series):
+        return values
+    expression = values.expr
+    for source in list(expression.find_operations(FromPandas)):
+        if np.any(source.frame.dtypes == np.dtype(object)):
+            kept = source.substitute_parameters({"pyarrow_strings_enabled": False})
+            expression = expression.substitute(source, kept)
+    return new_collection(expression)
 
 
 def _part(cells: Cells) -> _Part:
