@@ -1,6 +1,7 @@
 """One reading for any number of rows, in any container, however they are cut into calls."""
 
 import copy
+import random
 import zlib
 
 import numpy as np
@@ -94,6 +95,30 @@ def test_neither_the_cut_nor_the_container_changes_a_cell(container, size):
 def test_a_kind_changes_at_the_row_that_decides_it(values, kinds, size):
     _, found, _ = streamed(cut(dicts(values), size))
     assert found == {row: (kind,) for row, kind in kinds.items()}
+
+
+MIXTURES = [
+    [1, 2, 0, True, 2.0, 0.5, 2**60, 2**60 + 1],
+    ["1", "01", " 3", "1.5", "-0", "08:30", "", "NA", None],
+    ["2024-01-01", np.datetime64("2024-01-01"), "01/02/2024", "13/02/2024"],
+    ["a", "1.5%", *(f"{i}%" for i in range(12))],
+]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_mixture_of_values_is_read_alike_by_rows_and_by_columns(seed):
+    def outcome(parts):
+        try:
+            *found, columns = streamed(parts)
+        except ValueError:
+            return None
+        return found, columns.state()
+
+    rng = random.Random(seed)
+    for _ in range(100):
+        pool = [value for mixture in rng.sample(MIXTURES, 2) for value in mixture]
+        X = dicts(rng.choices(rng.sample(pool, 6), k=20))
+        assert outcome(cut(X, 1)) == outcome([as_source(X)]), X
 
 
 @pytest.mark.parametrize("values", [[1] * 1024 + ["x"], [1, 2.5, "x"]])

@@ -1,6 +1,7 @@
 """The first values of a stream's column, which decide its kind and may change it again."""
 
 import dataclasses
+import enum
 from typing import Any
 
 from kerceptron._inputs.column import Column, Kind, Statistics, decide
@@ -46,31 +47,31 @@ class FirstValues:
     def see(self, value: Any, position: int, declared: str) -> None:
         if value in self.values or is_missing(value) or self.is_over(position):
             return
+        value = value if isinstance(value, enum.Enum) else plain(value)  # an Enum is a word
+        if value in self.values:
+            return
         standard = value if self._format.is_plain else self._format.standard(value)
         is_number = type(standard) in NUMBER_TYPES and declared != "category"
-        if standard is None or (is_number and self.kind is Kind.TIME):  # it counts from 1970
+        if standard is None:
             return
         is_small = is_number and value % 1 == 0 and abs(value) < EXACT_INTEGERS
         if is_small and self.found.numbers and self.kind is Kind.NUMBER and not self.guess:
             self._uncounted += 1
-        else:
+        elif not (is_number and self.kind is Kind.TIME):  # there it counts from 1970
             found = self._statistics(standard, declared)
             if found.gaps and self.found.gaps and declared != "category":
                 return
-            self._decide(self.found + found, position)
+            self._decide(self.found + found + Statistics(numbers=self._uncounted), position)
+            self._uncounted = 0
         self.values[plain(value)] = position, declared
 
     def _statistics(self, value: Any, declared: str) -> Statistics:
         found, meant = Statistics.of([value], declared), meaning(value)
-        twins = rounded = 0
         if isinstance(meant, int | float) and abs(meant) < LARGEST:
             alike = self._by_number.setdefault(float(meant), value)
             if alike != value:
                 pair = Statistics.of([alike, value])
-                twins, rounded = pair.twins, pair.rounded
-        if twins or rounded or self._uncounted:
-            found += Statistics(numbers=self._uncounted, twins=twins, rounded=rounded)
-            self._uncounted = 0
+                found += Statistics(twins=pair.twins, rounded=pair.rounded)
         return found
 
     def _decide(self, found: Statistics, position: int) -> None:
