@@ -217,7 +217,7 @@ def counts():
     """Small values, and from row 20 on large ones in more columns than can be scaled."""
     rng = np.random.default_rng(0)
     X = rng.integers(1, 10, (200, 400)) * (rng.random((200, 400)) < 0.05)
-    X[20:] *= np.where(rng.random((180, 400)) < 0.1, 100, 1)
+    X[20:] *= np.where(rng.random((180, 400)) < 0.1, 1000, 1)
     return X
 
 
@@ -227,7 +227,7 @@ def test_a_sparse_column_is_dense_from_its_first_large_value_on(size):
     matrix = sparse.csr_array(X)
     rows, kinds, columns = streamed([matrix[start : start + size] for start in range(0, 200, size)])
     assert (rows, kinds) == streamed([matrix])[:2]
-    first_large = list(dict.fromkeys(np.nonzero(X > 10)[1].tolist()))
+    first_large = list(dict.fromkeys(np.nonzero(X > 100)[1].tolist()))
     assert columns.sparse_indices == first_large[:128]
     assert Columns.from_state(columns.state()).sparse_indices == first_large[:128]
     assert columns.n_features == 400

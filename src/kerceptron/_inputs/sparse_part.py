@@ -19,7 +19,8 @@ from kerceptron._inputs.values import NUMBER_TYPES, is_gap, meaning, spelling
 _HASH_BYTES = 5
 MOST_SPARSE_COLUMNS = 1 << 8 * _HASH_BYTES
 # Sparse values are not scaled, so a column with a larger one becomes dense, if there is room.
-UNSCALED = 10.0
+# Counts of words stay below it: they are learned better where they are.
+UNSCALED = 100.0
 MOST_SCALED = 128
 
 
