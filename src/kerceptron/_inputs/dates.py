@@ -12,6 +12,7 @@ _UNSEPARATED = re.compile(r"(\d\d?)()([A-Za-z]{3})()(\d{4}|\d\d)")  # 13OCT2022
 _CLOCK = re.compile(
     r"(?:,? |[T:])(\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?) ?(Z|UTC|[-+]\d\d(?::?\d\d)?)?$"
 )
+_HAS_CLOCK = re.compile("%[HIMX]")
 _NAMES = "january february march april may june july august september october november december"
 # `strptime` would take the names from the locale.
 _MONTHS = {
@@ -33,17 +34,28 @@ def _strptime(text: str, date_format: str) -> datetime.datetime | None:
         return None
 
 
+@functools.lru_cache(1 << 17)
+def _since_midnight(clock: str, zone: str | None) -> datetime.timedelta | None:
+    """In UTC."""
+    epoch = meaning(f"1970-01-01T00:00{zone.replace('UTC', 'Z')}") if zone else EPOCH
+    try:
+        return meaning(clock) + (epoch - EPOCH)
+    except TypeError:
+        return None
+
+
 def parse(text: str, date_format: str) -> datetime.datetime | None:
     """If the format has no time of day, any usual one may follow the date."""
-    clock = None if re.search("%[HIMX]", date_format) else _CLOCK.search(text)
+    clock = None if _HAS_CLOCK.search(date_format) else _CLOCK.search(text)
     if clock is None:
         return _strptime(text, date_format)
-    day, time_of_day = _strptime(text[: clock.start()], date_format), meaning(clock[1])
-    # The epoch in that zone, as a time in UTC.
-    zero = meaning(f"1970-01-01T00:00{clock[2].replace('UTC', 'Z')}") if clock[2] else EPOCH
+    day, time_of_day = (
+        _strptime(text[: clock.start()], date_format),
+        _since_midnight(*clock.groups()),
+    )
     try:
-        return None if day is None else day + time_of_day + (zero - EPOCH)
-    except (TypeError, OverflowError):
+        return None if day is None or time_of_day is None else day + time_of_day
+    except OverflowError:
         return None
 
 
