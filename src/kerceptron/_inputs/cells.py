@@ -13,10 +13,10 @@ import numpy as np
 from kerceptron._description import Array
 from kerceptron._inputs.column import Statistics
 from kerceptron._inputs.formats import Format
-from kerceptron._inputs.table import FLOAT64
 from kerceptron._inputs.values import (
     EPOCH,
     EXACT_INTEGERS,
+    FLOAT64,
     MICROSECOND,
     NUMBER_TYPES,
     UTC_EPOCH,

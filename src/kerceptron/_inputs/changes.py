@@ -7,17 +7,13 @@ import dataclasses
 import itertools
 import sys
 from collections.abc import Hashable
-from typing import TYPE_CHECKING
 
 from kerceptron._inputs.cells import Cells
 from kerceptron._inputs.column import Column, Kind, decided
+from kerceptron._inputs.columns import MOST_SPARSE_COLUMNS, Columns
 from kerceptron._inputs.errors import naming
 from kerceptron._inputs.first_values import FIRST_ROWS, Watch
 from kerceptron._inputs.sources import Source
-from kerceptron._inputs.sparse_part import MOST_SPARSE_COLUMNS
-
-if TYPE_CHECKING:
-    from kerceptron._inputs.columns import Columns
 
 # A row's new keys become dense columns while the model has fewer than this many. Each of those
 # costs every row, so all later keys go to the sparse part.
@@ -25,7 +21,7 @@ DENSE_KEYS = 128
 _MOST_NEW_KEYS = 5000  # a row with more at once is sparse, whenever it comes
 
 
-def dense_keys(source: Source, columns: "Columns") -> tuple[dict[int, list[Hashable]], int | None]:
+def dense_keys(source: Source, columns: Columns) -> tuple[dict[int, list[Hashable]], int | None]:
     """The new keys that become dense columns, by row, and the row of the first sparse key."""
     arrivals = []
     for place, key in enumerate(source.keys or ()):
@@ -48,7 +44,7 @@ def dense_keys(source: Source, columns: "Columns") -> tuple[dict[int, list[Hasha
 class Changes:
     """`courses[j]` has what column j becomes, by row. A new column starts with its first entry."""
 
-    def __init__(self, columns: "Columns", watch: Watch | None) -> None:
+    def __init__(self, columns: Columns, watch: Watch) -> None:
         self._start, self._watch = columns, watch
         self.courses: dict[int, dict[int, Column]] = {}
         self.names = [column.name for column in columns.dense]
@@ -78,9 +74,6 @@ class Changes:
 
     def _course(self, j: int, column: Column, cells: Cells) -> dict[int, Column]:
         start = cells.formatted(column.format).first_row()
-        if self._watch is None:
-            found = cells.formatted(column.format).statistics()
-            return {} if start is None else {start: decided(column, found, cells.categories)}
         first, course = self._watch.of(column, j), {}
         for row, value in cells.leading(sys.maxsize if start is None else start + FIRST_ROWS):
             position = self._watch.position + row
@@ -100,7 +93,7 @@ class Changes:
         self.names.append(name)
         self.scaled[name] = row
 
-    def by_row(self) -> "dict[int, Columns]":
+    def by_row(self) -> dict[int, Columns]:
         rows: dict[int, dict[int, Column]] = {}
         if self._first_sparse_row is not None:
             rows[self._first_sparse_row] = {}

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Hashable, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -12,14 +12,10 @@ from kerceptron._inputs.cells import cell_number
 from kerceptron._inputs.column import Column, Kind
 from kerceptron._inputs.first_values import FirstValues
 from kerceptron._inputs.formats import PLAIN, Format
-from kerceptron._inputs.reading import Reading
-from kerceptron._inputs.rows import RowReader
-from kerceptron._inputs.sparse_part import MOST_SCALED, MOST_SPARSE_COLUMNS
-from kerceptron._inputs.table import FLOAT64, LARGEST, Table
 from kerceptron._inputs.vocabulary import Vocabulary
 
-__all__ = ["FLOAT64", "LARGEST", "MOST_CATEGORIES", "MOST_COLUMNS", "Columns", "Table"]
-
+MOST_SPARSE_COLUMNS = 1 << 40
+MOST_SCALED = 128  # sparse columns that become dense, to be scaled
 MOST_COLUMNS = 10_000  # dense ones; in the one-hot layout each category counts as one
 MOST_CATEGORIES = 1000  # of a column, in the one-hot layout
 CALENDAR_INPUTS = 3  # a time also gives its time of day, weekday and time of year
@@ -41,6 +37,7 @@ class Columns:
     scaled: int = 0  # the last dense columns, which have left the sparse part
     # By name, of the columns whose kind may still change.
     first_values: dict[Hashable, FirstValues] = dataclasses.field(default_factory=dict)
+    reader: ClassVar[Any] = None  # `reading` keeps its own here, for each instance
 
     def __post_init__(self) -> None:
         choice("matching", self.matching, MATCHING)
@@ -164,14 +161,6 @@ class Columns:
                 lost = np.setdiff1d(np.arange(len(vocabulary.values)), held.get(j, ()))
                 vocabulary.drop(lost.tolist())
 
-    def read(self, X: Any, owner: str) -> Table:
-        """Check all of X, and change nothing. `owner` names the estimator in errors."""
-        return Reading(self, owner, learns=False).table(X)
-
-    @functools.cached_property
-    def rows(self) -> RowReader:
-        return RowReader(self)
-
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
@@ -226,7 +215,6 @@ class Columns:
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "Columns":
-        state = {**ADDED_IN_3, **state}
         kinds = [Kind(kind) for kind in state["kinds"]]
         width = integer("sparse_width", state["sparse_width"], 0)
         names = state["names"]
@@ -266,12 +254,6 @@ class Columns:
                 for j, values in state["first_values"].items()
             },
         )
-
-
-ADDED_IN_3: dict[str, Any] = {
-    **{"spellings": {}, "formats": {}, "first_values": {}},
-    **{"labels": None, "scaled": 0, "sparse_indices": []},
-}
 
 
 def _recoded(cells: Array, was: Column, now: Column) -> list[float]:

@@ -6,9 +6,9 @@ from typing import Any
 
 from kerceptron._inputs.column import Column, Kind, Statistics, decide
 from kerceptron._inputs.formats import Format
-from kerceptron._inputs.table import LARGEST
 from kerceptron._inputs.values import (
     EXACT_INTEGERS,
+    LARGEST,
     NUMBER_TYPES,
     is_gap,
     is_missing,

@@ -5,7 +5,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -16,75 +16,64 @@ from kerceptron._inputs import sparse_part
 from kerceptron._inputs.cells import Cells
 from kerceptron._inputs.changes import Changes
 from kerceptron._inputs.column import Column, Kind
+from kerceptron._inputs.columns import Columns
 from kerceptron._inputs.errors import HOW_TO_DECLARE as HOW_TO_DECLARE
 from kerceptron._inputs.errors import SHOWN, name_difference, naming, too_large
 from kerceptron._inputs.first_values import Watch
+from kerceptron._inputs.rows import RowReader
 from kerceptron._inputs.sources import Records, Source, as_source, one_source
 from kerceptron._inputs.table import FLOAT64, LARGEST, Table, entries_of
 from kerceptron._inputs.values import in_seconds
 from kerceptron._inputs.vocabulary import UNSEEN
 
-if TYPE_CHECKING:
-    from kerceptron._inputs.columns import Columns
-
 
 def read(
-    columns: "Columns", X: Any, owner: str, position: int | None = None, may_ignore: bool = False
+    columns: Columns, X: Any, owner: str, position: int | None = None, may_ignore: bool = False
 ) -> Table:
     """Check all of X. `owner` names the estimator in errors.
 
     To learn, pass the `position` of the first row in its stream: new categories then join at once.
     `may_ignore` says that the user needs no warning of a key or a value that has no room.
     """
-    table = columns.rows.few(X, position, may_ignore)
-    return table or _by_columns(columns, as_source(X), owner, position, may_ignore)
+    table = (columns.reader or _reader(columns)).few(X, position, may_ignore)
+    return table or _Reading(columns, owner, position).table(as_source(X), may_ignore)
 
 
 def read_one(
-    columns: "Columns", x: Any, owner: str, position: int | None = None, may_ignore: bool = False
+    columns: Columns, x: Any, owner: str, position: int | None = None, may_ignore: bool = False
 ) -> Table:
     """`read`, for a row by itself."""
-    table = columns.rows.one(x, position, may_ignore)
-    return table or _by_columns(columns, one_source(x), owner, position, may_ignore)
+    table = (columns.reader or _reader(columns)).one(x, position, may_ignore)
+    return table or _Reading(columns, owner, position).table(one_source(x), may_ignore)
 
 
-def _by_columns(
-    columns: "Columns", source: Source, owner: str, position: int | None, may_ignore: bool
-) -> Table:
-    table = Reading(columns, owner, position is not None, position).table(source)
-    if may_ignore:
-        table.ignored = ()
-    return table
+def _reader(columns: Columns) -> RowReader:
+    return vars(columns).setdefault("reader", RowReader(columns))
 
 
-class Reading:
-    """One call's rows. If it `learns`, new categories join their vocabularies at once."""
+class _Reading:
+    """One call's rows, column by column."""
 
-    def __init__(
-        self, columns: "Columns", owner: str, learns: bool, position: int | None = None
-    ) -> None:
-        self.ignored: list[str] = []  # the keys and values that the model has no room for
+    def __init__(self, columns: Columns, owner: str, position: int | None) -> None:
         self._columns = columns  # before the first row
         self._owner = owner
-        self._learns = learns
-        self._watch = None if position is None else Watch(columns.first_values, position)
-        self._undo: list[Callable[[int], None]] = [self._watch.take_back] if self._watch else []
+        self._learns = position is not None
+        self._ignored: list[str] = []
+        self._watch = Watch(columns.first_values, position or 0)
+        self._undo: list[Callable[[int], None]] = [self._watch.take_back]
 
-    def table(self, X: Any) -> Table:
-        source = as_source(X)
+    def table(self, source: Source, may_ignore: bool) -> Table:
         try:
             table = self._table(source.as_dicts() if self._columns.is_keyed else source)
-            if self._watch:
+            if self._learns:
                 self._watch.finish(source.shape[0])
         except BaseException:
-            self.take_back(0)
+            for undo in self._undo:
+                undo(0)
             raise
-        table.ignored, table.undo = self.ignored, self._undo
+        table.ignored = () if may_ignore else self._ignored
+        table.undo = self._undo if self._learns else ()
         return table
-
-    def take_back(self, learned: int) -> None:
-        for undo in self._undo:
-            undo(learned)
 
     def _table(self, source: Source) -> Table:
         model = self._columns
@@ -121,7 +110,7 @@ class Reading:
         else:
             is_misspelt = known < columns.count
         if not columns.is_open if self._learns else is_misspelt:
-            self.ignored += [f"the key {key!r}" for key in others]
+            self._ignored += [f"the key {key!r}" for key in others]
 
     # The sparse part.
 
@@ -132,7 +121,8 @@ class Reading:
         return sparse_part.first_large(matrix, set(columns.sparse_indices), room)
 
     def _of_matrix(self, matrix: Any) -> Table:
-        changes, large, rows = Changes(self._columns, None), self._large(matrix), matrix.shape[0]
+        changes = Changes(self._columns, self._watch)
+        large, rows = self._large(matrix), matrix.shape[0]
         for index, row in large.items():
             changes.scale(index, row)
         if not changes.names:
@@ -208,7 +198,7 @@ class Reading:
             codes.append(int(cell) if is_new else UNSEEN)
             cells.append(cell)
         lost = [value for value, cell in zip(values, cells, strict=True) if cell < 0]
-        self.ignored += [f"the value {value!r} of {column.name!r}" for value in lost[:SHOWN]]
+        self._ignored += [f"the value {value!r} of {column.name!r}" for value in lost[:SHOWN]]
         return cells
 
     # Checks.
@@ -243,7 +233,7 @@ def _takes_numbers(column: Column) -> bool:
     return column.kind in (Kind.NUMBER, Kind.UNDECIDED) and not column.format.changes_numbers
 
 
-def _formatted(columns: "Columns", source: Source, given: dict[Hashable, int] | None) -> "Columns":
+def _formatted(columns: Columns, source: Source, given: dict[Hashable, int] | None) -> Columns:
     """With the source's formats, but for what the model has found by itself."""
     if not source.formats:
         return columns

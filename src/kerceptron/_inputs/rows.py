@@ -1,6 +1,6 @@
-"""The short way for a few rows. It takes ordinary ones, and leaves all others to `Reading`.
+"""The short way for a few rows. It takes ordinary ones, and leaves all others to `reading`.
 
-So it raises no error of its own: whatever is wrong with a row, `Reading` says.
+So it raises no error of its own: whatever is wrong with a row, `reading` says.
 """
 
 import functools
@@ -10,7 +10,7 @@ import operator
 import re
 import struct
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -20,6 +20,7 @@ from kerceptron._core.scaling import first_beyond
 from kerceptron._description import Array
 from kerceptron._inputs.cells import CellError, cell_number
 from kerceptron._inputs.column import Kind
+from kerceptron._inputs.columns import Columns
 from kerceptron._inputs.first_values import Watch
 from kerceptron._inputs.sources import is_pandas_frame
 from kerceptron._inputs.sparse_part import UNSCALED, hashed_row, joined, split
@@ -27,14 +28,9 @@ from kerceptron._inputs.table import FLOAT64, LARGEST, SparseRows, Table, entrie
 from kerceptron._inputs.values import LAST_SECOND, NUMBER_TYPES, in_seconds, is_missing, to_number
 from kerceptron._inputs.vocabulary import Vocabulary
 
-if TYPE_CHECKING:
-    from kerceptron._inputs.columns import Columns
-
 FEW_ROWS = 64
 _ROW_TYPES = (dict, list, tuple)
 _CATEGORICAL = re.compile("[Cc]ategor|Enum|dictionary")  # the names of such types
-Row = tuple[Any, Any]
-Added = list[Table]
 
 
 class _UnusualError(Exception):
@@ -51,7 +47,7 @@ def _first_beyond() -> Callable[[Array, float], int]:
 class RowReader:
     """Each method returns None, having changed nothing, for rows that need a closer look."""
 
-    def __init__(self, columns: "Columns") -> None:
+    def __init__(self, columns: Columns) -> None:
         self.columns = columns
         self.count = columns.count
         self.names = [column.name for column in columns.dense]
@@ -188,23 +184,6 @@ class RowReader:
             table.undo = [call.take_back]
         return table
 
-    def row(self, x: Any, added: Added | None = None, may_ignore: bool = False) -> Row | None:
-        return self._as_row(self.one, x, added, may_ignore)
-
-    def only_row(self, X: Any, added: Added | None = None) -> Row | None:
-        is_one = len(X) == 1 if type(X) is list else getattr(X, "shape", ())[:1] == (1,)
-        return self._as_row(self.few, X, added, False) if is_one else None
-
-    def _as_row(self, read: Any, x: Any, added: Added | None, may_ignore: bool) -> Row | None:
-        if added is not None and self.columns.undecided_columns:
-            return None
-        table = read(x, None if added is None else 0, may_ignore)
-        if table is None:
-            return None
-        if added is not None:
-            added.append(table)
-        return table.values[0], table.entries and table.entries[1:]
-
 
 class _Call:
     """A few rows, cell by cell."""
@@ -322,8 +301,3 @@ def _listed(array: Any) -> list[Any]:
     if getattr(dtype, "storage", None) == "pyarrow":
         return array.__arrow_array__().to_pylist()
     return (np.asarray(array, "M8[us]") if dtype.kind == "M" else array).tolist()
-
-
-def take_back(added: Added) -> None:
-    for table in added:
-        table.take_back(0)

@@ -11,17 +11,16 @@ from scipy import sparse
 
 from kerceptron._description import Array
 from kerceptron._inputs.cells import CellError, NumericCells, cell_number
+from kerceptron._inputs.columns import MOST_SCALED, MOST_SPARSE_COLUMNS
 from kerceptron._inputs.errors import naming, too_large
 from kerceptron._inputs.sources import Records, Source
 from kerceptron._inputs.table import FLOAT64, LARGEST, SparseRows
 from kerceptron._inputs.values import NUMBER_TYPES, is_gap, meaning, spelling
 
-_HASH_BYTES = 5
-MOST_SPARSE_COLUMNS = 1 << 8 * _HASH_BYTES
+_HASH_BYTES = MOST_SPARSE_COLUMNS.bit_length() // 8
 # Sparse values are not scaled, so a column with a larger one becomes dense, if there is room.
 # Counts of words stay below it: they are learned better where they are.
 UNSCALED = 100.0
-MOST_SCALED = 128
 
 
 @functools.lru_cache(1 << 15, typed=True)

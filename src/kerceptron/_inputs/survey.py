@@ -13,7 +13,12 @@ from kerceptron._inputs import sparse_part
 from kerceptron._inputs.cells import Cells
 from kerceptron._inputs.changes import dense_keys
 from kerceptron._inputs.column import Column, Kind, Statistics, decided
-from kerceptron._inputs.columns import MOST_COLUMNS, Columns, check_one_hot_width
+from kerceptron._inputs.columns import (
+    MOST_COLUMNS,
+    MOST_SPARSE_COLUMNS,
+    Columns,
+    check_one_hot_width,
+)
 from kerceptron._inputs.errors import HOW_TO_DECLARE, naming
 from kerceptron._inputs.sources import Records, Source
 from kerceptron._inputs.values import is_blank, is_missing, plain
@@ -136,7 +141,7 @@ def _all_keys(source: Source, is_additive: bool) -> Columns:
         (*dense, *scaled),
         is_additive,
         is_named=True,
-        sparse_width=0 if first_sparse_row is None else sparse_part.MOST_SPARSE_COLUMNS,
+        sparse_width=0 if first_sparse_row is None else MOST_SPARSE_COLUMNS,
         matching="open keys" if is_additive else "fixed keys",
         scaled=len(scaled),
     )

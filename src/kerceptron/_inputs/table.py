@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from kerceptron._description import Array
+from kerceptron._inputs.values import FLOAT64, LARGEST
 
 if TYPE_CHECKING:
     from kerceptron._inputs.columns import Columns
 
-LARGEST = 1e150  # its square is still a float64
-FLOAT64 = np.dtype(np.float64)
+__all__ = ["FLOAT64", "LARGEST", "SparseRows", "Table", "entries_of"]
+
 _CELLS_AT_ONCE = 1 << 18
 
 

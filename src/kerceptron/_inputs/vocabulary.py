@@ -73,10 +73,6 @@ class Vocabulary:
             else:
                 self._index(value, code)
 
-    @property
-    def codes(self) -> dict[Any, float]:
-        return self.cells
-
     def __len__(self) -> int:
         return len(self.values) - len(self._free)
 
