@@ -129,3 +129,57 @@ def test_as_on_macos_it_asks_the_drive_to_flush_if_it_can(is_supported, folder, 
     monkeypatch.setattr(sys, "platform", "darwin")
     write(folder / "model")
     assert calls == ["full" if is_supported else "plain"] * 2  # the file, then its folder
+
+
+def rights(file):
+    status = os.stat(file)
+    return status.st_mode & 0o777, status.st_uid, status.st_gid
+
+
+@pytest.mark.parametrize(
+    ("old", "private", "new"),
+    [(0o600, False, 0o600), (0o664, False, 0o664), (0o666, True, 0o600), (None, True, 0o600)],
+)
+def test_a_file_has_its_rights_before_its_first_byte(old, private, new, folder):
+    path, owner = folder / "model", (os.getuid(), os.getgid())
+    if old:
+        owner = (4321, 8765) if os.geteuid() == 0 else owner
+        write(path)
+        os.chown(path, *owner)
+        path.chmod(old)
+    with replacing(path, private=private) as file:
+        assert rights(file.fileno()) == (new, *owner)
+    assert rights(path) == (new, *owner)
+
+
+def test_a_new_file_has_the_usual_mode(folder):
+    (folder / "usual").touch()
+    write(folder / "model")
+    assert rights(folder / "model") == rights(folder / "usual")
+
+
+@pytest.mark.parametrize("refused", [["chown"], ["chmod"], ["chown", "chmod"]])
+def test_where_rights_cannot_be_copied_the_file_is_written_and_no_one_gains(
+    refused, folder, monkeypatch
+):
+    def refuse(*_):
+        raise PermissionError(errno.EPERM, "Operation not permitted")
+
+    write(path := folder / "model", b"earlier")
+    group = 8765 if os.geteuid() == 0 else os.getgid()
+    os.chown(path, -1, group)
+    path.chmod(0o640)
+    for name in refused:
+        monkeypatch.setattr(os, name, refuse)
+    write(path)
+    assert path.read_bytes() == b"whole"
+    assert rights(path)[0] == 0o600 or rights(path)[::2] == (0o640, group)
+
+
+def test_a_pipe_is_refused_and_stays_even_behind_a_link(folder):
+    os.mkfifo(folder / "pipe")
+    (folder / "link").symlink_to("pipe")
+    for name in ("pipe", "link"):
+        with pytest.raises(OSError, match=f"ordinary file.*{name}"):
+            write(folder / name)
+    assert (folder / "pipe").is_fifo()

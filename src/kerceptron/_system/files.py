@@ -5,10 +5,13 @@ and unlike a process id it means the same in every container.
 """
 
 import contextlib
+import errno
+import functools
 import os
 import re
 import secrets
 import shutil
+import stat
 import sys
 import tempfile
 import time
@@ -22,6 +25,7 @@ if sys.platform != "win32":
 _TEMPORARY = re.compile(r"\.kerceptron-[0-9a-f]{16}\.tmp")
 _IS_WINDOWS = sys.platform == "win32"
 _PATIENCE_SECONDS = 5.0
+_PRIVATE = 0o600
 
 
 def _folder_of(temporary: Path) -> Path:
@@ -57,12 +61,12 @@ def _sweep(folder: Path) -> None:
 
 
 @contextlib.contextmanager
-def _temporary_file(folder: Path) -> Iterator[tuple[Path, IO[bytes]]]:
+def _temporary_file(folder: Path, mode: int) -> Iterator[tuple[Path, IO[bytes]]]:
     _sweep(folder)
     while True:
         path = folder / f".kerceptron-{secrets.token_hex(8)}.tmp"
         try:
-            with open(path, "xb") as file:
+            with open(path, "xb", opener=functools.partial(os.open, mode=mode)) as file:
                 if not _IS_WINDOWS:
                     with contextlib.suppress(OSError):  # without locks, no sweep removes it either
                         fcntl.flock(file, fcntl.LOCK_EX)
@@ -77,7 +81,7 @@ def _temporary_file(folder: Path) -> Iterator[tuple[Path, IO[bytes]]]:
 @contextlib.contextmanager
 def scratch_folder() -> Iterator[Path]:
     """A private folder in the system's temporary one, for as long as the context lasts."""
-    with _temporary_file(Path(tempfile.gettempdir())) as (path, _):
+    with _temporary_file(Path(tempfile.gettempdir()), _PRIVATE) as (path, _):
         folder = _folder_of(path)
         folder.mkdir(mode=0o700)
         yield folder
@@ -109,17 +113,50 @@ def _rename(file: IO[bytes], temporary: Path, target: Path) -> None:
             os.close(descriptor)
 
 
+def _existing(path: str | os.PathLike[str]) -> os.stat_result | None:
+    try:
+        status = os.stat(path)
+    except FileNotFoundError:
+        return None
+    if stat.S_ISDIR(status.st_mode):
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
+    if not stat.S_ISREG(status.st_mode):
+        raise OSError(errno.EINVAL, "Not an ordinary file")
+    return status
+
+
+def _inherit(descriptor: int, old: os.stat_result, private: bool) -> None:
+    """Take the old file's owner, group and mode, each as far as the system allows."""
+    if sys.platform == "win32":  # there a file takes its rights from its folder
+        return
+    with contextlib.suppress(OSError):
+        os.chown(descriptor, -1, old.st_gid)
+    mode = _PRIVATE if private else stat.S_IMODE(old.st_mode)
+    if os.fstat(descriptor).st_gid != old.st_gid:
+        mode &= ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3  # another group gets what anyone gets
+    with contextlib.suppress(OSError):
+        os.chmod(descriptor, mode)
+    with contextlib.suppress(OSError):
+        os.chown(descriptor, old.st_uid, -1)
+
+
 @contextlib.contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` only once it is whole and on the disk."""
+def replacing(path: str | os.PathLike[str], *, private: bool = False) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` only once it is whole and on the disk.
+
+    From its first byte it has the old file's rights, or if `private` only its owner may read it.
+    A pipe or a device is refused.
+    """
     target = Path(path).resolve()
     try:
-        with _temporary_file(target.parent) as (temporary, file):
+        old = _existing(path)
+        mode = _PRIVATE if private or old else 0o666
+        with _temporary_file(target.parent, mode) as (temporary, file):
+            if old:
+                _inherit(file.fileno(), old, private)
             yield file
             file.flush()
             _flush_to_disk(file.fileno())
-            if target.exists():
-                shutil.copymode(target, temporary)
             _rename(file, temporary, target)
     except OSError as error:
         if error.errno is None:
