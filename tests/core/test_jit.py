@@ -1,7 +1,12 @@
 """The disk cache, on a tiny entry point, which compiles in a moment."""
 
+import shutil
+import zipfile
+
 import pytest
 from networks import output_of, start_python
+
+import kerceptron
 
 HELPER = """
 from kerceptron._core.jit import compiled
@@ -45,6 +50,33 @@ def test_the_cache_serves_until_any_file_of_the_core_is_edited(core):
     assert output_of(start(core)) == "2.0 0\n"
     (core / "helper.py").write_text(HELPER.format(factor=3))
     assert output_of(start(core)) == "3.0 1\n"
+
+
+NAME = """
+import pathlib, sys
+sys.path.insert(0, "app.zip")
+from kerceptron._core import cache
+assert "app.zip" in cache.__file__
+print(cache.Cache("loop", pathlib.Path("absent")).name)
+"""
+
+
+def test_a_zipped_release_without_sources_never_gets_the_code_of_another(tmp_path):
+    names = []
+    for place, factor in enumerate([2, 2, 3]):
+        built = tmp_path / f"build{place}" / "kerceptron"
+        shutil.copytree(kerceptron.__path__[0], built, ignore=shutil.ignore_patterns("__pycache__"))
+        (built / "_core" / "helper.py").write_text(HELPER.format(factor=factor))
+        with zipfile.PyZipFile(tmp_path / "app.zip", "w") as archive:
+            archive.writepy(built)
+        names.append(output_of(start_python("-c", NAME, cwd=tmp_path)))
+    assert names[0] == names[1] != names[2]
+
+
+def test_a_python_of_another_abi_keeps_its_own_code(core):
+    assert output_of(start(core)) == "2.0 1\n"
+    other = "import numba, sys; sys.abiflags += 't'" + PROGRAM
+    assert output_of(start(core, program=other)) == "2.0 1\n"
 
 
 def test_processes_that_start_at_once_on_an_empty_cache_all_run_and_fill_it(core):
@@ -126,10 +158,10 @@ def refuse(**_): raise PermissionError
 tempfile.TemporaryFile = refuse
 """
 FILL = """
-import tiny.loops
+import tiny.loops, types
 from kerceptron._core import jit
 jit._ENTRY_POINTS = [tiny.loops.first]
-jit.pkgutil.iter_modules = lambda _: []
+jit.pkgutil = types.SimpleNamespace(iter_modules=lambda _: [])
 try:
     print(len(jit.compile_all()))
 except OSError as error:

@@ -9,10 +9,13 @@ the code depends on, and it starts with a checksum.
 import contextlib
 import functools
 import hashlib
+import marshal
 import pickle
+import pkgutil
 import sys
 import tempfile
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 import llvmlite
@@ -23,21 +26,46 @@ from numba.core.compiler import CompileResult
 from numba.core.registry import cpu_target
 from numba.misc.appdirs import AppDirs
 
+import kerceptron
 from kerceptron._system.files import replacing
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+_MARSHAL_VERSION = 2  # later ones write shared references, which differ from run to run
+
+
+def _placeless(constant: Any) -> Any:
+    """Bytecode without its file and lines, which are not the same in every install."""
+    if not isinstance(constant, CodeType):
+        return constant
+    inner = tuple(map(_placeless, constant.co_consts))
+    return constant.replace(co_filename="", co_firstlineno=1, co_linetable=b"", co_consts=inner)
+
+
+@functools.cache
+def _bytecode_digest(folder: Path) -> str:
+    """Of a folder's modules as the import system gives them, so also from a zip or a bundle."""
+    digest = hashlib.sha256()
+    modules: Any = pkgutil.iter_modules([str(folder)], f"{__package__}.")
+    for finder, name, _ in modules:
+        code = finder.find_spec(name).loader.get_code(name)
+        digest.update(marshal.dumps(_placeless(code), _MARSHAL_VERSION))
+    return digest.hexdigest()
+
+
+# Taken while the core is imported: an upgrade may replace its files before the first call.
+_CORE_DIGEST = _bytecode_digest(Path(__file__).parent)
 
 
 @functools.cache
 def _digest(source: Path) -> str:
-    """Of the sources, the compiler with its settings, and the processor."""
-    versions = (sys.implementation.cache_tag, numba.__version__, llvmlite.__version__)
+    """Of the bytecode, the interpreter, the compiler with its settings, and the processor."""
+    code = (kerceptron.__version__, _CORE_DIGEST, _bytecode_digest(source))
+    python = (sys.implementation.cache_tag, getattr(sys, "abiflags", ""))
+    versions = (numba.__version__, llvmlite.__version__)
     settings = (numba.config.BOUNDSCHECK, int(numba.config.OPT), numba.config.ENABLE_AVX)
     processor = cpu_target.target_context.codegen().magic_tuple()
-    digest = hashlib.sha256(repr((versions, settings, processor)).encode())
-    for path in sorted({*source.glob("*.py"), *Path(__file__).parent.glob("*.py")}):
-        digest.update(path.read_bytes())
-    return digest.hexdigest()[:16]
+    key = repr((code, python, versions, settings, processor))
+    return hashlib.sha256(key.encode()).hexdigest()[:16]
 
 
 def _is_writable(folder: Path) -> bool:
