@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import kerceptron
 from kerceptron import _cli
 
 
@@ -62,6 +63,13 @@ def refused(run):
         return message
 
     return refused
+
+
+@pytest.fixture
+def earlier(run):
+    """The bytes of a model that is already in m.npz."""
+    kerceptron.MLKRegressor().partial_fit([[1.0], [2.0]], [1.0, 2.0]).save("m.npz")
+    return Path("m.npz").read_bytes()
 
 
 @pytest.fixture

@@ -144,13 +144,14 @@ def test_a_bare_network(run, refused, waves):
         ("waves.csv --id key", "no such column"),
         ("waves.csv --target a", "one of the model's inputs"),
         ("waves.csv --output m.npz", "would overwrite"),
-        ("bad.csv --output homes.csv", "row 2, column 'b'"),
+        ("bad.csv --output old.csv", "row 2, column 'b'"),
         ("waves.csv --model homes.csv", "not a whole kerceptron model"),
     ],
 )
 def test_mistakes_get_one_line(refused, homes, waves, flags, message):
     MLKRegressor().partial_fit(waves[["a", "b"]][:9], waves["y"][:9]).save("m.npz")
     homes.to_csv("bare.csv", index=False, header=False)
+    Path("old.csv").write_text("prediction\n1\n")
     Path("bad.csv").write_text("a,b\n1,2\n1,x\n")
     assert re.search(message, refused(f"predict --model m.npz {flags}"))
 

@@ -230,10 +230,9 @@ MISTAKES = {
 
 
 @pytest.mark.parametrize("name", MISTAKES)
-def test_a_bad_file_gets_one_line_that_names_the_cause(refused, homes, name):
+def test_a_bad_file_gets_one_line_that_names_the_cause(refused, homes, earlier, name):
     write, message = MISTAKES[name]
     Path("bad.csv").write_bytes(write(homes).encode())
-    Path("m.npz").write_bytes(b"an earlier model")
     assert re.search(message, refused(TRAIN, "bad.csv"))
 
 

@@ -1,8 +1,5 @@
 import re
-import signal
-import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -140,52 +137,6 @@ def test_a_model_from_python_resumes_with_a_new_class_and_keeps_its_metadata(run
     assert list(model.classes_) == ["fast", "never", "slow"]
 
 
-def test_a_late_mistake_puts_back_the_model_that_checkpoints_replaced(run, waves):
-    many = pd.concat([waves] * 12).to_csv(index=False)
-    Path("late.csv").write_text(many + "1,oops,1\n")
-    Path("m.npz").write_bytes(b"an earlier model")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("kerceptron._cli.readers.sources.PIECE_BYTES", 100_000)
-        line = "train - --model m.npz --budget 16 --checkpoint-every 5000"
-        said = run(line, stdin="late.csv", status=1).err
-    assert "row 18001, column 'b'" in said
-    assert Path("m.npz").read_bytes() == b"an earlier model"
-    assert kerceptron.load("m.npz.checkpoint").n_samples_seen_ == 15_000
-
-
-def test_ctrl_c_lets_the_batch_finish_and_saves_it(run, waves, monkeypatch):
-    learn = MLKRegressor.predict_then_fit
-
-    def interrupted(*arguments, **options):
-        signal.raise_signal(signal.SIGINT)
-        return learn(*arguments, **options)
-
-    monkeypatch.setattr(MLKRegressor, "predict_then_fit", interrupted)
-    Path("m.npz").write_bytes(b"an earlier model")
-    for flags, rows in ("", 400), ("--resume", 800):
-        said = run(f"train waves.csv --model m.npz --checkpoint-every 400 {flags}", status=130).err
-        assert "stopped after 400 rows" in said
-        assert kerceptron.load("m.npz").n_samples_seen_ == rows
-        assert Path("m.npz.previous").read_bytes() == b"an earlier model"
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="SIGTERM cannot be caught there")
-def test_sigterm_saves_the_rows_of_a_stream_that_has_stalled(run, waves):
-    run("train waves.csv --model warm --keep-order")
-    line = "-m kerceptron train - --model m.npz --checkpoint-every 1000"
-    with subprocess.Popen([sys.executable, *line.split()], stdin=subprocess.PIPE) as process:
-        process.stdin.write(Path("waves.csv").read_bytes())
-        process.stdin.flush()
-        while not Path("m.npz").exists() and process.poll() is None:
-            time.sleep(0.05)
-        process.terminate()
-        assert process.wait(60) == 143
-    rows = kerceptron.load("m.npz").n_samples_seen_
-    model = MLKRegressor(random_state=0).partial_fit(waves[["a", "b"]][:rows], waves["y"][:rows])
-    assert rows >= 1000
-    assert_array_equal(predictions(waves), model.predict(waves[["a", "b"]]))
-
-
 def test_the_curve_is_drawn_from_the_running_errors(run, waves, monkeypatch):
     from kerceptron import plot
 
@@ -220,7 +171,7 @@ def test_the_curve_is_drawn_from_the_running_errors(run, waves, monkeypatch):
         ("homes.csv --curve curve.txt", ".png"),
         ("homes.csv --model homes.csv", "would overwrite"),
         ("homes.csv --model absent/m.npz", "cannot write"),
-        ("homes.csv --model waves.csv --resume", "not a whole kerceptron model"),
+        ("homes.csv --model waves.csv --resume", "not a model"),
         ("homes.csv --model absent --resume", "No such file"),
         ("homes.csv --resume", "lacks columns"),
         ("waves.csv --resume --task classification", "a model for regression"),

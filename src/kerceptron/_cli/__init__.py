@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from kerceptron._cli import signals
 from kerceptron._cli.arguments import parser
-from kerceptron._cli.messages import explain, say, warn
+from kerceptron._cli.messages import explain, is_closed_pipe, say, warn
 
 _BROKEN_PIPE = 141  # what a shell reports for a program that SIGPIPE ended
 
@@ -21,13 +21,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         try:
             importlib.import_module(f"{__name__}.commands.{options.command}").run(options)
             sys.stdout.flush()
-        except BrokenPipeError:
-            # The reader has what it wants, as with `| head`. Python flushes once more at exit.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            return _BROKEN_PIPE
         except (Exception, KeyboardInterrupt) as error:
             if received:  # compiled libraries wrap the interrupt in errors of their own
+                if isinstance(error, OSError) and error.filename:  # the model could not be saved
+                    say(f"kerceptron: error: {explain(error)}")
                 return 128 + received[0]
+            if is_closed_pipe(error):
+                # The reader has what it wants, as with `| head`. Python flushes once more at exit.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+                return _BROKEN_PIPE
             if (reason := explain(error)) is None:
                 raise
             say(f"kerceptron: error: {reason}")

@@ -9,6 +9,7 @@ import kerceptron
 from kerceptron._cli.messages import printable
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_EITHER = argparse.BooleanOptionalAction
 _COLUMNS = "A COLUMN is a name, in any letter case, or a position: 1 is the first and -1 the last."
 
 
@@ -56,7 +57,7 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("reading the file (rarely needed)").add_argument
     add("--format", choices=["csv", "jsonl", "parquet", "libsvm"], help="default: by the content")
     add("--separator", type=_separator, metavar="MARK", help="a character, 'tab' or 'space'")
-    add("--header", action=argparse.BooleanOptionalAction, help="whether row 1 names the columns")
+    add("--header", action=_EITHER, help="whether row 1 names the columns")
     add("--skip", type=_whole(0), metavar="LINES", help="how many lines stand above the table")
     add("--decimal-comma", action="store_true", help="1,5 is one and a half")
     add("--thousands", metavar="MARK", default="", help="the mark that groups digits, as in 1,000")
@@ -93,7 +94,7 @@ def _add_train(command: argparse.ArgumentParser) -> None:
     add("--weight", metavar="COLUMN", help="each row's weight")
     add("--budget", type=_whole(1), metavar="POINTS", help="support points a layer (default: 256)")
     add("--passes", type=_whole(1), metavar="N", help="default: 1, and more for a small file")
-    add("--keep-order", action="store_true", help="do not shuffle: for rows in time order")
+    add("--keep-order", action=_EITHER, help="do not shuffle: for rows in time order")
     add("--delay", type=_whole(0), metavar="ROWS", help="score as if labels came this late")
     add("--test", metavar="FILE", help="report the finished model's error on this file")
     add("--curve", metavar="PICTURE", help="draw the learning curve: .png, .svg or .pdf")

@@ -1,59 +1,152 @@
-"""Saving a model while it learns, without letting a bad file cost the model that was there."""
+"""Saving a model while it learns, so that no failure costs what cannot be had again.
 
-import os
+NAME is always a plain save. NAME.checkpoint also holds the rows that learning needs to go on bit
+for bit. It names the checksum of the NAME that it continues, and is stale beside any other.
+"""
+
+import contextlib
+import hashlib
+import shutil
+from argparse import Namespace
 from pathlib import Path
 from types import TracebackType
 from typing import Any
 
+import kerceptron
 from kerceptron._cli import signals
-from kerceptron._cli.messages import counted, explain, say
+from kerceptron._cli.messages import counted, explain, say, warn
+from kerceptron._cli.overwriting import check_writable
 from kerceptron._system.files import replacing
 
+_CONTINUES, _WRAPPED = "checkpoint_of", "checkpoint_metadata"
 
-def _write(path: str, content: bytes) -> None:
-    with replacing(path) as file:
+
+def _beside(path: str) -> str:
+    return f"{path}.checkpoint"
+
+
+def _checksum(path: str) -> str:
+    return hashlib.sha256(Path(path).read_bytes()).hexdigest()
+
+
+def _write(path: str, content: bytes, private: bool = False) -> None:
+    with replacing(path, private=private) as file:
         file.write(content)
 
 
-class Checkpoints:
-    """A context that saves on an interrupt, and on an error puts the earlier file back."""
+def _opened(path: str) -> tuple[Any, str | None]:
+    """The model with its own metadata, and the checksum of the file that it continues."""
+    model = kerceptron.load(path)
+    if not isinstance(model.metadata, dict):
+        return model, None
+    continues = model.metadata.pop(_CONTINUES, None)
+    model.metadata = model.metadata.get(_WRAPPED, model.metadata)
+    return model, continues
 
-    def __init__(self, model: Any, path: str, metadata: Any, resumed: bool) -> None:
+
+def _continuation(path: str) -> Any:
+    """The model in the checkpoint beside `path`, unless there is none or it is stale."""
+    with contextlib.suppress(OSError, ValueError):  # it may be another user's, or damaged
+        model, continues = _opened(_beside(path))
+        if continues == _checksum(path):
+            return model
+    return None
+
+
+def check_names(path: str, others: list[str | None]) -> None:
+    previous = f"{path}.previous"
+    for name in path, _beside(path), previous, _beside(previous):
+        check_writable("--model", name, "a model", others)
+
+
+def load_to_resume(path: str) -> Any:
+    if (model := _continuation(path)) is not None:
+        say(f"going on from {_beside(path)}")
+        return model
+    model, _ = _opened(path)
+    if Path(_beside(path)).exists():
+        warn(f"{_beside(path)} is not a checkpoint of this {path}, so it is not used")
+    return model
+
+
+class Checkpoints:
+    """A context that saves on a signal, and after an error leaves the earlier model in place."""
+
+    def __init__(self, model: Any, metadata: Any, options: Namespace, is_stream: bool) -> None:
         self.model, self.rows = model, 0  # that this command has taught it
-        self._path, self._metadata, self._resumed = path, metadata, resumed
-        self._saved_rows = 0
-        self._earlier = Path(path).read_bytes() if os.path.exists(path) else None
+        self._metadata, self._options, self._is_stream = metadata, options, is_stream
+        self._path, self._checkpoint = options.model, _beside(options.model)
+        self._saved_rows, self._is_finished = 0, False
+        path = Path(self._path)
+        self._earlier = path.read_bytes() if path.exists() else b""
+        has_checkpoint = _continuation(self._path) is not None
+        self._earlier_checkpoint = Path(self._checkpoint).read_bytes() if has_checkpoint else b""
+
+    def _save_checkpoint(self) -> None:
+        own = self._metadata if isinstance(self._metadata, dict) else {_WRAPPED: self._metadata}
+        metadata = {**own, _CONTINUES: _checksum(self._path)}
+        self.model.save(self._checkpoint, metadata=metadata)
+
+    def _save_both(self) -> None:
+        """A kill between the two leaves a stale checkpoint beside a newer model."""
+        self.model.save(self._path, metadata=self._metadata)
+        self._saved_rows = self.rows
+        self._save_checkpoint()
 
     def save(self) -> None:
         with signals.held():
-            self.model.save(self._path, metadata=self._metadata)
-            self._saved_rows = self.rows
+            self._save_both()
+
+    def finish(self) -> None:
+        """A checkpoint holds training rows, so one stays only if checkpoints were asked for."""
+        with signals.held():
+            if self._options.checkpoint_every:
+                self._save_both()
+            else:
+                self.model.save(self._path, metadata=self._metadata)
+                if self._earlier_checkpoint:
+                    Path(self._checkpoint).unlink(missing_ok=True)
+            self._is_finished = True
 
     def _stop(self) -> None:
         """People also press Ctrl-C on seeing that they have named the wrong model."""
         kept = ""
-        if self._earlier is not None and not self._resumed:
-            _write(aside := f"{self._path}.previous", self._earlier)
+        if self._earlier and not self._options.resume:
+            _write(aside := f"{self._path}.previous", self._earlier, private=True)
+            with contextlib.suppress(OSError):
+                shutil.copymode(self._path, aside)
+            if self._earlier_checkpoint:
+                _write(_beside(aside), self._earlier_checkpoint, private=True)
             kept = f". The model that was there is now {aside}"
-        self.model.save(self._path, metadata=self._metadata)
+        self._save_both()
         rows = counted(self.rows, "row")
         say(f"stopped after {rows} and saved {self._path}: --resume goes on with it{kept}")
 
-    def _set_aside(self) -> str:
-        """Returns where the last checkpoint now is."""
-        if self._earlier is None:
-            return self._path
-        _write(aside := f"{self._path}.checkpoint", Path(self._path).read_bytes())
-        _write(self._path, self._earlier)
-        return aside
+    def _fail(self) -> str:
+        """Returns what became of the rows that were learned, if they are kept."""
+        if self._earlier and self._saved_rows:
+            _write(self._path, self._earlier)
+        if self._is_stream:  # it cannot be read again
+            (self._save_checkpoint if self._earlier else self._save_both)()
+            rows = counted(self.rows, "row")
+            return f"The model after {rows} is in {self._checkpoint}: --resume goes on from there"
+        if not self._saved_rows:
+            return ""
+        if self._earlier_checkpoint:
+            _write(self._checkpoint, self._earlier_checkpoint, private=True)
+            return ""
+        return f"The checkpoint after {counted(self._saved_rows, 'row')} is {self._checkpoint}"
 
     def __enter__(self) -> "Checkpoints":
         return self
 
     def __exit__(self, _: Any, error: BaseException | None, __: TracebackType | None) -> None:
-        if error is not None and signals.came_once() and self.rows:
-            self._stop()
-        elif error is not None and self._saved_rows:
-            rows, place = counted(self._saved_rows, "row"), self._set_aside()
-            if reason := explain(error):
-                raise ValueError(f"{reason}. The checkpoint after {rows} is {place}")
+        if error is None or self._is_finished or not self.rows or signals.are_urgent():
+            return
+        with signals.held():
+            if signals.have_come():
+                self._stop()
+            elif kept := self._fail():
+                if reason := explain(error):
+                    raise ValueError(f"{reason}. {kept}")
+                say(kept)

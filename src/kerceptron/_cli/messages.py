@@ -1,6 +1,7 @@
 """What the command says on standard error: one printable line at a time."""
 
 import contextlib
+import errno
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -52,6 +53,13 @@ def listed(values: Sequence[Any], most: int = 8) -> str:
     most += len(values) == most + 1
     shown = ", ".join(repr(value)[:60] for value in values[:most])
     return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
+
+
+def is_closed_pipe(error: BaseException) -> bool:
+    """Windows says EINVAL. An error in one of the command's own files names that file."""
+    if not isinstance(error, OSError) or error.filename:
+        return False
+    return error.errno == errno.EPIPE or (sys.platform == "win32" and error.errno == errno.EINVAL)
 
 
 def explain(error: BaseException) -> str | None:

@@ -1,17 +1,14 @@
 """Files that the command writes, and its progress bar."""
 
-import errno
-import os
 import re
 import sys
-import tempfile
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
 from kerceptron._cli.messages import warn
+from kerceptron._system.files import replacing
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠].*\S.*|[\t\r].*", re.DOTALL)
 _NUMBER = re.compile(r"\s*[-+][\d.,]+(e[-+]?\d+)?\s*", re.IGNORECASE)
@@ -31,29 +28,6 @@ def print_report(report: Any) -> None:
             warn("on its latest rows, the model is no better than the baseline")
 
 
-def check_writable(flag: str, name: str, others: Iterable[str | None]) -> None:
-    """Fail before the work and not after it. `others` are files that must stay as they are."""
-    path = Path(name).resolve()
-    if path.is_dir():
-        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), name)
-    if name == "-" or (path.exists() and not path.is_file()):
-        raise ValueError(f"{flag} {name}: it must be an ordinary file")
-    if any(other and Path(other).resolve() == path for other in others):
-        raise ValueError(f"{flag} {name} would overwrite a file that this command uses")
-    try:
-        tempfile.TemporaryFile(dir=path.parent).close()
-    except OSError as error:
-        raise OSError(error.errno, f"cannot write there ({error.strerror})", name) from None
-
-
-def check_picture(flag: str, name: str, others: Iterable[str | None]) -> None:
-    import kerceptron.plot  # noqa: F401
-
-    if Path(name).suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise ValueError(f"{flag} {name}: the name must end in .png, .svg or .pdf")
-    check_writable(flag, name, others)
-
-
 def new_figure(width: float, height: float) -> Any:
     """It belongs to no window, so it needs no display."""
     from matplotlib.figure import Figure
@@ -62,8 +36,6 @@ def new_figure(width: float, height: float) -> Any:
 
 
 def save_figure(figure: Any, name: str) -> None:
-    from kerceptron._system.files import replacing
-
     with replacing(name) as file:
         figure.savefig(file, format=Path(name).suffix[1:].lower())
 

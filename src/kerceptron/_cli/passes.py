@@ -76,7 +76,7 @@ class Training:
                 fix = (
                     "train on a file, which is shuffled"
                     if table.is_stream
-                    else "leave out --keep-order"
+                    else "pass --no-keep-order"
                 )
                 warn(
                     f"{table.source} looks sorted by its target, so the model will favour the last "

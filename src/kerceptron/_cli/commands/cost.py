@@ -8,7 +8,8 @@ import numpy as np
 import kerceptron
 from kerceptron import kernels
 from kerceptron._cli.messages import counted, say
-from kerceptron._cli.output import check_picture, check_writable, new_figure, save_figure
+from kerceptron._cli.output import new_figure, save_figure
+from kerceptron._cli.overwriting import check_picture, check_writable
 
 
 def _kernels(options: Namespace) -> list[kernels.Kernel]:
@@ -66,7 +67,7 @@ def _draw(comparison: Any, name: str) -> None:
 
 def run(options: Namespace) -> None:
     if options.output:
-        check_writable("--output", options.output, [options.file])
+        check_writable("--output", options.output, "a table of costs", [options.file])
     if options.plot:
         check_picture("--plot", options.plot, [options.file, options.output])
     if options.file is None and (options.target or options.ignore or options.categorical):

@@ -4,11 +4,11 @@ from argparse import Namespace
 
 import kerceptron
 from kerceptron._cli.messages import printable
-from kerceptron._cli.output import check_writable
+from kerceptron._cli.overwriting import check_writable
 
 
 def run(options: Namespace) -> None:
-    check_writable("--onnx", options.onnx, [options.model])
+    check_writable("--onnx", options.onnx, "an ONNX model", [options.model])
     model = kerceptron.load(options.model)
     if not hasattr(model, "to_onnx"):
         raise ValueError(f"export takes an MLK or RBF estimator, not a {type(model).__name__}")

@@ -15,7 +15,8 @@ from kerceptron._cli.columns.matching import expected_by, match
 from kerceptron._cli.columns.schema import Rows, Schema
 from kerceptron._cli.columns.signature import Signature
 from kerceptron._cli.messages import counted, say
-from kerceptron._cli.output import advance, as_text, check_writable, progress_bar
+from kerceptron._cli.output import advance, as_text, progress_bar
+from kerceptron._cli.overwriting import check_writable
 from kerceptron._cli.readers.opening import open_table
 from kerceptron._cli.readers.table import column_names
 from kerceptron._cli.scores import Score
@@ -74,7 +75,8 @@ def _check_offered(model: Any, options: Namespace) -> None:
 
 def run(options: Namespace) -> None:
     if options.output not in (None, "-"):
-        check_writable("--output", options.output, [options.file, options.model])
+        used = [options.file, options.model]
+        check_writable("--output", options.output, "a table of predictions", used)
     model = kerceptron.load(options.model)
     signature = Signature.of_model(model)
     is_network = isinstance(model, kerceptron.Network)

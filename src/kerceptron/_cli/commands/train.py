@@ -4,19 +4,14 @@ from argparse import Namespace
 from typing import Any
 
 import kerceptron
-from kerceptron._cli.checkpoints import Checkpoints
+from kerceptron._cli.checkpoints import Checkpoints, check_names, load_to_resume
 from kerceptron._cli.columns.matching import expected_by, match
 from kerceptron._cli.columns.schema import Schema
 from kerceptron._cli.columns.signature import Signature
 from kerceptron._cli.columns.survey import survey
-from kerceptron._cli.messages import counted, listed, printable, say, warnings_last
-from kerceptron._cli.output import (
-    check_picture,
-    check_writable,
-    new_figure,
-    print_report,
-    save_figure,
-)
+from kerceptron._cli.messages import counted, listed, printable, say, warn, warnings_last
+from kerceptron._cli.output import new_figure, print_report, save_figure
+from kerceptron._cli.overwriting import check_picture
 from kerceptron._cli.passes import Training
 from kerceptron._cli.readers.opening import open_table
 from kerceptron._cli.readers.sources import is_stream
@@ -26,7 +21,7 @@ from kerceptron._inputs.column import Kind
 
 
 def _check_options(options: Namespace) -> None:
-    check_writable("--model", options.model, [options.file, options.test])
+    check_names(options.model, [options.file, options.test])
     if options.curve:
         check_picture("--curve", options.curve, [options.file, options.test, options.model])
     if is_stream(options.file) and (options.passes or 1) > 1:
@@ -36,7 +31,7 @@ def _check_options(options: Namespace) -> None:
 
 
 def _resumed(options: Namespace) -> Any:
-    model = kerceptron.load(options.model)
+    model = load_to_resume(options.model)
     if not hasattr(model, "predict_then_fit"):
         raise ValueError(f"--resume cannot go on with a {type(model).__name__}")
     task = "classification" if hasattr(model, "predict_proba") else "regression"
@@ -45,18 +40,39 @@ def _resumed(options: Namespace) -> Any:
     return model
 
 
+def _settle_order(options: Namespace, note: dict[str, Any]) -> None:
+    """What the command line leaves open is as it was when the model was last trained."""
+    if options.delay is not None:
+        options.keep_order = True
+    elif options.keep_order is not False:
+        options.delay = note.get("delay")
+    if options.keep_order is None:
+        options.keep_order = note.get("keep_order", False)
+
+
+def _earlier_weight(table: Table, model: Signature) -> int | None:
+    if (name := model.note.get("weight")) is None:
+        return None
+    is_laid_out_alike = model.origin and len(model.origin.columns) == len(table.names)
+    column = table.named(name) if table.has_header or is_laid_out_alike else None
+    if column is None:
+        warn(f"{table.source} lacks the model's weights, {name!r}, so each row counts 1")
+    return column
+
+
 def _resumed_schema(table: Table, model: Any, options: Namespace) -> Schema:
     weight = [] if options.weight is None else [table.find("--weight", options.weight)]
     ignored = table.find_all("--ignore", options.ignore)
     targets = table.find_all("--target", options.target)
-    schema = match(table, Signature.of_model(model), targets, ignored + weight)
+    signature = Signature.of_model(model)
+    schema = match(table, signature, targets, ignored + weight)
     if not schema.targets:
         raise ValueError(f"{table.source} lacks the model's target: name it with --target")
     if used := [field for field in schema.inputs if field.column in ignored]:
         raise ValueError(
             f"--ignore {schema.named(used)}: a resumed model keeps the inputs that it has"
         )
-    schema.weight = weight[0] if weight else None
+    schema.weight = weight[0] if weight else _earlier_weight(table, signature)
     return schema
 
 
@@ -105,10 +121,11 @@ def _test_error(options: Namespace, signature: Signature, model: Any) -> Score:
 
 
 def run(options: Namespace) -> None:
-    options.keep_order |= options.delay is not None
     _check_options(options)
     model = _resumed(options) if options.resume else None
     earlier = None if model is None else Signature.of_model(model)
+    note = earlier.note if earlier else {}
+    _settle_order(options, note)
     named = [*options.target, *options.ignore, *options.categorical]
     expected = Expected(named) if earlier is None else expected_by(earlier, named)
     with open_table(options.file, options, expected) as table:
@@ -127,11 +144,13 @@ def run(options: Namespace) -> None:
             if not table.is_stream:  # a bad cell near the top is then all that is said
                 next(schema.rows(), None)
         _describe(schema, options)
+        weight = note.get("weight") if schema.weight is None else table.names[schema.weight]
+        signature.note.update(weight=weight, keep_order=options.keep_order, delay=options.delay)
         metadata = signature.added_to(model.metadata)
-        with Checkpoints(model, options.model, metadata, options.resume) as saver:
+        with Checkpoints(model, metadata, options, table.is_stream) as saver:
             training = Training(schema, saver, options)
             score = training.run()
-            saver.save()
+            saver.finish()
     if score.rows:
         print(f"predict-then-learn error: {score} over {counted(score.rows, 'row')}")
     if not options.quiet:
