@@ -5,7 +5,6 @@ import gzip
 import re
 from pathlib import Path
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -28,7 +27,7 @@ def text(frame, **options):
 
 
 def write_parquet(frame, name):
-    duckdb.from_df(frame).write_parquet(name)
+    frame.to_parquet(name, index=False)
 
 
 def with_lines(frame, *extra):
@@ -52,6 +51,11 @@ SPELLINGS = {
     "colons": (lambda f: text(f, sep=":"), "--separator :"),
     "aligned": (aligned, ""),
     "quoted": (lambda f: text(f, quoting=csv.QUOTE_ALL), ""),
+    "spaces before quotes": (lambda f: text(f, quoting=csv.QUOTE_ALL).replace(",", ", "), ""),
+    "a separator beyond ASCII": (lambda f: text(f).replace(",", "¦"), "--separator ¦"),
+    "comments": (lambda f: with_lines(f, "# checked, twice", "#end"), ""),
+    "old Mac endings": (lambda f: text(f).replace("\n", "\r"), ""),
+    "some last separators": (lambda f: text(f).replace("fast\n", "fast,,\n", 9), ""),
     "byte-order mark": (lambda f: "\ufeff" + text(f), ""),
     "CRLF": (lambda f: text(f).replace("\n", "\r\n"), ""),
     "mixed endings": (lambda f: text(f).replace("\n", "\r\n", 50), ""),
@@ -203,12 +207,16 @@ MISTAKES = {
     "grouping points": (lambda f: with_cell(f, "price", "1.234.567"), "--thousands \\."),
     "wide digits": (lambda f: text(f.assign(area="７．４")), "'area'.*plain"),
     "a second header": (lambda f: text(f) + text(f), "row 201.*header is repeated"),
-    "a late last column": (lambda f: "1.5,2.5,\n" * 300 + "1.5,2.5,7\n", "(row|line) 301: .*2 cells"),
+    "a late last column": (lambda f: "1.5,2.5,\n" * 300 + "1.5,2.5,7\n", "line 301: .*2 cells"),
     "an open quote": (lambda f: with_lines(f, 'Oslo,1,1,1,"fast'), "quote|row 9"),
+    "a quote that a later one closes": (
+        lambda f: with_lines(f, '"Oslo,1,1,1,fast', "Oslo,1,1,1,fast", '"Oslo",1,1,1,fast'),
+        "line 10: a quote",
+    ),
     "LIBSVM with words": (lambda f: "cat 1:1 2:3\ndog 1:2 2:1\n", "one number for a label"),
     "LIBSVM with label lists": (lambda f: "1,2 1:2\n0,1 2:3\n", "one number for a label"),
     "doubtful dates": (lambda f: text(f.assign(area="01/03/2024")), "'area'.*--date-format"),
-    "a short last row": (lambda f: text(f) + "Oslo,1\n", "(row 201|line 202): .*5 cells"),
+    "a short last row": (lambda f: text(f) + "Oslo,1\n", "line 202: .*5 cells.*cut off"),
     "a long row": (lambda f: with_lines(f, "Oslo,1,1,1,fast,1"), "line 10: .*5 cells"),
     "a long header": (lambda f: "a,b," + text(f), "header has 7 names"),
     "one column": (lambda f: text(f.drop(columns="town"), sep="^"), "--separator"),
@@ -295,7 +303,7 @@ def test_flags_keep_codes_and_cases_apart(run):
     assert model.classes_.tolist() == ["A", "a"]
 
 
-def test_names_and_marks_stay_text_in_the_queries(run, homes):
+def test_names_and_marks_stay_text(run, homes):
     name, mark = 'a\'); DROP TABLE "t"; --', "it's {gone}"
     homes.rename(columns={"area": name}).to_csv("odd.csv", index=False, na_rep=mark)
     run(TRAIN, "odd.csv", "--missing", mark)

@@ -62,6 +62,24 @@ def fail():
     raise MemoryError
 
 
+@pytest.mark.parametrize("has_model", [False, True])
+@pytest.mark.parametrize("flags", ["", "--checkpoint-every 400", "--delay 50"])
+@pytest.mark.parametrize("mistake", ["1,oops,1", "1,2,3,4", '1,"2,3', "1,2"])
+def test_a_pipe_keeps_every_row_before_a_mistake(run, waves, request, has_model, flags, mistake):
+    earlier = has_model and request.getfixturevalue("earlier")
+    Path("first.csv").write_text(waves[:900].to_csv(index=False) + mistake)
+    said = run(f"{TRAIN} - {flags}", stdin="first.csv", status=1).err
+    assert "after 900 rows is in m.npz.checkpoint" in said
+    assert Path("m.npz").read_bytes() == earlier if has_model else rows_in("m.npz") == 900
+
+    waves[900:].to_csv("rest.csv", index=False)
+    run(f"{TRAIN} - --resume --delay 0", stdin="rest.csv")
+    assert not Path("m.npz.checkpoint").exists()
+    if "--delay" not in flags:
+        assert_learned_in_order(waves, budget=16)
+    assert rows_in("m.npz") == 1500
+
+
 def test_a_fault_in_the_program_keeps_what_a_pipe_taught(run, late, during_learning):
     during_learning(lambda: [][0])
     with pytest.raises(IndexError):

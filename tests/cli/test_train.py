@@ -200,5 +200,5 @@ def test_without_the_extra_one_line_says_what_to_install(refused, homes, monkeyp
     for name in [name for name in sys.modules if name.startswith("kerceptron._cli.")]:
         if name.rpartition(".")[2] not in ("arguments", "messages", "signals"):
             monkeypatch.delitem(sys.modules, name)
-    monkeypatch.setitem(sys.modules, "duckdb", None)
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
     assert "pip install 'kerceptron[cli]'" in refused("train homes.csv --model m.npz")

@@ -83,13 +83,26 @@ class Training:
                     f"rows and the running error will flatter it: {fix}"
                 )
 
+    def _batches(self, shuffle: int | None, score: Score) -> Iterator[Rows]:
+        """However the reading ends, the rows that still wait for their labels are learned."""
+        try:
+            yield from self.schema.rows(shuffle, learning=True)
+        except (Exception, KeyboardInterrupt):
+            self._flush(score)
+            raise
+        self._flush(score)
+
+    def _flush(self, score: Score) -> None:
+        if self._waiting:
+            self._learn(self._waiting.take(slice(0)), score, more=False)
+
     def one_pass(self, number: int) -> Score:
         options, table, score = self.options, self.schema.table, Score(self.schema)
         shuffle = options.seed + (number << 32) if self.shuffles else None
         title = f"pass {number + 1}" if (options.passes or 1) > 1 else "learning"
         read, before = 0, self.saver.rows
         with progress_bar(title, table.length, options.quiet) as bar:
-            for batch in self.schema.rows(shuffle, learning=True):
+            for batch in self._batches(shuffle, score):
                 rows = batch if batch.labelled.all() else batch.take(batch.labelled)
                 for part in _cut(rows, self._read - self._late.rows, options.checkpoint_every):
                     self._read += len(part.y)
@@ -97,8 +110,6 @@ class Training:
                     self._watch(part)
                 read += len(batch.y)
                 advance(bar, len(batch.y), str(score))
-            if self._waiting:
-                self._learn(self._waiting.take(slice(0)), score, more=False)
             bar.total = table.length = read
         if (learned := self.saver.rows - before) == 0:
             raise ValueError(f"{table.source} has no rows with a target")

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from kerceptron._cli.readers.cells import DATE
-from kerceptron._cli.readers.database import literals
 from kerceptron._cli.readers.table import Table
 from kerceptron._description import Array
 
@@ -19,10 +18,12 @@ def parsed(table: Table, cells: list[str], date_format: str) -> Array:
     """Seconds, and NaN where a cell is not in this format."""
     dates = dict.fromkeys([date_format, date_format.replace("%b", "%B")])
     clocks = ("",) if "%M" in date_format else _CLOCKS
-    formats = literals(date + clock for date in dates for clock in clocks)
-    seconds = f"coalesce(epoch_us(try_strptime(cell::VARCHAR, {formats})) / 1e6, 'nan'::DOUBLE)"
+    formats = [date + clock for date in dates for clock in clocks]
+    listed = "[" + ", ".join("'" + each.replace("'", "''") + "'" for each in formats) + "]"
+    seconds = f"coalesce(epoch_us(try_strptime(cell::VARCHAR, {listed})) / 1e6, 'nan'::DOUBLE)"
     try:
-        with table.database.cursor() as cursor:
+        with duckdb.connect() as cursor:
+            cursor.execute("SET TimeZone = 'UTC'")
             rows = cursor.from_df(pd.DataFrame({"cell": cells}, dtype=object))
             return np.array(rows.project(f"{seconds} AS seconds").fetchnumpy()["seconds"])
     except duckdb.Error as error:

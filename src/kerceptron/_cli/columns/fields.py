@@ -1,18 +1,20 @@
 """One column of a file: its kind by the library's rule, and its cells as the library takes them."""
 
+import contextlib
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from kerceptron._cli.columns import dates
 from kerceptron._cli.columns.words import Words
 from kerceptron._cli.messages import listed, warn
-from kerceptron._cli.readers.cells import is_nearly_number, tally
-from kerceptron._cli.readers.table import Table
+from kerceptron._cli.readers.cells import is_nearly_number
+from kerceptron._cli.readers.table import Table, factorized
 from kerceptron._description import Array
 from kerceptron._inputs.cells import Cells
 from kerceptron._inputs.column import FEW, Kind, Statistics, decide
@@ -25,15 +27,19 @@ _WITH_MARKS = re.compile(r"[-+]?\d*([.,．'’\s]\d+)+")
 _FOR_NO_VALUE = {"unknown", "none", "missing", "nil", "undefined", "n.a.", "n.d.", "-", "--", "."}
 
 
-def factorized(cells: Any) -> tuple[list[str], Array]:
-    """The distinct cells without their padding, and each row's place among them."""
-    places, written = pd.factorize(cells)
-    return [cell.strip() for cell in written.tolist()] + [""], places  # a null's place is -1
-
-
-def counted_cells(cells: Any) -> Counter[str]:
-    texts, places = factorized(cells)
-    return +tally(zip(texts, np.bincount(places % len(texts)).tolist(), strict=False))
+def _numerals(cells: Any, decimal_comma: bool) -> Array:
+    """What Arrow can convert, which is nearly every cell of most files, and NaN for the others."""
+    if pa.types.is_string(cells.type):
+        with contextlib.suppress(pa.ArrowInvalid):
+            if not decimal_comma:
+                cells[:64].cast(pa.float64())  # each cell that fails is slow
+                return _numerals(cells.cast(pa.float64()), False)
+        cells = pc.ascii_trim_whitespace(cells)
+        point = "," if decimal_comma else r"\."
+        is_numeral = pc.match_substring_regex(cells, rf"^-?\d+({point}\d+)?(e[-+]?\d+)?$")
+        cells = pc.if_else(is_numeral, cells, None)
+        cells = pc.replace_substring(cells, ",", ".") if decimal_comma else cells
+    return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
 
 
 def _are_misspelt_amounts(values: list[str], found: Statistics) -> bool:
@@ -52,7 +58,7 @@ def _are_misspelt_amounts(values: list[str], found: Statistics) -> bool:
 
 
 class Field:
-    """`is_plain` says that DuckDB converts the cells. All others come to `read` as text."""
+    """`is_plain` says that it has numbers, and no durations."""
 
     def __init__(
         self,
@@ -84,8 +90,8 @@ class Field:
         return cells is not None and all(map(self.table.spelling.is_gap, cells))
 
     def _all_values(self) -> Iterator[list[str]]:
-        for batch in self.table.batches([], [self.column], preview=True):
-            yield self.table.spelling.values(factorized(batch.texts[0])[0])
+        for batch in self.table.batches([self.column], preview=True):
+            yield self.table.spelling.values(factorized(batch.cells[0])[0])
 
     def _statistics(self, values: list[str], has_gaps: bool) -> Statistics:
         declared = self.table.declared.get(self.column, "")
@@ -114,13 +120,23 @@ class Field:
 
     def read(self, cells: Any, rows: Array, learning: bool = False) -> Array:
         """Objects for categories, and otherwise numbers or seconds."""
-        texts, places = factorized(cells)
         if self.kind is Kind.UNDECIDED and learning:
-            self.settle(texts, may_scan=False)
+            self.settle(factorized(cells)[0], may_scan=False)
         if self.kind is Kind.UNDECIDED:
-            return np.full(len(places), np.nan)
+            return np.full(len(cells), np.nan)
         if self.kind is Kind.CATEGORY:
+            texts, places = factorized(cells)
             return self._categories(texts, learning)[places]
+        numbers = np.full(len(cells), np.nan)
+        if self.kind is Kind.NUMBER:
+            numbers = _numerals(cells, self.table.spelling.decimal_comma)
+        if len(others := np.flatnonzero(np.isnan(numbers))):
+            numbers = numbers.copy()
+            numbers[others] = self._spelt(cells.take(others), rows[others])
+        return self.table.checked(numbers[:, None], rows, [self.column])[:, 0]
+
+    def _spelt(self, cells: Any, rows: Array) -> Array:
+        texts, places = factorized(cells)
         is_value = np.array([not self.table.spelling.is_gap(text) for text in texts])
         numbers = np.full(len(texts), np.nan)
         if is_value.any():
@@ -128,7 +144,7 @@ class Field:
         if (is_bad := (is_value & np.isnan(numbers))[places]).any():
             first = is_bad.argmax()
             raise self._refusal(rows[first], texts[places[first]])
-        return self.table.checked(numbers[places, None], rows, [self.column])[:, 0]
+        return numbers[places]
 
     def _categories(self, texts: list[str], learning: bool) -> Array:
         known = self.words.known

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from scipy import sparse
 
-from kerceptron._cli.columns.fields import Field, factorized
+from kerceptron._cli.columns.fields import Field
 from kerceptron._cli.columns.words import Words
-from kerceptron._cli.readers.table import Batch, Table
+from kerceptron._cli.readers.table import Batch, CellError, Table, factorized
 from kerceptron._description import Array
 from kerceptron._inputs.cells import Cells, array_cells
 from kerceptron._inputs.column import Kind
@@ -75,35 +76,42 @@ class Schema:
         self, shuffle: int | None = None, copied: Sequence[int] = (), learning: bool = False
     ) -> Iterator[Rows]:
         """When `learning`, a new label becomes a class; otherwise it is just never predicted."""
-        fields = self.inputs + self.targets
-        plain = [j for j, field in enumerate(fields) if field.is_plain]
-        worded = [j for j, field in enumerate(fields) if not field.is_plain]
-        numbers = [fields[j].column for j in plain] + ([] if self.weight is None else [self.weight])
-        texts = [*(fields[j].column for j in worded), *copied]
-        count = len(self.inputs)
-        for batch in self.table.batches(numbers, texts, shuffle):
-            values, others = batch.numbers, {}
-            if worded:
-                values = np.full((len(values), len(fields)), np.nan, order="F")
-                values[:, plain] = batch.numbers[:, : len(plain)]
-            for j, cells in zip(worded, batch.texts, strict=False):
-                if j >= count and self.classes is not None:
-                    continue
-                read = fields[j].read(cells, batch.rows, learning)
-                if fields[j].kind is not Kind.CATEGORY:
-                    values[:, j] = read
-                if j < count and fields[j].kind in (Kind.CATEGORY, Kind.TIME):
-                    others[j] = _as_times(read) if fields[j].kind is Kind.TIME else read
-            y = values[:, count : len(fields)]
-            labelled: Any = ~np.isnan(y).any(axis=1) & bool(self.targets)
-            if self.classes is not None and self.targets:
-                y, labelled = self._labels(batch, batch.texts[len(worded) - 1], learning)
-            elif len(self.targets) == 1:
-                y = y[:, 0]
-            matrix = values[:, :count] if batch.sparse is None else batch.sparse
-            ids = [cells.to_numpy(object, na_value="") for cells in batch.texts[len(worded) :]]
-            X, weights = Inputs(matrix, others, self.names), self._weights(batch, labelled)
-            yield Rows(batch.rows, X, y, weights, labelled, ids)
+        weight = [] if self.weight is None else [self.weight]
+        columns = [*(field.column for field in self.inputs + self.targets), *weight, *copied]
+        for batch in self.table.batches(columns, shuffle):
+            yield from self._until_refused(batch, learning)
+
+    def _until_refused(self, batch: Batch, learning: bool) -> Iterator[Rows]:
+        """A stream cannot be read again, so the rows before a bad cell are used."""
+        try:
+            rows = self._converted(batch, learning)
+        except CellError as error:
+            if self.table.is_stream and error.row > batch.rows[0]:
+                yield from self._until_refused(batch.before(error.row), learning)
+            raise
+        yield rows
+
+    def _converted(self, batch: Batch, learning: bool) -> Rows:
+        cells, count = iter(batch.cells), len(batch.rows)
+        numbers, others = np.full((count, len(self.inputs)), np.nan, order="F"), {}
+        for j, field in enumerate(self.inputs):
+            read = field.read(next(cells), batch.rows, learning)
+            if field.kind is not Kind.CATEGORY:
+                numbers[:, j] = read
+            if field.kind in (Kind.CATEGORY, Kind.TIME):
+                others[j] = _as_times(read) if field.kind is Kind.TIME else read
+        labelled: Any
+        if not self.targets:
+            y, labelled = np.zeros(count), np.zeros(count, bool)
+        elif self.classes is not None:
+            y, labelled = self._labels(batch, next(cells), learning)
+        else:
+            y = np.column_stack([field.read(next(cells), batch.rows) for field in self.targets])
+            y, labelled = y[:, 0] if len(self.targets) == 1 else y, ~np.isnan(y).any(axis=1)
+        weights = None if self.weight is None else self._weights(batch, next(cells), labelled)
+        ids = [each.cast(pa.string()).fill_null("").to_numpy(False) for each in cells]
+        X = Inputs(numbers if batch.sparse is None else batch.sparse, others, self.names)
+        return Rows(batch.rows, X, y, weights, labelled, ids)
 
     def _labels(self, batch: Batch, cells: Any, learning: bool) -> tuple[Array, Array]:
         assert self.classes is not None
@@ -136,10 +144,9 @@ class Schema:
             problem = f"{text[:60]!r} is not a whole number, as the classes so far are"
         raise self.table.refuse_cell(row, self.targets[0].column, f"{problem}: see --task")
 
-    def _weights(self, batch: Batch, labelled: Array) -> Array | None:
-        if self.weight is None:
-            return None
-        weights = batch.numbers[:, -1]
+    def _weights(self, batch: Batch, cells: Any, labelled: Array) -> Array:
+        assert self.weight is not None
+        weights = Field(self.table, self.weight, Kind.NUMBER).read(cells, batch.rows)
         if (bad := labelled & ~(weights >= 0)).any():
             problem = "a weight can be neither missing nor negative"
             raise self.table.refuse_cell(batch.rows[bad][0], self.weight, problem)

@@ -6,12 +6,12 @@ from argparse import Namespace
 from collections import Counter
 from typing import Any
 
-from kerceptron._cli.columns.fields import Field, counted_cells
+from kerceptron._cli.columns.fields import Field
 from kerceptron._cli.columns.schema import Schema
 from kerceptron._cli.columns.words import Words
 from kerceptron._cli.messages import listed, note, warn
 from kerceptron._cli.readers.cells import folded
-from kerceptron._cli.readers.table import Table
+from kerceptron._cli.readers.table import Table, tally
 from kerceptron._inputs.column import FEW, Kind
 from kerceptron._inputs.targets import MOST_CLASSES
 from kerceptron._inputs.vocabulary import Vocabulary
@@ -26,10 +26,10 @@ _MAY_BE_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
 def tallies(table: Table, columns: list[int]) -> dict[int, Counter[str]]:
     """The cells of the columns, each counted only until it has more than there can be classes."""
     counts: dict[int, Counter[str]] = {column: Counter() for column in columns}
-    for batch in table.batches([], columns, preview=True) if columns else ():
-        for column, cells in zip(columns, batch.texts, strict=True):
+    for batch in table.batches(columns, preview=True) if columns else ():
+        for column, cells in zip(columns, batch.cells, strict=True):
             if len(counts[column]) <= 2 * MOST_CLASSES:
-                counts[column].update(counted_cells(cells))
+                counts[column].update(tally(cells))
         if all(len(cells) > 2 * MOST_CLASSES for cells in counts.values()):
             break
     return counts

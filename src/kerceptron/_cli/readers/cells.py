@@ -4,7 +4,6 @@ import math
 import re
 import unicodedata
 from argparse import Namespace
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -68,8 +67,6 @@ def advice(cell: str) -> str:
 
 
 class Spelling:
-    """`database.py` follows the same rules for numbers in SQL."""
-
     def __init__(self, options: Namespace, saved: Mapping[str, Any]) -> None:
         """`saved` is what `to_save` gave when the model was trained."""
         more = {text.strip().lower() for text in options.missing}
@@ -124,11 +121,3 @@ class Spelling:
         except ValueError:
             return None
         return value if math.isfinite(value) else None
-
-
-def tally(counts: Iterable[tuple[str | None, int]]) -> Counter[str]:
-    """How often each cell stands in a column, without its padding. A null counts as blank."""
-    cells: Counter[str] = Counter()
-    for cell, count in counts:
-        cells[(cell or "").strip()] += count
-    return cells

@@ -1,10 +1,5 @@
-"""Where the table is in a text file: its separator, the lines above it and its header.
+"""Where the table is in a text file: its separator, the lines above it and its header."""
 
-DuckDB's own guess takes a file with one short row for a single column, and silently drops leading
-rows that it does not like. So this looks at the first lines, and DuckDB is told what to expect.
-"""
-
-import csv
 import itertools
 from argparse import Namespace
 from collections import Counter
@@ -12,6 +7,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from kerceptron._cli.readers.cells import Spelling, is_nearly_number, is_value, name_key
+from kerceptron._cli.readers.records import ragged
 
 _SEPARATORS = ",\t;| "
 _COMMENT_MARKS = ("#", "%", "//", ";;")
@@ -21,7 +17,7 @@ Row = list[str]
 
 class Layout(NamedTuple):
     separator: str
-    title_lines: int  # above the header, or above the first row
+    lines_above: int  # the first row
     header: Row | None
     width: int
     fields: int  # the width, and any empty cells that end every row
@@ -33,16 +29,15 @@ def _is_comment(line: str, separator: str = ";") -> bool:
 
 def _split(lines: Sequence[str], separator: str) -> dict[int, Row]:
     """Each row that has a value, by the number of lines above it."""
-    if separator == " ":
-        lines = [line.replace("\t", " ").strip() for line in lines]
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows, above = {}, 0
-    for row in reader:
-        cells = [cell.strip() for cell in row]
-        if any(cells):
-            rows[above] = cells
-        above = reader.line_num
-    return rows
+    rows = {above: [cell.strip() for cell in row] for above, row in ragged(lines, separator)}
+    return {above: row for above, row in rows.items() if any(row)}
+
+
+def _body(lines: Sequence[str], separator: str) -> list[Row]:
+    """The rows that are not comments, unless nearly all look like them."""
+    rows = _split(lines, separator)
+    plain = [row for above, row in rows.items() if not _is_comment(lines[above])]
+    return plain if len(plain) > 1 else list(rows.values())
 
 
 def _usual_length(rows: Collection[Row]) -> int:
@@ -52,7 +47,7 @@ def _usual_length(rows: Collection[Row]) -> int:
 
 def _evidence(lines: Sequence[str], separator: str) -> tuple[bool, int, float]:
     """A separator is right if it cuts the rows alike, and then if it leaves whole numbers."""
-    rows = _split(lines, separator).values()
+    rows = _body(lines, separator) if separator in "".join(lines).replace("\t", "\t ") else []
     length = _usual_length(rows)
     alike = [row for row in rows if len(row) == length]
     cells = [cell for row in alike[-5:] for cell in row[:50]]
@@ -103,7 +98,8 @@ def _below_titles(numbered: dict[int, Row], width: int, spelling: Spelling) -> i
         return len(names) >= max(1, width - 1) and not any(map(is_value, names))
 
     above = itertools.takewhile(lambda i: not is_data(rows[i]), range(len(rows) if numeric else 0))
-    found = [i for i in above if is_words(rows[i]) and not any(rows[i][width:])]
+    longest = max(map(len, last), default=0)  # the other rows may leave off empty cells
+    found = [i for i in above if is_words(rows[i]) and not any(rows[i][max(width + 1, longest) :])]
     # Of several in a row the first is the header: the others are units, or rows with a mistake.
     full = [i for i in found if len(rows[i]) >= width and not _is_comment(rows[i][0])] or found
     while len(full) > 1 and lines[full[-2]] == lines[full[-1]] - 1:
@@ -117,12 +113,10 @@ def find_layout(
     """`head` follows any lines that `--skip` covers. `known` holds names that a header may have."""
     comments = sum(1 for _ in itertools.takewhile(_is_comment, head))
     lines = head[: comments + _LINES]
-    plain = [line for line in lines if not _is_comment(line)]
-    plain = plain if len(plain) > 1 else list(lines)
-    separator = options.separator or max(_SEPARATORS, key=lambda mark: _evidence(plain, mark))
-    if not options.separator and not _evidence(plain, separator)[0]:
+    separator = options.separator or max(_SEPARATORS, key=lambda mark: _evidence(lines, mark))
+    if not options.separator and not _evidence(lines, separator)[0]:
         separator = "\t"  # one column
-    body = _split(plain, separator).values()
+    body = _body(lines, separator)
     if not body:
         return None
     fields = width = _usual_length(body)
@@ -151,8 +145,15 @@ def find_layout(
         if not start or not is_header(start) or (is_known(rows[first]) > is_known(rows[start])):
             start = first
     if is_header(start):
-        header = rows[start] if any(rows[start][width:]) else rows[start][:width]
-        return Layout(separator, list(numbered)[start], header, width, fields)
+        header = rows[start]
+        while len(header) > width and not header[-1]:
+            header = header[:-1]
+        # Rows may leave off empty last cells: all of them one, and more if some row has them all.
+        longest = max(map(len, rows[start + 1 :]), default=0)
+        if separator != " " and width < len(header) <= max(width + 1, longest):
+            width, fields = len(header), max(len(header), fields)
+        above = list(numbered)[start] + 1 + "".join(rows[start]).count("\n")
+        return Layout(separator, above, header, width, fields)
     # Without a header, whatever has a row's cells or a number is a row, however many gaps it has.
     titles = itertools.takewhile(lambda row: len(row) < width and not any(map(is_value, row)), rows)
     count = len(list(titles)) if options.skip is None else 0

@@ -1,47 +1,43 @@
-"""LIBSVM files. DuckDB brings the lines, and scikit-learn parses them a batch at a time."""
+"""LIBSVM files. scikit-learn parses them, a batch of lines at a time."""
 
 import functools
 import io
+import itertools
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
-from kerceptron._cli.messages import say, warn
-from kerceptron._cli.readers.delimited import TextTable
-from kerceptron._cli.readers.table import Batch, Expected, Reading
-from kerceptron._cli.readers.text import Part, Text
+from kerceptron._cli.messages import warn
+from kerceptron._cli.readers.table import Batch, Expected, Reading, Table
+from kerceptron._cli.readers.text import Text
 from kerceptron._inputs.columns import MOST_COLUMNS
 from kerceptron._inputs.survey import NARROW
 
 LARGEST_INDEX = 2**31 - 2
-_CELLS_AT_ONCE = 1 << 20
+_ROWS_AT_ONCE, _CELLS_AT_ONCE = 2048, 1 << 20
+_LINE = -1  # in place of a column: all of the row
 _LABEL = ("label", "-1")
 
 
-class Libsvm(TextTable):
+class Libsvm(Table):
     """The label is the last column. The features are sparse, or else the columns before it.
 
     They are columns if they are few, or a model or an option needs them one by one.
     """
 
-    _misfit = "it is not a row of LIBSVM: if the file is a table, pass --format csv"
-
     def __init__(
         self, reading: Reading, text: Text, options: Namespace, expected: Expected
     ) -> None:
-        text.begin()
-        super().__init__(reading, text, None, 1)  # enough to ask for the indices
+        self._text, self.source, self.length = text, reading.source.name, text.lines
         width = expected.inputs or getattr(options, "width", None)
         first = options.first_index
         first = expected.saved.get("first_index") if first is None else first
-        if width is None and self.is_stream:
-            say(f"reading all of {self.source} to find its width; with --width, rows need not wait")
-            text.gather()
         if width is None or first is None:
             has_zero, largest = self._indices()
             if first is None and expected.inputs and not has_zero and largest < expected.inputs:
@@ -56,7 +52,7 @@ class Libsvm(TextTable):
                 f"{self.source} has {max(width, 0):,} features: it needs one, and the limit for "
                 f"an index is {LARGEST_INDEX:,}"
             )
-        self.first_index, self._width, self._has_warned = first, width, False
+        self.first_index, self._width = first, width
         labels = (*_LABEL, str(width + 1))
         names_features = any(name.casefold() not in labels for name in expected.named)
         is_dense = width <= NARROW or names_features or (expected.inputs and not expected.sparse)
@@ -65,46 +61,45 @@ class Libsvm(TextTable):
                 f"{self.source} has over {MOST_COLUMNS:,} features, so options name only 'label'"
             )
         self.sparse_width = 0 if is_dense and width <= MOST_COLUMNS else width
-        super().__init__(reading, text, None, width - self.sparse_width + 1)
+        super().__init__(reading, None, width - self.sparse_width + 1)
         self.names[-1] = "label"
         self._parse_first_rows()
 
     def find(self, flag: str, column: str) -> int:
         return super().find(flag, "label" if column == str(self._width + 1) else column)
 
-    def _select_rows(self, part: Part, rows_before: int) -> str:
+    def _lines(self, preview: bool) -> Iterator[Any]:
         """A row without a label gets NaN for one."""
-        lines = f"""SELECT trim(replace(split_part(line, '#', 1), chr(9), ' ')) AS line
-            FROM {self._lines(part)}"""
-        rows = f"""SELECT split_part(line, ' ', 1) AS start,
-                CASE WHEN contains(start, ':') THEN 'nan ' || line ELSE line END AS pairs,
-                CASE WHEN NOT contains(start, ':') THEN start END AS c{len(self.names) - 1}
-            FROM ({lines}) WHERE line <> ''"""
-        return self._numbered(rows, rows_before)
+        for block in self._text.blocks(preview):
+            lines = (line.partition(b"#")[0].strip() for line in block.data.splitlines())
+            rows = pa.array(filter(None, lines), pa.string())
+            yield pc.replace_substring_regex(rows, r"^([^\s:]*:)", r"nan \1")
+
+    def _blocks(self, columns: Sequence[int], preview: bool) -> Iterator[list[Any]]:
+        for lines in self._lines(preview):
+            labels = pc.list_element(pc.ascii_split_whitespace(lines, max_splits=1), 0)
+            yield [lines if column == _LINE else labels for column in columns]
 
     def _indices(self) -> tuple[bool, int]:
         """Whether any row has the index 0, and the largest index. Those of a row ascend."""
-        last = "try_cast(split_part(split_part(pairs, ' ', -1), ':', 1) AS HUGEINT)"
-        has_zero, largest = False, -1
-        for part in self._text.parts(preview=True):
-            query = f"""SELECT bool_or(contains(pairs, ' 0:')), coalesce(max({last}), -1)
-                FROM ({self._select_rows(part, 0)}) WHERE contains(pairs, ':')"""
-            with self._query(query, part) as result:
-                zero, most = result.fetchone()
-            has_zero, largest = has_zero or bool(zero), max(largest, most)
-        return has_zero, largest
+        has_zero, largest = False, -1.0
+        for lines in self._lines(preview=True):
+            has_zero |= bool(pc.any(pc.match_substring_regex(lines, r"\s0:")).as_py())
+            ends = pc.ascii_split_whitespace(lines, max_splits=1, reverse=True).flatten()
+            last = pc.extract_regex(ends, r"^(?P<index>\d+):\S*$").drop_null().field(0)
+            largest = np.max(last.cast(pa.float64()).to_numpy(), initial=largest)
+        return has_zero, int(largest)
 
     def _parse_first_rows(self) -> None:
         """So that a file which is no LIBSVM is refused as such, before its labels are judged."""
-        for frame in self._frames(["pairs"], None, True, chunks=1):
-            self._parsed(frame["r"].tolist()[:100], frame["v0"].tolist()[:100])
-            break
+        for lines in filter(len, itertools.islice(self._lines(preview=True), 1)):
+            self._parsed(np.arange(100) + 1, lines[:100].to_pylist())
 
     @functools.cached_property
     def sample(self) -> dict[int, Counter[str]]:
         return self._sample([len(self.names) - 1])
 
-    def _parsed(self, rows: Sequence[int], lines: Sequence[str]) -> tuple[Any, Any]:
+    def _parsed(self, rows: Any, lines: Sequence[str]) -> tuple[Any, Any]:
         from sklearn.datasets import load_svmlight_file
 
         try:
@@ -124,41 +119,29 @@ class Libsvm(TextTable):
         assert self.first_index is not None
         indices = X.indices - self.first_index
         inside = (indices >= 0) & (indices < self._width)
-        if not (inside.all() or self._has_warned):
-            self._has_warned = True
-            warn(
+        if not inside.all():
+            self.warn_once(
+                "beyond",
                 f"the model has features {self.first_index} to {self.first_index + self._width - 1}"
                 f", so those of {self.source} beyond them are ignored"
                 + ". If it counts from 0, pass --first-index 0"
-                * bool(indices.min() < 0)
+                * bool(indices.min() < 0),
             )
         starts = np.concatenate([[0], np.cumsum(inside)])[X.indptr]
         kept = self.blanked(X.data[inside]), indices[inside], starts
         return sparse.csr_array(kept, shape=(X.shape[0], self._width))
 
     def batches(
-        self,
-        numbers: Sequence[int],
-        texts: Sequence[int],
-        shuffle: int | None = None,
-        preview: bool = False,
+        self, columns: Sequence[int], shuffle: int | None = None, preview: bool = False
     ) -> Iterator[Batch]:
         label = len(self.names) - 1
-        if preview and not numbers and {*texts} == {label}:
-            yield from super().batches(numbers, texts, shuffle, preview)
+        if preview and {*columns} == {label}:
+            yield from super().batches(columns, shuffle, preview)
             return
-        step = max(1, _CELLS_AT_ONCE // len(self.names))
-        for whole in self._frames(["pairs", f"c{label}"], shuffle, preview, chunks=1):
-            for start in range(0, len(whole), step):
-                frame = whole[start : start + step]
-                rows = frame["r"].to_numpy()
-                X, y = self._parsed(rows, frame["v0"].tolist())
-                X = self._features(X)
-                cells = y[:, None] if self.sparse_width else np.column_stack([X.toarray(), y])
-                written = [frame["v1"] if i == label else _as_text(cells[:, i]) for i in texts]
-                values = self.checked(cells[:, numbers], rows, numbers)
-                yield Batch(rows, values, written, X if self.sparse_width else None)
-
-
-def _as_text(values: Any) -> Any:
-    return pd.Series([repr(value).removesuffix(".0") for value in values.tolist()], dtype=object)
+        step = min(_ROWS_AT_ONCE, _CELLS_AT_ONCE // len(self.names))
+        for rows, (lines, labels), _ in super().batches([_LINE, label], shuffle, preview):
+            for part in (slice(start, start + step) for start in range(0, len(rows), step)):
+                X = self._features(self._parsed(rows[part], lines[part].to_pylist())[0])
+                dense = () if self.sparse_width else X.toarray(order="F").T
+                cells = [labels[part] if i == label else pa.array(dense[i]) for i in columns]
+                yield Batch(rows[part], cells, X if self.sparse_width else None)

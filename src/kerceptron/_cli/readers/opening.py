@@ -1,15 +1,14 @@
 """From a name on the command line to a table of the right format."""
 
 import contextlib
-import csv
 import re
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
+from kerceptron._cli.messages import say
 from kerceptron._cli.readers.cells import Spelling, name_key
-from kerceptron._cli.readers.database import Database
 from kerceptron._cli.readers.delimited import Delimited
 from kerceptron._cli.readers.jsonl import JsonLines
 from kerceptron._cli.readers.layout import find_layout
@@ -55,24 +54,17 @@ def _format(text: Text) -> str:
     return "libsvm" if not is_table and all(map(_UNLABELLED.fullmatch, rows)) else "csv"
 
 
-def _parquet(reading: Reading, scratch: Path) -> Table:
-    from kerceptron._cli.readers.parquet import Parquet
-
-    path = reading.source.path
-    if reading.source.is_stream:  # its index is at its end
-        path = scratch / "whole"
-        with open(path, "wb") as file:
-            file.writelines(piece for piece, _ in reading.source.pieces())
-    return Parquet(reading, path)
-
-
 def _table(reading: Reading, scratch: Path, options: Namespace, expected: Expected) -> Table:
     source = reading.source
     start, _ = next(source.pieces())
     is_parquet = start.startswith(b"PAR1") or source.path.suffix.lower() == ".parquet"
     if options.format == "parquet" or (is_parquet and not options.format):
-        return _parquet(reading, scratch)
-    text = Text(source, scratch, options.encoding, options.skip or 0)
+        from kerceptron._cli.readers.parquet import Parquet
+
+        if source.is_stream:  # its index is at its end
+            source.keep(scratch / "whole", (piece for piece, _ in source.pieces()))
+        return Parquet(reading)
+    text = Text(source, options.encoding, options.skip or 0)
     empty = ValueError(
         f"{source.name} is empty" + " below the lines to --skip" * bool(options.skip)
     )
@@ -84,12 +76,13 @@ def _table(reading: Reading, scratch: Path, options: Namespace, expected: Expect
     if kind == "jsonl":
         return JsonLines(reading, text)
     if kind == "libsvm":
+        if source.is_stream and not (expected.inputs or getattr(options, "width", None)):
+            say(f"reading all of {source.name} to find its width; with --width, rows need not wait")
+            source.keep(scratch / "whole", (block.data for block in text.blocks(preview=False)))
+            text = Text(source, "utf-8", 0)
         return Libsvm(reading, text, options, expected)
     known = {*map(name_key, [*expected.named, *expected.names])}
-    try:
-        layout = find_layout(text.head, options, reading.spelling, known)
-    except csv.Error as error:
-        raise ValueError(f"cannot read {source.name} as a table: {error}") from None
+    layout = find_layout(text.head, options, reading.spelling, known)
     if layout is None:
         raise empty
     return Delimited(reading, text, layout)
@@ -107,6 +100,5 @@ def open_table(name: str, options: Namespace, expected: Expected) -> Iterator[Ta
         spelling = Spelling(options, expected.saved)
         source = Source(name, descriptor, 1 if expected.inputs else _LINES_TO_JUDGE)
         scratch = stack.enter_context(scratch_folder())
-        database = stack.enter_context(contextlib.closing(Database(scratch, spelling)))
-        reading = Reading(source, spelling, database, options.command == "predict")
+        reading = Reading(source, spelling, options.command == "predict")
         yield _table(reading, scratch, options, expected)

@@ -7,7 +7,7 @@ import queue
 import threading
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 PIECE_BYTES = 1 << 22
@@ -20,14 +20,13 @@ def is_stream(name: str) -> bool:
     return name == "-" or Path(name).is_fifo() or Path(name).is_char_device()
 
 
-def is_packed(path: Path) -> bool:
+def _is_packed(path: Path) -> bool:
     return path.suffix.lower() == ".gz"
 
 
-def file_pieces(path: Path) -> Pieces:
-    """Python unpacks a gzip file, because DuckDB would not compare its checksum."""
+def _file_pieces(path: Path) -> Pieces:
     try:
-        with gzip.open(path) if is_packed(path) else open(path, "rb") as file:
+        with gzip.open(path) if _is_packed(path) else open(path, "rb") as file:
             is_last = False
             while not is_last:
                 piece = file.read(PIECE_BYTES)
@@ -77,12 +76,24 @@ class Source:
     def __init__(self, name: str, descriptor: int | None, least_lines: int) -> None:
         self.name = "standard input" if name == "-" else name
         self.path, self.is_stream = Path(name), descriptor is not None
+        self.is_kept = descriptor is None
         if descriptor is not None:
             self._later = _arriving(descriptor, least_lines)
             self._first = next(self._later)
 
     def pieces(self) -> Pieces:
         """From the start. Of a stream, only the first piece can be had again."""
-        if self.is_stream:
+        if not self.is_kept:
             return itertools.chain([self._first], self._later)
-        return file_pieces(self.path)
+        return _file_pieces(self.path)
+
+    @property
+    def size(self) -> int | None:
+        """In bytes, if that is known."""
+        return self.path.stat().st_size if self.is_kept and not _is_packed(self.path) else None
+
+    def keep(self, path: Path, pieces: Iterable[bytes]) -> None:
+        """Write a stream to a file, from which all of it can be read again."""
+        with open(path, "wb") as file:
+            file.writelines(pieces)
+        self.path, self.is_kept = path, True

@@ -1,28 +1,31 @@
 """What every kind of file offers: named columns, and their rows in batches."""
 
-import contextlib
 import functools
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import duckdb
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from kerceptron._cli.messages import listed
-from kerceptron._cli.readers.cells import Spelling, advice, name_key, tally
-from kerceptron._cli.readers.database import READING_MB, SORTING_MB, Database
+from kerceptron._cli.messages import listed, warn
+from kerceptron._cli.readers.batching import evened, read_ahead, shuffled
+from kerceptron._cli.readers.cells import Spelling, advice, name_key
 from kerceptron._cli.readers.sources import Source
-from kerceptron._cli.readers.text import Part
 from kerceptron._description import Array
 from kerceptron._inputs.columns import LARGEST, MOST_COLUMNS
 
-_VECTOR = 2048  # the rows in one of DuckDB's chunks
-_BATCH_ROWS, _BATCH_CELLS = 16_384, 1 << 20
+_LEAST_BATCH_ROWS, _BATCH_ROWS, _BATCH_CELLS = 2048, 16_384, 1 << 20
 _SAMPLE_ROWS, _SAMPLE_CELLS, _LEAST_SAMPLE_ROWS = 5000, 200_000, 50
-WIDE = 50  # more numbers than this come as one list: thousands of expressions are slow to plan
+
+
+class CellError(ValueError):
+    def __init__(self, message: str, row: int) -> None:
+        super().__init__(message)
+        self.row = row
 
 
 class Expected(NamedTuple):
@@ -40,15 +43,29 @@ class Reading(NamedTuple):
 
     source: Source
     spelling: Spelling
-    database: Database
     is_predicted: bool  # then a row of missing values is a row too
 
 
 class Batch(NamedTuple):
     rows: Array  # their numbers in the file, from 1
-    numbers: Array  # (rows, columns), NaN where missing
-    texts: list[Any]  # a pandas Series each, as written
+    cells: list[Any]  # an Arrow array for each column: text as it is written, or numbers
     sparse: Any = None  # the table's sparse columns
+
+    def before(self, row: int) -> "Batch":
+        count = int(np.searchsorted(self.rows, row))
+        sparse = None if self.sparse is None else self.sparse[:count]
+        return Batch(self.rows[:count], [cells[:count] for cells in self.cells], sparse)
+
+
+def factorized(cells: Any) -> tuple[list[str], Array]:
+    """The distinct cells as text without its padding, and each row's place among them."""
+    coded = pc.utf8_trim_whitespace(cells.cast(pa.string())).fill_null("").dictionary_encode()
+    return coded.dictionary.to_pylist(), coded.indices.to_numpy()
+
+
+def tally(cells: Any) -> Counter[str]:
+    texts, places = factorized(cells)
+    return Counter(dict(zip(texts, np.bincount(places).tolist(), strict=True)))
 
 
 def column_names(header: Iterable[str]) -> list[str]:
@@ -64,14 +81,13 @@ def column_names(header: Iterable[str]) -> list[str]:
 
 
 class Table(ABC):
-    """Columns are given by their positions, from 0. In the queries they are c0, c1 and so on."""
+    """Columns are given by their positions, from 0."""
 
     length: int | None = None  # rows, if known or estimated
     first_index: int | None = None  # LIBSVM counts its features from 0 or from 1
     sparse_width = 0  # columns beside `names`, which are all inputs
     index: Sequence[int] = ()  # the columns that only label the rows, as pandas' index does
     has_local_numbers = False  # whether the format lets a writer choose the decimal mark
-    _spare_megabytes = 0
 
     def __init__(self, reading: Reading, header: Sequence[str] | None, width: int) -> None:
         self.source, self.is_stream = reading.source.name, reading.source.is_stream
@@ -79,54 +95,50 @@ class Table(ABC):
             raise ValueError(
                 f"{self.source} has {width:,} columns: the limit is {MOST_COLUMNS:,} and the target"
             )
-        self.spelling, self.database = reading.spelling, reading.database
+        self.spelling = reading.spelling
         self.has_header, self.is_predicted = header is not None, reading.is_predicted
         self.names = column_names(header or [""] * width)
         self.declared: dict[int, str] = {}  # "text" or "category", where the format has types
-
-    # What a format supplies.
-
-    @abstractmethod
-    def _parts(self, preview: bool, whole: bool) -> Iterator[Part]:
-        """With `whole`, there is one. A `preview` does not use up a stream."""
+        self.warned: set[Hashable] = set()
 
     @abstractmethod
-    def _select_rows(self, part: Part, rows_before: int) -> str:
-        """A query for the row number `r` and the columns."""
-
-    def _select_numbers(self, columns: Sequence[int]) -> list[str]:
-        if len(columns) <= WIDE:
-            return [f"number(c{i}::VARCHAR, r, {i})" for i in columns]
-        cells = ", ".join(f"c{i}::VARCHAR" for i in columns)
-        return [f"list_transform([{cells}], lambda cell, i: number(cell, r, {[*columns]}[i]))"]
-
-    def _refusal(self, message: str, part: Part) -> ValueError:
-        return ValueError(f"cannot read {self.source}: {message.splitlines()[0]}")
+    def _blocks(self, columns: Sequence[int], preview: bool) -> Iterator[list[Any]]:
+        """An Arrow array for each of these columns, a few megabytes at a time, in order."""
 
     # Rows.
 
-    @contextlib.contextmanager
-    def _query(self, query: str, part: Part, megabytes: int = SORTING_MB) -> Iterator[Any]:
-        megabytes += len(self.names) // 2 + self._spare_megabytes
-        try:
-            with self.database.cursor(megabytes) as cursor:
-                yield cursor.execute(query)
-        except duckdb.Error as error:
-            if bad := re.search(r"Error: bad cell (\d+) (\d+) (.*)", str(error)):
-                raise self.not_a_number(int(bad[1]), int(bad[2]), bad[3]) from None
-            raise self._refusal(str(error), part) from None
+    def _numbered(self, columns: Sequence[int], preview: bool) -> Iterator[Any]:
+        names, rows = ["row", *map(str, range(len(columns)))], 0
+        for cells in self._blocks(columns, preview):
+            if count := len(cells[0]):
+                yield pa.table([np.arange(rows, rows + count) + 1, *cells], names)
+            rows += count
+        self.length = None if self.is_stream else rows
+
+    def batches(
+        self, columns: Sequence[int], shuffle: int | None = None, preview: bool = False
+    ) -> Iterator[Batch]:
+        """Every row, or in a `preview` those that can be read again. `shuffle` is a seed."""
+        most = min(_BATCH_ROWS, _BATCH_CELLS // len(self.names))
+        size = max(_LEAST_BATCH_ROWS, most - most % _LEAST_BATCH_ROWS)
+        tables = self._numbered(columns, preview)
+        if shuffle is not None:
+            tables = shuffled(tables, shuffle)
+        if self.is_stream:  # its rows do not wait for later ones
+            tables = (part for table in tables for part in evened([table], size))
+        else:
+            tables = evened(tables, size) if preview else read_ahead(evened(tables, size))
+        for table in tables:
+            rows, *cells = (column.chunk(0) for column in table.columns)
+            yield Batch(rows.to_numpy(), cells)
 
     def _sample(self, columns: Sequence[int]) -> dict[int, Counter[str]]:
-        limit = max(_LEAST_SAMPLE_ROWS, min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(columns)))
-        cells = ", ".join(f"c{i}::VARCHAR" for i in columns)
-        rows = []
-        for part in self._parts(True, False):
-            query = f"SELECT {cells} FROM ({self._select_rows(part, 0)}) LIMIT {limit}"
-            with self._query(query, part) as result:
-                rows = result.fetchall()
-            break
-        counts = (Counter(row[i] for row in rows).items() for i in range(len(columns)))
-        return dict(zip(columns, map(tally, counts), strict=True))
+        rows = max(_LEAST_SAMPLE_ROWS, min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(columns)))
+        first = next(evened(self._numbered(columns, preview=True), rows), None)
+        if first is None:
+            return {column: Counter() for column in columns}
+        counts = (tally(cells.chunk(0)) for cells in first.columns[1:])
+        return dict(zip(columns, counts, strict=True))
 
     @functools.cached_property
     def sample(self) -> dict[int, Counter[str]]:
@@ -135,51 +147,16 @@ class Table(ABC):
 
     def has_repeats(self, column: int) -> bool:
         """Whether any value stands twice in a file's column."""
-        part = next(self._parts(False, True))
-        cell = f"c{column}::VARCHAR"
-        query = f"""SELECT 1 FROM ({self._select_rows(part, 0)}) WHERE NOT is_gap({cell})
-            GROUP BY bare({cell}) HAVING count(*) > 1 LIMIT 1"""
-        with self._query(query, part) as result:
-            return bool(result.fetchall())
-
-    def _frames(
-        self, cells: Sequence[str], shuffle: int | None, preview: bool, chunks: int
-    ) -> Iterator[Any]:
-        """pandas frames of the row number and these expressions, each of so many `chunks`."""
-        named = "".join(f", {cell} AS v{i}" for i, cell in enumerate(cells))
-        order, megabytes = "", READING_MB
-        if shuffle is not None:
-            salt = np.random.default_rng(shuffle).integers(2**62)
-            order, megabytes = f"ORDER BY hash(xor(hash(r), {salt}::UBIGINT)), r", SORTING_MB
-        rows = 0
-        for part in self._parts(preview, shuffle is not None):
-            query = f"SELECT r{named} FROM ({self._select_rows(part, rows)}) {order}"
-            with self._query(query, part, megabytes) as result:
-                while len(frame := result.fetch_df_chunk(chunks)):
-                    rows += len(frame)
-                    yield frame
-        self.length = None if self.is_stream else rows
-
-    def batches(
-        self,
-        numbers: Sequence[int],
-        texts: Sequence[int],
-        shuffle: int | None = None,
-        preview: bool = False,
-    ) -> Iterator[Batch]:
-        """Every row, or in a `preview` those that can be read again. `shuffle` is a seed."""
-        converted = self._select_numbers(numbers)
-        end = 1 + len(converted)
-        cells = converted + [f"c{i}::VARCHAR" for i in texts]
-        chunks = max(1, min(_BATCH_ROWS, _BATCH_CELLS // len(self.names)) // _VECTOR)
-        for frame in self._frames(cells, shuffle, preview, chunks):
-            if len(numbers) > WIDE:
-                values = np.stack(frame["v0"].tolist())
-            else:
-                values = frame.iloc[:, 1:end].to_numpy(np.float64)
-            rows = frame["r"].to_numpy()
-            written = [frame[name] for name in frame.columns[end:]]
-            yield Batch(rows, self.checked(values, rows, numbers), written)
+        hashes = []
+        for batch in self.batches([column]):
+            counts = tally(batch.cells[0])
+            values = self.spelling.values(counts)
+            if any(counts[value] > 1 for value in values):
+                return True
+            hashes.append(np.fromiter(map(hash, values), np.int64))
+        every = np.concatenate(hashes)
+        every.sort()
+        return bool((every[1:] == every[:-1]).any())
 
     def blanked(self, values: Array) -> Array:
         """NaN in place of the numbers that stand for no value, such as -999."""
@@ -233,6 +210,11 @@ class Table(ABC):
 
     # Messages.
 
+    def warn_once(self, topic: Hashable, text: str) -> None:
+        if topic not in self.warned:
+            self.warned.add(topic)
+            warn(text)
+
     def label(self, column: int) -> str:
         return f"column {self.names[column]!r} of {self.source}"
 
@@ -240,7 +222,8 @@ class Table(ABC):
         return listed([self.names[column] for column in columns])
 
     def refuse_cell(self, row: int, column: int, problem: str) -> ValueError:
-        return ValueError(f"{self.source}, row {row}, column {self.names[column]!r}: {problem}")
+        place = f"{self.source}, row {row}, column {self.names[column]!r}"
+        return CellError(f"{place}: {problem}", row)
 
     def not_a_number(self, row: int, column: int, cell: str) -> ValueError:
         cell = cell.strip()[:60]
