@@ -5,18 +5,21 @@ import functools
 import itertools
 import math
 import operator
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from kerceptron._description import Array
 from kerceptron._inputs.column import Statistics
+from kerceptron._inputs.formats import Format
 from kerceptron._inputs.table import FLOAT64
 from kerceptron._inputs.values import (
     EPOCH,
+    EXACT_INTEGERS,
     MICROSECOND,
     NUMBER_TYPES,
+    UTC_EPOCH,
     is_gap,
     is_missing,
     seconds,
@@ -32,16 +35,16 @@ _FLOATABLE = NUMBER_TYPES | {str, type(None)}
 class CellError(Exception):
     """A value that its column cannot take. The caller knows what the column is called."""
 
-    def __init__(self, value: Any) -> None:
-        self.value = value
+    def __init__(self, value: Any, row: int = 0) -> None:
+        self.value, self.row = value, row
 
 
 def factorize(values: list[Any]) -> Factors:
     try:
         places = dict(zip(dict.fromkeys(values), itertools.count()))
     except TypeError:
-        odd = next((value for value in values if not isinstance(value, Hashable)), values[0])
-        raise CellError(odd) from None
+        row = next((r for r, value in enumerate(values) if not isinstance(value, Hashable)), 0)
+        raise CellError(values[row], row) from None
     return list(places), np.fromiter(map(places.__getitem__, values), np.int64, len(values))
 
 
@@ -76,22 +79,54 @@ class Cells:
                 return int(np.argmax(places == place))
         return None
 
+    def leading(self, stop: int) -> Iterable[tuple[int, Any]]:
+        """Rows before `stop`, in order and with their values: at least each value's first."""
+        distinct, places = self.factors
+        rows = np.sort(np.unique(places[:stop], return_index=True)[1])
+        return zip(rows.tolist(), map(distinct.__getitem__, places[rows].tolist()), strict=True)
+
+    def part(self, start: int, stop: int) -> "Cells":
+        distinct, places = self.factors
+        present, in_part = factorize(places[start:stop].tolist())
+        return Cells(lambda: ([distinct[place] for place in present], in_part), self.declared)
+
+    def formatted(self, format: Format, as_words: bool = False) -> "Cells":
+        """The same cells in the standard spelling. Several distinct ones may then be equal."""
+        if format.is_plain:
+            return self
+        distinct, places = self.factors
+        values = list(map(format.word if as_words else format.standard, distinct))
+        return Cells(lambda: (values, places), self.declared, self._categories)
+
+    def repeats(self) -> bool:
+        """Whether two rows have the same value."""
+        distinct, places = self.factors
+        return not all(is_gap(distinct[x]) for x in np.flatnonzero(np.bincount(places) > 1))
+
+    def values(self) -> Array:
+        distinct, places = self.factors
+        return np.fromiter(distinct, object, len(distinct))[places]
+
     def statistics(self) -> Statistics:
         """Those of the first values, and of any later ones that could change the decision."""
         blocks = _blocks(self.factors[0])
         found = Statistics.of(next(blocks, []), self.declared)
         for block in blocks:
-            if found.words or self.declared == "category":
+            if (found.words and not found.readings) or self.declared == "category":
                 break
             convert = _as_times if found.times else _as_numbers
-            if convert(block) is None:
+            if found.words or convert(block) is None:
                 found += Statistics.of(block)
         return found
 
     def numbers(self, strict: bool = True) -> Array:
         """Numbers and seconds. Unless `strict`, any other value is missing."""
         distinct, places = self.factors
-        converted = [_converted(block, strict) for block in _blocks(distinct)]
+        try:
+            converted = [_converted(block, strict) for block in _blocks(distinct)]
+        except CellError as error:
+            place = next(place for place, value in enumerate(distinct) if value is error.value)
+            raise CellError(error.value, int(np.argmax(places == place))) from None
         return np.concatenate([np.zeros(0), *converted])[places]
 
 
@@ -106,8 +141,16 @@ class NumericCells(Cells):
         distinct, first_rows, places = np.unique(self.array, return_index=True, return_inverse=True)
         order = np.argsort(first_rows)
         distinct = distinct[order]
-        listed = list(distinct) if distinct.dtype.kind in "mM" else distinct.tolist()
-        return listed, np.argsort(order)[places]
+        return listed(distinct), np.argsort(order)[places]
+
+    def leading(self, stop: int) -> Iterator[tuple[int, Any]]:
+        first = self.first_row()
+        if first is not None and first < stop:
+            yield first, listed(self.array[first : first + 1])[0]  # often all that is asked for
+            yield from enumerate(listed(self.array[first + 1 : stop]), first + 1)
+
+    def part(self, start: int, stop: int) -> "Cells":
+        return NumericCells(self.array[start:stop])
 
     def first_row(self) -> int | None:
         if len(self.array) and self.array[0] == self.array[0]:
@@ -115,7 +158,23 @@ class NumericCells(Cells):
         has_value = self.array == self.array
         return int(has_value.argmax()) if has_value.any() else None
 
+    def formatted(self, format: Format, as_words: bool = False) -> Cells:
+        if not format.changes_numbers:
+            return self
+        if as_words or format.is_ignored or self.array.dtype.kind in "mM":
+            return super().formatted(format, as_words)
+        is_mark = np.isin(self.array, format.missing_numbers)
+        return NumericCells(np.where(is_mark, np.nan, self.array)) if is_mark.any() else self
+
+    def values(self) -> Array:
+        return self.array
+
     def statistics(self) -> Statistics:
+        array = self.array
+        if array.dtype.kind in "iu" and has_huge(array):
+            distinct = np.unique(array)
+            rounded = len(distinct) - len(np.unique(distinct.astype(FLOAT64)))
+            return Statistics(numbers=len(distinct), rounded=rounded)
         count = int(self.first_row() is not None)
         return (
             Statistics(times=count) if self.array.dtype.kind == "M" else Statistics(numbers=count)
@@ -123,6 +182,16 @@ class NumericCells(Cells):
 
     def numbers(self, strict: bool = True) -> Array:
         return seconds(self.array) if self.array.dtype.kind in "mM" else self.array
+
+
+def has_huge(array: Array) -> bool:
+    """Whether a float64 may not hold one of the numbers exactly."""
+    return bool(((array >= EXACT_INTEGERS) | (array <= -EXACT_INTEGERS)).any())
+
+
+def listed(array: Array) -> list[Any]:
+    """`tolist` would turn times in nanoseconds into bare integers."""
+    return list(array) if array.dtype.kind in "mM" else array.tolist()
 
 
 def array_cells(array: Array, declared: str = "") -> Cells:
@@ -149,7 +218,7 @@ def _as_times(values: list[Any]) -> Array | None:
     try:
         if isinstance(values[0], str):
             values = list(map(datetime.datetime.fromisoformat, values))
-        epoch = EPOCH if values[0].tzinfo is None else EPOCH.replace(tzinfo=datetime.UTC)
+        epoch = EPOCH if values[0].tzinfo is None else UTC_EPOCH
         spans = map(operator.sub, values, itertools.repeat(epoch))
         ticks = map(operator.floordiv, spans, itertools.repeat(MICROSECOND))
         return np.fromiter(ticks, FLOAT64, len(values)) / 1e6

@@ -17,3 +17,10 @@ def to_2(pipeline: dict[str, Any]) -> None:
         sparse_width=0,
         matching="position",
     )
+
+
+def to_3(pipeline: dict[str, Any]) -> None:
+    """In format 2 a kind was final at once, and a sparse column never became dense."""
+    pipeline["columns"].update(
+        spellings={}, formats={}, first_values={}, labels=None, scaled=0, sparse_indices=[]
+    )
