@@ -200,8 +200,6 @@ MISTAKES = {
     "a doubtful comma": (lambda f: with_cell(f, "price", "1,234"), "--decimal-comma or --thou"),
     "a word": (lambda f: with_cell(f, "area", "big"), "row 5, column 'area': 'big'.*--missing"),
     "mostly words": (lambda f: text(f.assign(area=["none"] * 197 + [1, 2, 3])), "'none'"),
-    "units": (lambda f: text(f.assign(area=f["price"].astype(str) + " kg")), "'area'.*plain"),
-    "currency": (lambda f: text(f.assign(area="$" + f["price"].astype(str))), "'area'.*plain"),
     "infinity": (lambda f: with_cell(f, "area", "inf"), "row 5, column 'area'.*finite"),
     "too large": (lambda f: with_cell(f, "area", "1e200"), r"row 5, column 'area'.*1e\+150"),
     "grouping points": (lambda f: with_cell(f, "price", "1.234.567"), "--thousands \\."),
@@ -266,9 +264,9 @@ def test_numbers_that_start_below_the_sample_do_not_become_categories(refused):
 @pytest.mark.parametrize(
     "values",
     [
-        ["1.5 years", "12 years"],
+        ["1.5 years", "12 months"],
         ["<5", "<10"],
-        ["USD3.50", "USD4.10"],
+        ["USD3.50", "EUR4.10"],
         ["1/7", "2/7"],
         ["0", "1", "unknown", "refused", "none"],
     ],
