@@ -119,7 +119,10 @@ def test_other_files_give_the_same_model(run, homes, name, write, flags):
     assert_array_equal(learned(), clean)
 
 
-def test_the_model_is_the_one_that_python_learns_from_the_frame(run, homes):
+@pytest.mark.parametrize("gaps", [0, 30])
+def test_the_model_is_the_one_that_python_learns_from_the_frame(run, homes, gaps):
+    homes.iloc[:gaps, 0] = None
+    homes.to_csv("homes.csv", index=False)
     run(f"{TRAIN} homes.csv --keep-order --seed 3")
     model = kerceptron.MLKClassifier(random_state=3)
     model.partial_fit(homes.drop(columns="sold"), homes["sold"])

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-_EXTRAS = {"duckdb": "cli", "pandas": "cli", "pyarrow": "cli", "matplotlib": "plot"}
+_EXTRAS = {"pyarrow": "cli", "matplotlib": "plot"}
 _waiting: list[list[str]] = []
 
 

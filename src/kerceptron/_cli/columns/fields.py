@@ -1,6 +1,10 @@
-"""One column of a file: its kind by the library's rule, and its cells as the library takes them."""
+"""One column of a file: its kind and format by the library's rule, and its cells as values."""
 
 import contextlib
+import dataclasses
+import datetime
+import functools
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -10,43 +14,53 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kerceptron._cli.columns import dates
-from kerceptron._cli.columns.words import Words
-from kerceptron._cli.messages import listed, warn
-from kerceptron._cli.readers.cells import is_nearly_number
+from kerceptron._cli.messages import listed
+from kerceptron._cli.readers.cells import advice, is_nearly_number
 from kerceptron._cli.readers.table import Table, factorized
 from kerceptron._description import Array
-from kerceptron._inputs.cells import Cells
-from kerceptron._inputs.column import FEW, Kind, Statistics, decide
-from kerceptron._inputs.vocabulary import Vocabulary
+from kerceptron._inputs import dates
+from kerceptron._inputs.column import FEW, Column, Kind, Statistics, decide
+from kerceptron._inputs.formats import Format, readings
+from kerceptron._inputs.table import LARGEST
+from kerceptron._inputs.values import is_gap, meaning, seconds, to_number
+from kerceptron._inputs.vocabulary import UNSEEN, Vocabulary
 
-_ORDINARY_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?(e[-+]?[0-9]+)?")
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_ORDINARY_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?(e[-+]?[0-9]+)?")
 _DIGITS_AND_MARKS = re.compile(r"[-+\d.,．'’\s]")
 _WITH_MARKS = re.compile(r"[-+]?\d*([.,．'’\s]\d+)+")
 _FOR_NO_VALUE = {"unknown", "none", "missing", "nil", "undefined", "n.a.", "n.d.", "-", "--", "."}
+_TRIED = 64  # cells, before all are cast: each one that fails is slow
 
 
-def _numerals(cells: Any, decimal_comma: bool) -> Array:
-    """What Arrow can convert, which is nearly every cell of most files, and NaN for the others."""
+def _plain_numbers(cells: Any, decimal_comma: bool) -> Array:
+    """Those that Arrow converts, which are nearly all in most files, and NaN for the others."""
     if pa.types.is_string(cells.type):
-        with contextlib.suppress(pa.ArrowInvalid):
-            if not decimal_comma:
-                cells[:64].cast(pa.float64())  # each cell that fails is slow
-                return _numerals(cells.cast(pa.float64()), False)
-        cells = pc.ascii_trim_whitespace(cells)
-        point = "," if decimal_comma else r"\."
-        is_numeral = pc.match_substring_regex(cells, rf"^-?\d+({point}\d+)?(e[-+]?\d+)?$")
-        cells = pc.if_else(is_numeral, cells, None)
+        if not decimal_comma:
+            with contextlib.suppress(pa.ArrowInvalid):
+                cells[:_TRIED].cast(pa.float64())
+                return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        cells, point = pc.ascii_trim_whitespace(cells), "," if decimal_comma else r"\."
+        is_plain = pc.match_substring_regex(cells, rf"^-?\d+({point}\d+)?(e[-+]?\d+)?$")
+        cells = pc.if_else(is_plain, cells, None)
         cells = pc.replace_substring(cells, ",", ".") if decimal_comma else cells
     return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+
+
+def _plain_times(cells: Any) -> Array:
+    """The same for ISO times without a zone, in seconds."""
+    if pa.types.is_string(cells.type):
+        with contextlib.suppress(pa.ArrowInvalid):
+            cells = pc.if_else(pc.equal(cells, ""), None, cells)
+            cells[:_TRIED].cast(pa.timestamp("us"))
+            return seconds(cells.cast(pa.timestamp("us")).to_numpy(zero_copy_only=False))
+    return np.full(len(cells), np.nan)
 
 
 def _are_misspelt_amounts(values: list[str], found: Statistics) -> bool:
     """Whether a column has words only by a slip. Reading it as numbers then names the first."""
     if not found.words or found.declared == "category":
         return False
-    amounts = list(filter(is_nearly_number, values))
+    amounts = [cell for cell in values if is_nearly_number(cell)]
     units = Counter(_DIGITS_AND_MARKS.sub("", cell).lower() for cell in amounts)
     has_marks = any(map(_WITH_MARKS.fullmatch, amounts))
     times = found.times + found.numbers
@@ -57,31 +71,43 @@ def _are_misspelt_amounts(values: list[str], found: Statistics) -> bool:
     return alike > FEW * max(others, 1) or (bare >= others and bool(has_marks or times or is_gaps))
 
 
-class Field:
-    """`is_plain` says that it has numbers, and no durations."""
+def _most_fitting(formats: Iterable[str], cells: list[str], least: float) -> list[str]:
+    counts = {each: sum(bool(dates.parse(cell, each)) for cell in cells) for each in formats}
+    most = max([least, *counts.values()])
+    return [each for each, count in counts.items() if count == most]
 
-    def __init__(
-        self,
-        table: Table,
-        column: int,
-        kind: Kind = Kind.UNDECIDED,
-        known: Vocabulary | None = None,
-    ) -> None:
-        self.table, self.column, self.kind = table, column, kind
-        self.words = Words(table, column, known)
-        if column not in table.sample and kind is Kind.UNDECIDED:  # its format has only numbers
+
+class Field:
+    """`known` is the model's own column, or only a kind. The model is handed `format`."""
+
+    def __init__(self, table: Table, column: int, known: Column | None = None) -> None:
+        known = known or Column(column, format=table.spelling.format)
+        self.table, self.column, self.kind, self._known = table, column, known.kind, known
+        self.format = table.spelling.added_to(known.format)
+        if (
+            column not in table.sample and self.kind is Kind.UNDECIDED
+        ):  # its format has only numbers
             self.kind = Kind.NUMBER
-        self.is_plain = column not in table.sample and self.kind is Kind.NUMBER
-        self._date_format: str | None = None
-        self._has_warned = False
+        self.is_plain = self.kind is Kind.NUMBER  # it has no times and no durations
 
     @classmethod
-    def of_target(cls, table: Table, column: int, has_classes: bool) -> "Field":
+    def of_kind(cls, table: Table, column: int, kind: Kind) -> "Field":
+        return cls(table, column, Column(column, kind, format=table.spelling.format))
+
+    @classmethod
+    def of_target(
+        cls, table: Table, column: int, has_classes: bool, format: Format | None = None
+    ) -> "Field":
+        known = Column(column, format=format or table.spelling.format)
         if has_classes:
-            return cls(table, column, Kind.CATEGORY)
+            return cls(table, column, known._replace(kind=Kind.CATEGORY))
         cells = table.sample.get(column, ())
-        field = cls(table, column).settle(cells)
-        return field if field.kind is Kind.TIME else cls(table, column, Kind.NUMBER).settle(cells)
+        field = cls(table, column, known).settle(cells)
+        if field.kind is not Kind.TIME:
+            field.is_plain |= field.kind is not Kind.NUMBER
+            field.kind = Kind.NUMBER
+            field._take_unit(table.spelling.values(cells))
+        return field
 
     @property
     def is_open(self) -> bool:
@@ -89,97 +115,160 @@ class Field:
         cells = self.table.sample.get(self.column)
         return cells is not None and all(map(self.table.spelling.is_gap, cells))
 
-    def _all_values(self) -> Iterator[list[str]]:
-        for batch in self.table.batches([self.column], preview=True):
-            yield self.table.spelling.values(factorized(batch.cells[0])[0])
-
-    def _statistics(self, values: list[str], has_gaps: bool) -> Statistics:
-        declared = self.table.declared.get(self.column, "")
-        plain = list(map(self.table.spelling.plain, values))
-        if not declared and all(map(_ORDINARY_NUMBER.fullmatch, plain)):
-            return Statistics(numerals=len(plain))
-        return Statistics.of(plain + [""] * has_gaps, declared)
+    # Deciding.
 
     def settle(self, cells: Iterable[str], may_scan: bool = True) -> "Field":
         """Take from these distinct cells whatever the model has left open."""
-        table, cells = self.table, list(cells)
-        values = table.spelling.values(cells)
+        cells = list(cells)
+        values = self.table.spelling.values(cells)
         if not values or self.kind is Kind.CATEGORY:
             return self
-        found = self._statistics(values, len(values) < len(cells))
-        if self.kind is not Kind.NUMBER and found.declared != "category":
-            more = self._all_values() if may_scan else ()
-            self._date_format = dates.find_format(table, self.column, values, more)
+        declared = self.table.declared.get(self.column, "")
+        if self.kind is not Kind.NUMBER and declared != "category":
+            self._take_date_format(values, may_scan)
+        standard = list(map(self.format.standard, values))
+        if not declared and all(type(x) is str and _ORDINARY_NUMBER.fullmatch(x) for x in standard):
+            found = Statistics(numerals=len(values))
+        else:
+            found = Statistics.of(standard + [""] * (len(values) < len(cells)), declared)
         if self.kind is Kind.UNDECIDED:
-            self.kind = Kind.TIME if self._date_format else decide(found)
+            self.kind = decide(found)
             if self.kind is Kind.CATEGORY and _are_misspelt_amounts(values, found):
                 self.kind = Kind.TIME if found.times > found.numerals else Kind.NUMBER
+            if self.kind is Kind.NUMBER and found.words:
+                self._take_unit(standard)
         has_times = 2 * (found.times + found.numbers) >= len(values)
-        self.is_plain = may_scan and self.kind is Kind.NUMBER and not has_times
+        self.is_plain = self.kind is Kind.NUMBER and not has_times
         return self
 
+    def _take_unit(self, values: list[Any]) -> None:
+        """That of most values. Reading then names any value that has another."""
+        patterns = (each for value in values if type(value) is str for each in readings(value))
+        units = Counter(each for each in patterns if not isinstance(each, str))
+        for unit, count in units.most_common(1):
+            if self.format.unit is None and 2 * count > len(values):
+                self.format = self.format.guessing(unit)
+
+    def _later_values(self) -> Iterator[list[str]]:
+        for batch in self.table.batches([self.column], preview=True):
+            yield self.table.spelling.values(factorized(batch.cells[0])[0])
+
+    def _take_date_format(self, values: list[str], may_scan: bool) -> None:
+        """That of most values. The file is read on until it shows whether the day is first."""
+        spelling, earlier = self.table.spelling, self.format.dates
+        formats = _most_fitting(spelling.date_formats, values, 0.9 * len(values))[:1]
+        if not formats:
+            guesses = (guess for value in values[:20] for guess in dates.formats_of(value))
+            formats = _most_fitting(dict.fromkeys([*earlier, *guesses]), values, len(values) / 2)
+        for later in self._later_values() if may_scan and len(formats) > 1 else ():
+            if len(formats := _most_fitting(formats, later, 0)) == 1:
+                break
+        for met in earlier, spelling.formats_met:  # in training, or in the file's other columns
+            formats = [each for each in formats if each in met] or formats
+        if len(formats) > 1:
+            raise ValueError(
+                f"{self.table.label(self.column)} holds dates, such as {values[0][:60]!r}, that do "
+                "not show whether the day or the month is first: pass --date-format "
+                + " or ".join(formats)
+            )
+        if formats:
+            spelling.formats_met.update(formats)
+            self.format = dataclasses.replace(self.format, dates=tuple(formats))
+            self.kind = Kind.TIME
+
+    # Reading.
+
     def read(self, cells: Any, rows: Array, learning: bool = False) -> Array:
-        """Objects for categories, and otherwise numbers or seconds."""
+        """The texts of categories as they are written, and otherwise numbers or seconds."""
         if self.kind is Kind.UNDECIDED and learning:
             self.settle(factorized(cells)[0], may_scan=False)
         if self.kind is Kind.UNDECIDED:
             return np.full(len(cells), np.nan)
         if self.kind is Kind.CATEGORY:
             texts, places = factorized(cells)
-            return self._categories(texts, learning)[places]
-        numbers = np.full(len(cells), np.nan)
+            values = list(map(self._category, texts))
+            self._warn_of_unseen(values, learning)
+            return np.fromiter(values, object, len(values))[places]
         if self.kind is Kind.NUMBER:
-            numbers = _numerals(cells, self.table.spelling.decimal_comma)
-        if len(others := np.flatnonzero(np.isnan(numbers))):
+            numbers = _plain_numbers(cells, self.format.decimal_comma)
+        else:
+            numbers = np.full(len(cells), np.nan) if self.format.dates else _plain_times(cells)
+        if self.format.missing_numbers:
+            numbers = np.where(np.isin(numbers, self.format.missing_numbers), np.nan, numbers)
+        if len(others := np.flatnonzero(~(np.abs(numbers) <= LARGEST))):
             numbers = numbers.copy()
-            numbers[others] = self._spelt(cells.take(others), rows[others])
-        return self.table.checked(numbers[:, None], rows, [self.column])[:, 0]
+            numbers[others] = self._by_the_rule(cells.take(others), rows[others])
+        return numbers
 
-    def _spelt(self, cells: Any, rows: Array) -> Array:
-        texts, places = factorized(cells)
-        is_value = np.array([not self.table.spelling.is_gap(text) for text in texts])
-        numbers = np.full(len(texts), np.nan)
-        if is_value.any():
-            numbers[is_value] = self._numbers(np.array(texts, object)[is_value].tolist())
-        if (is_bad := (is_value & np.isnan(numbers))[places]).any():
-            first = is_bad.argmax()
-            raise self._refusal(rows[first], texts[places[first]])
-        return numbers[places]
+    @functools.cached_property
+    def _alike(self) -> Vocabulary | None:
+        """A model from Python merges no spellings, but a file's are merged all the same."""
+        known = self._known.vocabulary
+        if known is None or known.folds_case or not self.table.spelling.format.folds_case:
+            return None
+        return Vocabulary(known.values, folds_case=True)
 
-    def _categories(self, texts: list[str], learning: bool) -> Array:
-        known = self.words.known
-        learning = learning and known.limit is None
-        values = [self.words.value(text, learning) for text in texts]
-        unseen = (value for value in values if value and value not in known.codes)
-        if known.codes and not (learning or self._has_warned) and (first := next(unseen, None)):
-            self._has_warned = True
-            warn(
+    def _category(self, text: str) -> Any:
+        if (word := self.format.word(text)) is None:
+            return None
+        if self._alike and (code := self._alike.find_to_learn(word)) != UNSEEN:
+            return self._alike.values[code]
+        return text
+
+    def _warn_of_unseen(self, values: list[Any], learning: bool) -> None:
+        known, topic = self._known.vocabulary, ("unseen", self.column)
+        if not known or (learning and known.limit is None) or topic in self.table.warned:
+            return
+        words = filter(None, map(self.format.word, values))
+        if first := next((word for word in words if known.find(word) == UNSEEN), None):
+            self.table.warn_once(
+                topic,
                 f"{self.table.label(self.column)} has values that the model has no category for, "
-                f"such as {listed([first])}"
+                f"such as {listed([first])}",
             )
-        if known.limit is not None:
-            values = [value if value in known.codes else None for value in values]
-        return np.fromiter(values, object, len(values))
 
-    def _numbers(self, texts: list[str]) -> Array:
-        """NaN for a cell that is not of the column's kind."""
-        plain: list[Any] = list(map(self.table.spelling.plain, texts))
-        if self.kind is Kind.NUMBER:
-            return Cells.of(plain).numbers(strict=False)
-        iso = [text if _ISO_DATE.match(text) else None for text in texts]
-        if self._date_format is None and None in iso:
-            self._date_format = dates.find_format(self.table, self.column, texts)
-        seconds = Cells.of(iso).numbers(strict=False)
-        if self._date_format is None:
-            return seconds
-        parsed = dates.parsed(self.table, texts, self._date_format)
-        return np.where(np.isnan(parsed), seconds, parsed)
+    def _by_the_rule(self, cells: Any, rows: Array) -> Array:
+        texts, places = factorized(cells)
+        if self.kind is Kind.TIME and not self.format.dates:  # a stream may show it only now
+            self._take_date_format([x for x in texts if dates.DATE.match(x)], may_scan=False)
+        numbers = list(map(self._number, texts))
+        if None in numbers:
+            place = numbers.index(None)
+            row = rows[np.argmax(places == place)]
+            raise self.table.refuse_cell(row, self.column, self._problem(texts[place], row))
+        return np.array(numbers, float)[places]
 
-    def _refusal(self, row: int, text: str) -> ValueError:
-        if self.kind is Kind.NUMBER:
-            return self.table.not_a_number(row, self.column, text)
-        problem = (
-            f"{text[:60]!r} is not a date of the form {self._date_format or '%Y-%m-%d'}: pass "
-            "--date-format, --missing if it means no value, or --categorical"
-        )
-        return self.table.refuse_cell(row, self.column, problem)
+    def _number(self, text: str) -> float | None:
+        """None if the cell is not of the column's kind."""
+        value = self.format.standard(text)
+        if value is None or is_gap(text.lstrip("+-") or text):  # C prints -nan
+            return math.nan
+        meant = meaning(value)
+        if self.kind is Kind.TIME:
+            fits = isinstance(meant, datetime.datetime)
+        else:
+            fits = isinstance(meant, int | float) if self.is_plain else not isinstance(meant, str)
+        number = to_number(meant) if fits else math.inf
+        return number if abs(number) <= LARGEST else None
+
+    def _problem(self, text: str, row: int) -> str:
+        shown, unit = repr(text[:60]), "".join(self.format.unit or ())
+        if text == self.table.names[self.column]:
+            return f"{shown} is not a number: the header is repeated there, so remove that row"
+        if self.kind is Kind.TIME:
+            return (
+                f"{shown} is not a date of the form {(*self.format.dates, '%Y-%m-%d')[0]}: pass "
+                "--date-format, --missing if it means no value, or --categorical"
+            )
+        if isinstance(meaning(self.format.standard(text)), int | float):
+            rule = f"must be finite and within ±{LARGEST:g}"
+            return f"it holds {text[:60]}, but {rule}: mend it, or pass --ignore"
+        if unit and not all(isinstance(each, str) for each in readings(text)):
+            return (
+                f"{shown} is not in {unit!r}, as the column's other amounts are: convert it, leave "
+                "the column out with --ignore, or make it categories with --categorical"
+            )
+        remedy = advice(text[:60])
+        if row <= 3 and text[:1].isalpha():
+            remedy += "; if this is the header, pass --header, with --skip for the lines above it"
+        return f"{shown} is not a number: {remedy}"

@@ -1,17 +1,20 @@
 """The schema for a model that exists: finding its columns in a file."""
 
+import dataclasses
 from collections.abc import Sequence
 
+from kerceptron._cli.columns.classes import Classes
+from kerceptron._cli.columns.doubts import warn_of_points
 from kerceptron._cli.columns.fields import Field
 from kerceptron._cli.columns.schema import Schema
 from kerceptron._cli.columns.signature import Origin, Signature
-from kerceptron._cli.columns.survey import tallies, warn_of_points
-from kerceptron._cli.columns.words import Words
+from kerceptron._cli.columns.survey import tallies
 from kerceptron._cli.messages import counted, listed, warn
 from kerceptron._cli.readers.cells import is_value
 from kerceptron._cli.readers.table import Expected, Table
 from kerceptron._inputs.column import Column, Kind
-from kerceptron._inputs.vocabulary import Vocabulary
+from kerceptron._inputs.values import is_gap
+from kerceptron._inputs.vocabulary import UNSEEN, Vocabulary
 
 Places = tuple[list[int], list[int]]  # of the inputs, and of the targets
 
@@ -21,7 +24,8 @@ def expected_by(model: Signature, named: Sequence[str] = ()) -> Expected:
         raise ValueError("the model has not learned any rows yet")
     is_sparse, origin = not model.columns, model.origin
     inputs = model.inputs if origin is None or is_sparse else len(origin.columns) - 1
-    return Expected(named, model.names or (), inputs, is_sparse, model.note)
+    first_index = model.note.get("first_index")
+    return Expected(named, model.names or (), inputs, is_sparse, first_index, model.format)
 
 
 def _by_name(table: Table, names: list[str], origin: Origin | None) -> Places:
@@ -79,7 +83,7 @@ def _by_position(table: Table, model: Signature, targets: list[int], aside: list
 
 
 def _classes(model: Signature) -> Vocabulary | None:
-    return None if model.classes is None else Vocabulary(model.classes)
+    return None if model.classes is None else Vocabulary(model.classes, folds_case=True)
 
 
 def _suits(table: Table, model: Signature, inputs: list[int], labels: list[int]) -> bool:
@@ -94,8 +98,7 @@ def _holds(table: Table, column: int, known: Vocabulary | None) -> bool:
     cells = table.spelling.values(table.sample.get(column, ()))
     if known is None:
         return 2 * sum(map(is_value, cells)) >= len(cells)
-    words = Words(table, column, known)
-    return 2 * sum(words.value(cell, False) in known.codes for cell in cells) >= len(cells)
+    return 2 * sum(known.find(cell) != UNSEEN for cell in cells) >= len(cells)
 
 
 def _places(table: Table, model: Signature, targets: list[int], aside: list[int]) -> Places:
@@ -113,6 +116,14 @@ def _places(table: Table, model: Signature, targets: list[int], aside: list[int]
     return inputs, labels
 
 
+def _with_its_gaps(column: Column) -> Column:
+    """A model from Python may have a category such as "NA", which a file then names."""
+    if column.vocabulary is None or column.format.is_from_file:
+        return column
+    words = [value for value in column.vocabulary.values if type(value) is str and is_gap(value)]
+    return column._replace(format=dataclasses.replace(column.format, not_missing=tuple(words)))
+
+
 def match(table: Table, model: Signature, targets: list[int], aside: list[int]) -> Schema:
     """`targets` overrules where the labels are. `aside` are columns with some other use."""
     inputs, labels = _places(table, model, targets, [*aside, *table.index])
@@ -122,15 +133,22 @@ def match(table: Table, model: Signature, targets: list[int], aside: list[int]) 
         raise ValueError("classification takes one --target")
     targets = targets or labels
     columns = model.columns or [Column(j, Kind.NUMBER) for j in inputs]
-    fields = [Field(table, j, *column[1:]) for j, column in zip(inputs, columns, strict=True)]
-    answers = [Field.of_target(table, column, model.classes is not None) for column in targets]
+    spelling = table.spelling
+    had_marks = bool(spelling.trained.thousands or spelling.trained.decimal_comma)
+    if had_marks and table.has_local_numbers and not spelling.has_marks:
+        numeric = [j for j, own in zip(inputs, columns, strict=True) if own.kind is Kind.NUMBER]
+        spelling.take_trained_marks([cell for j in numeric + targets for cell in table.sample[j]])
+    fields = [Field(table, j, _with_its_gaps(own)) for j, own in zip(inputs, columns, strict=True)]
+    formats = [*model.target_formats, *[spelling.format] * len(targets)]
+    answers = [
+        Field.of_target(table, j, model.classes is not None, format)
+        for j, format in zip(targets, formats, strict=False)
+    ]
     unseen = [field.column for field in fields if field.is_open and field.kind is Kind.TIME]
     counts = table.sample | tallies(table, unseen)
     for field in fields:
         field.settle(counts.get(field.column, ()))
-    if not table.spelling.was_plain:
+    if had_marks:
         warn_of_points(table, fields + answers, "the model was trained with such an option, but ")
-    classes = None
-    if model.classes is not None:
-        classes = Words(table, targets[0] if targets else 0, _classes(model))
+    classes = None if model.classes is None else Classes(model.classes, spelling.format.folds_case)
     return Schema(table, fields, model.names, answers, classes)

@@ -1,6 +1,6 @@
 """Which of a table's columns a model reads, and their rows in the form that it takes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,22 +8,24 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from kerceptron._cli.columns.classes import Classes
 from kerceptron._cli.columns.fields import Field
-from kerceptron._cli.columns.words import Words
-from kerceptron._cli.readers.table import Batch, CellError, Table, factorized
+from kerceptron._cli.readers.table import Batch, CellError, Table
 from kerceptron._description import Array
 from kerceptron._inputs.cells import Cells, array_cells
 from kerceptron._inputs.column import Kind
+from kerceptron._inputs.formats import Format
 from kerceptron._inputs.sources import Source
-from kerceptron._inputs.targets import MOST_CLASSES
 
 
 class Inputs(Source):
     """A matrix of numbers, in which `others` replace the columns of times and of categories."""
 
-    def __init__(self, numbers: Any, others: dict[int, Array], names: Any) -> None:
+    def __init__(
+        self, numbers: Any, others: dict[int, Array], names: Any, formats: Mapping[int, Format]
+    ) -> None:
         super().__init__()
-        self.numbers, self.others = numbers, others
+        self.numbers, self.others, self.formats = numbers, others, formats
         self.shape, self.keys = numbers.shape, names
         self.matrix = None if others else numbers
 
@@ -32,13 +34,16 @@ class Inputs(Source):
 
     def __getitem__(self, part: Any) -> "Inputs":
         others = {position: cells[part] for position, cells in self.others.items()}
-        return Inputs(self.numbers[part], others, self.keys)
+        return Inputs(self.numbers[part], others, self.keys, self.formats)
 
     @staticmethod
     def joined(parts: Sequence["Inputs"]) -> "Inputs":
         stack = sparse.vstack if sparse.issparse(parts[0].numbers) else np.concatenate
-        others = {j: np.concatenate([part.others[j] for part in parts]) for j in parts[0].others}
-        return Inputs(stack([part.numbers for part in parts]), others, parts[0].keys)
+        last, others = parts[-1], {}
+        for j, cells in last.others.items():  # in earlier parts it may have had no value yet
+            columns = (x.others.get(j, np.full(x.shape[0], None, cells.dtype)) for x in parts)
+            others[j] = np.concatenate(list(columns))
+        return Inputs(stack([part.numbers for part in parts]), others, last.keys, last.formats)
 
 
 class Rows(NamedTuple):
@@ -69,7 +74,7 @@ class Schema:
     inputs: list[Field]
     names: list[str] | None  # what the model calls the inputs
     targets: list[Field]
-    classes: Words | None  # None for regression
+    classes: Classes | None  # None for regression
     weight: int | None = None
 
     def rows(
@@ -104,49 +109,19 @@ class Schema:
         if not self.targets:
             y, labelled = np.zeros(count), np.zeros(count, bool)
         elif self.classes is not None:
-            y, labelled = self._labels(batch, next(cells), learning)
+            y, labelled = self.classes.read(self.targets[0], next(cells), batch.rows, learning)
         else:
             y = np.column_stack([field.read(next(cells), batch.rows) for field in self.targets])
             y, labelled = y[:, 0] if len(self.targets) == 1 else y, ~np.isnan(y).any(axis=1)
         weights = None if self.weight is None else self._weights(batch, next(cells), labelled)
         ids = [each.cast(pa.string()).fill_null("").to_numpy(False) for each in cells]
-        X = Inputs(numbers if batch.sparse is None else batch.sparse, others, self.names)
+        formats = {j: field.format for j, field in enumerate(self.inputs)}
+        X = Inputs(numbers if batch.sparse is None else batch.sparse, others, self.names, formats)
         return Rows(batch.rows, X, y, weights, labelled, ids)
-
-    def _labels(self, batch: Batch, cells: Any, learning: bool) -> tuple[Array, Array]:
-        assert self.classes is not None
-        known = self.classes.known
-        texts, places = factorized(cells)
-        labels = []
-        for place, text in enumerate(texts):
-            label = self.classes.value(text, learning)
-            if learning and label is not None and label not in known.codes:
-                label = self._new_class(text, batch.rows[np.argmax(places == place)])
-            labels.append(label)
-        labelled = np.array([label is not None for label in labels])[places]
-        example = known.values[0] if known.values else ""
-        filled = [example if label is None else label for label in labels]
-        has_own_type = learning and isinstance(example, int | float)
-        y = np.array(filled) if has_own_type else np.fromiter(filled, object, len(filled))
-        return y[places], labelled
-
-    def _new_class(self, text: str, row: int) -> Any:
-        assert self.classes is not None
-        known, number = self.classes.known, self.table.spelling.number(text)
-        kind = type(known.values[0]) if known.values else str
-        if len(known) >= MOST_CLASSES:
-            problem = f"there are more than {MOST_CLASSES:,} classes, which is the limit"
-        elif kind is str:
-            return known.values[known.add(text)]
-        elif kind in (int, float) and number is not None and number.is_integer():
-            return known.values[known.add(kind(number))]
-        else:
-            problem = f"{text[:60]!r} is not a whole number, as the classes so far are"
-        raise self.table.refuse_cell(row, self.targets[0].column, f"{problem}: see --task")
 
     def _weights(self, batch: Batch, cells: Any, labelled: Array) -> Array:
         assert self.weight is not None
-        weights = Field(self.table, self.weight, Kind.NUMBER).read(cells, batch.rows)
+        weights = Field.of_kind(self.table, self.weight, Kind.NUMBER).read(cells, batch.rows)
         if (bad := labelled & ~(weights >= 0)).any():
             problem = "a weight can be neither missing nor negative"
             raise self.table.refuse_cell(batch.rows[bad][0], self.weight, problem)

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kerceptron._inputs.column import Column, Kind
+from kerceptron._inputs.formats import Format
 from kerceptron._network import Network
 
-if TYPE_CHECKING:  # `inspect` works without pandas
+if TYPE_CHECKING:  # `inspect` works without Arrow
     from kerceptron._cli.columns.schema import Schema
 
 _KEY = "training_table"
@@ -50,6 +51,18 @@ class Signature(NamedTuple):
     def origin(self) -> Origin | None:
         return _origin(self.note, len(self.columns))
 
+    @property
+    def target_formats(self) -> list[Format]:
+        """The model holds those of its inputs."""
+        formats = self.note.get("target_formats", ())
+        return [Format(**each | {"unit": tuple(each.get("unit", ())) or None}) for each in formats]
+
+    @property
+    def format(self) -> Format | None:
+        """One with the marks that all of the training file's columns had, if there was a file."""
+        formats = [*self.target_formats, *(column.format for column in self.columns)]
+        return next((each for each in formats if each.is_from_file), None)
+
     @classmethod
     def of_model(cls, model: Any) -> "Signature":
         if isinstance(model, Network):
@@ -65,7 +78,8 @@ class Signature(NamedTuple):
         classes = model.classes_.tolist() if isinstance(targets, Labels) else None
         note = model.metadata.get(_KEY) if isinstance(model.metadata, dict) else None
         note = note if isinstance(note, dict) else {}
-        return cls(model.n_features_in_, columns.dense, names, classes, note)
+        dense = () if columns.sparse_width and not columns.is_keyed else columns.dense
+        return cls(model.n_features_in_, dense, names, classes, note)
 
     @classmethod
     def of_schema(cls, schema: "Schema", earlier: Origin | None = None) -> "Signature":
@@ -73,13 +87,13 @@ class Signature(NamedTuple):
         table = schema.table
         inputs = [field.column for field in schema.inputs]
         origin = earlier or Origin(table.names, inputs, [field.column for field in schema.targets])
-        note = {**origin._asdict(), **table.spelling.to_save()}
+        formats = [field.format.state() for field in schema.targets]
         return cls(
             len(inputs) + table.sparse_width,
-            [Column(field.column, field.kind) for field in schema.inputs],
+            [Column(field.column, field.kind, None, field.format) for field in schema.inputs],
             schema.names,
             None if schema.classes is None else schema.classes.known.listed(),
-            {**note, "first_index": table.first_index},
+            {**origin._asdict(), "target_formats": formats, "first_index": table.first_index},
         )
 
     def added_to(self, metadata: Any) -> Any:

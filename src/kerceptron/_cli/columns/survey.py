@@ -6,21 +6,19 @@ from argparse import Namespace
 from collections import Counter
 from typing import Any
 
+import numpy as np
+
+from kerceptron._cli.columns import doubts
+from kerceptron._cli.columns.classes import Classes
 from kerceptron._cli.columns.fields import Field
 from kerceptron._cli.columns.schema import Schema
-from kerceptron._cli.columns.words import Words
 from kerceptron._cli.messages import listed, note, warn
-from kerceptron._cli.readers.cells import folded
 from kerceptron._cli.readers.table import Table, tally
 from kerceptron._inputs.column import FEW, Kind
 from kerceptron._inputs.targets import MOST_CLASSES
 from kerceptron._inputs.vocabulary import Vocabulary
 
-_TOTALS = ("total", "total:", "totals", "grand total", "sum")
 _SHORT_FILE = 200_000  # rows; a second look at so few costs little
-# True of "12 years", "<5" and "USD3.50", and not of "A11" or "1Story".
-_HOLDS_AMOUNT = re.compile(r"(^|[\s<>=≤≥])\W?\d[\d.,]*+(?![^\W\d]{2})|[A-Z]{3}\d+[.,]\d")
-_MAY_BE_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
 
 
 def tallies(table: Table, columns: list[int]) -> dict[int, Counter[str]]:
@@ -35,41 +33,22 @@ def tallies(table: Table, columns: list[int]) -> dict[int, Counter[str]]:
     return counts
 
 
-def warn_of_points(table: Table, fields: list[Field], why: str = "") -> None:
-    """1.000 may be a thousand, unless some other number shows that the point is a decimal one."""
-    if not (table.spelling.is_plain and table.has_local_numbers):
-        return
-    numeric = [field.column for field in fields if field.is_plain]
-    pointed = ((column, cell) for column in numeric for cell in table.sample[column] if "." in cell)
-    first = next(pointed, None)
-    if first and all(
-        _MAY_BE_GROUPED.fullmatch(cell) for _, cell in itertools.chain([first], pointed)
-    ):
-        warn(
-            f"{table.label(first[0])} has {first[1]!r}, which could be in thousands: {why}it is "
-            "read with a decimal point. If the point groups digits, pass --thousands ."
-        )
-
-
 def _merged(field: Field, counts: Counter[str]) -> list[str]:
-    values = field.words.merged(counts)
-    if totals := [text for text in values if counts[text] == 1 and folded(text) in _TOTALS]:
-        name = field.table.label(field.column)
-        warn(f"{name} has one {listed(totals)}: if that row sums up the others, remove it")
-    return values
-
-
-def _warn_of_amounts(field: Field, counts: Counter[str]) -> None:
-    """For the columns that are too wordy to be refused as misspelt numbers."""
-    values = field.table.spelling.values(counts)
-    amounts = list(filter(_HOLDS_AMOUNT.search, values))
-    rows = sum(counts[cell] for cell in values)
-    if 3 * len(amounts) >= len(values) or 3 * sum(counts[cell] for cell in amounts) >= rows:
-        warn(
-            f"{field.table.label(field.column)} is read as categories, though it has "
-            f"{listed(amounts, 2)}: write amounts as plain numbers, with --missing for words "
-            "that mean no value, or confirm it with --categorical"
-        )
+    """The commonest spelling of each value."""
+    table, known = field.table, Vocabulary(folds_case=field.format.folds_case)
+    doubts.warn_of_totals(table, field.column, counts)
+    values: dict[int, str] = {}
+    for text in sorted(counts, key=lambda text: (-counts[text], text)):
+        if (word := field.format.word(text)) is None:
+            continue
+        value = values.setdefault(int(known.learn(word)[0]), text)
+        if field.format.word(value) != word:
+            table.warn_once(
+                ("merged", field.column),
+                f"{table.label(field.column)}: case and spacing are ignored, so {listed([text])} "
+                f"counts as {listed([value])}; --keep-case keeps such values apart",
+            )
+    return list(values.values())
 
 
 def _look_like_classes(counts: Counter[int]) -> bool:
@@ -86,14 +65,14 @@ def _classes(target: Field, counts: Counter[str], is_asked: bool) -> list[str] |
     values = spelling.values(counts)
     if not values and not table.is_stream:
         raise ValueError(f"the target {table.names[target.column]!r} has no values: see --target")
-    is_asked |= target.settle(counts).kind is Kind.CATEGORY
-    is_asked |= bool(values) and {*map(str.lower, values)} <= {"true", "false"}
+    are_words = target.settle(counts).kind is Kind.CATEGORY
+    are_words |= bool(values) and {*map(str.lower, values)} <= {"true", "false"}
     numbers = list(map(spelling.number, values))
     wholes: Counter[int] = Counter()
-    if all(number is not None and number.is_integer() for number in numbers):
+    if all(number is not None and number % 1 == 0 for number in numbers):
         for text, number in zip(values, numbers, strict=True):
             wholes[int(number or 0)] += counts[text]
-    if not (is_asked or _look_like_classes(wholes)):
+    if not (is_asked or are_words or _look_like_classes(wholes)):
         return None
     is_text = target.column in table.declared or any(re.match(r"0\d", text) for text in values)
     classes: list[Any] = sorted(wholes) if wholes and not is_text else _merged(target, counts)
@@ -102,12 +81,32 @@ def _classes(target: Field, counts: Counter[str], is_asked: bool) -> list[str] |
             f"{table.label(target.column)} has over {MOST_CLASSES:,} different values, the limit "
             "for classes: choose another --target, or --task regression"
         )
+    if len(wholes) > FEW and not (is_asked or _look_like_classes(wholes)):
+        warn(
+            f"{table.label(target.column)} has {len(wholes):,} whole numbers, written as codes "
+            "are: pass --task regression if they are amounts"
+        )
     if not wholes:
         if lone := [label for label in classes if counts[str(label)] == 1 < counts.total() / 50]:
             warn(f"only one row has the class {listed(lone)}: is that a slip?")
-        for word in sorted(counts.keys() - {"", *values} - spelling.not_missing):
+        for word in sorted(counts.keys() - {"", *values} - {*spelling.format.not_missing}):
             warn(f"the target {word!r} counts as missing: if it is a class, pass --not-missing")
     return sorted(classes)
+
+
+def _never_repeats(table: Table, column: int) -> bool:
+    hashes, counts = [], Counter[str]()
+    for batch in table.batches([column]):
+        counts = tally(batch.cells[0])
+        values = table.spelling.values(counts)
+        if any(counts[value] > 1 for value in values):
+            return False
+        hashes.append(np.fromiter(map(hash, values), np.int64))
+    every = np.sort(np.concatenate(hashes))
+    if (every[1:] == every[:-1]).any():
+        return False
+    doubts.warn_of_totals(table, column, counts)  # among the last rows
+    return True
 
 
 def _is_text_id(field: Field) -> bool:
@@ -117,18 +116,7 @@ def _is_text_id(field: Field) -> bool:
     if field.kind is not Kind.CATEGORY or table.declared.get(field.column) == "category":
         return False
     may_be = len(values) >= max(FEW, cells.total() / 2) and all(cells[cell] == 1 for cell in values)
-    return may_be and not table.is_stream and not table.has_repeats(field.column)
-
-
-def _is_numbered(field: Field) -> bool:
-    """Whether a column of numbers seems to count the rows."""
-    cells = field.table.sample.get(field.column, Counter())
-    if not field.is_plain or len(cells) < max(30, 0.9 * cells.total()):
-        return False
-    if not all(cell.isdecimal() and len(cell) < 30 for cell in cells):
-        return False
-    steps = {later - earlier for earlier, later in itertools.pairwise(map(int, cells))}
-    return steps == {1} or field.table.names[field.column].casefold() == "id"
+    return may_be and not table.is_stream and _never_repeats(table, field.column)
 
 
 def _roles(
@@ -180,7 +168,7 @@ def survey(table: Table, options: Namespace) -> Schema:
 
     fields = []
     for column in inputs:
-        field = Field(table, column, Kind.CATEGORY if column in coded else Kind.UNDECIDED)
+        field = Field.of_kind(table, column, Kind.CATEGORY if column in coded else Kind.UNDECIDED)
         field.settle(counts.get(column, ()))
         if column not in coded and _is_text_id(field):
             note(
@@ -190,20 +178,22 @@ def survey(table: Table, options: Namespace) -> Schema:
         if field.kind is Kind.CATEGORY:
             _merged(field, counts.get(column, Counter()))
         if field.kind is Kind.CATEGORY and column not in coded and column not in table.declared:
-            _warn_of_amounts(field, counts[column])
+            doubts.warn_of_amounts(field, counts[column])
         fields.append(field)
     if not (fields or table.sparse_width):
         raise ValueError(
             f"no column of {table.source} is left to learn from: see --categorical and --ignore"
         )
-    if ids := [field.column for field in fields if _is_numbered(field)]:
-        warn(f"{table.listed(ids)} seems only to tell the rows apart: --ignore leaves a column out")
+    doubts.warn_of_ids(table, fields)
+    for column in sorted(table.sample.keys() - {*inputs, *targets}):
+        doubts.warn_of_totals(table, column, table.sample[column])
 
     classes = None
     if may_be_classes:
         labels = _classes(Field(table, targets[0]), counts[targets[0]], is_asked)
-        classes = None if labels is None else Words(table, targets[0], Vocabulary(labels))
+        classes = None if labels is None else Classes(labels, table.spelling.format.folds_case)
     answers = [Field.of_target(table, column, classes is not None) for column in targets]
-    warn_of_points(table, fields + answers)
+    doubts.warn_of_points(table, fields + answers)
+    doubts.warn_of_nines(table, fields + answers)
     names = [table.names[field.column] for field in fields] if table.has_header else None
     return Schema(table, fields, names, answers, classes, weight)

@@ -1,13 +1,15 @@
-"""How a file spells its values, where that differs from what the library reads."""
+"""What a cell looks like, and the rules that the options give for all of a file's columns."""
 
-import math
+import dataclasses
 import re
 import unicodedata
 from argparse import Namespace
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
-from kerceptron._inputs.values import GAPS
+from kerceptron._inputs.dates import DATE
+from kerceptron._inputs.formats import Format
+from kerceptron._inputs.table import LARGEST
+from kerceptron._inputs.values import folded, is_gap, meaning
 
 # Digits with marks, a sign, a currency or a unit about them. "2nd" and "10-19" are words.
 _NEARLY_A_NUMBER = re.compile(
@@ -17,10 +19,7 @@ _NEARLY_A_NUMBER = re.compile(
     re.IGNORECASE,
 )
 _LONGEST_NUMBER = 100  # characters
-# A date in any order, such as 2024-01-31, 1/31/24, 31 Jan 2024 or January 31, 2024.
-DATE = re.compile(r"(\d{4}|\d\d?|[A-Za-z]{3,9})([-/. ])(\d\d?|[A-Za-z]{3,9})(\2|, )(\d{1,4})(?!\d)")
 _CLOCK = re.compile(r"(-?\d+ days?,? )?[-+]?\d+:\d\d\b")
-_TWELVE_HOURS = re.compile(r"(1[0-2]|0?\d)(:[\d:.]+) ?([ap])m", re.IGNORECASE)
 _ADVICE = {
     r".*\d\.\d{3}(,\d|\.\d{3}).*": "pass --decimal-comma --thousands .",
     r"[-+]?[1-9]\d{0,2}((,\d{2,3})+,\d{3}|(,\d{3})+\.\d*)": "pass --thousands ,",
@@ -28,14 +27,8 @@ _ADVICE = {
     r"[-+]?\d*,\d+([eE][-+]?\d+)?": "pass --decimal-comma",
     r".*\d(['’\s])\d{3}\b.*": r'if digits are grouped, pass --thousands "\1"',
     r"[-+]?\d*\.\d+": "leave out --decimal-comma, or pass --thousands . if it groups digits",
-    r".*\d[,;|\t].*": "if that is several cells, pass --separator",
+    r"(?!.*\d,\d{3}\b).*\d[,;|\t].*": "if that is several cells, pass --separator",
 }
-
-
-def folded(text: str) -> str:
-    """The same for texts that differ only in case, spacing, a full stop or the form of accents."""
-    words = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-    return words.removesuffix(".") or words
 
 
 def name_key(name: str) -> str:
@@ -66,58 +59,60 @@ def advice(cell: str) -> str:
     return f"pass --missing={cell!r} if it means no value, {last}"
 
 
-class Spelling:
-    def __init__(self, options: Namespace, saved: Mapping[str, Any]) -> None:
-        """`saved` is what `to_save` gave when the model was trained."""
-        more = {text.strip().lower() for text in options.missing}
-        self.missing = {*GAPS, *saved.get("missing", ()), *more}
-        self.not_missing = {*saved.get("not_missing", ()), *options.not_missing}
-        self.keep_case = bool(getattr(options, "keep_case", False) or saved.get("keep_case"))
-        self.date_formats: list[str] = options.date_format or saved.get("date_formats", [])
-        self.formats_met: list[str] = [*saved.get("formats_met", ())]
-        self.thousands: str = options.thousands
-        self.decimal_comma: bool = options.decimal_comma or self.thousands == "."
-        self.is_plain = not (self.thousands or self.decimal_comma)
-        self.was_plain: bool = saved.get("plain_numbers", True)
-        if self.thousands == "," and self.decimal_comma:
-            raise ValueError("--thousands ',' is the decimal mark too: see --decimal-comma")
-        # A mark that groups digits has three after it, or two and another mark, as in India.
-        mark = re.escape(self.thousands) if self.thousands.isascii() else self.thousands
-        self.grouping = rf"{mark}(\d\d{mark})*\d\d\d\b"
-        self.missing_numbers = [n for n in map(self.number, self.missing) if n is not None]
+def _joined(some: Iterable[str], more: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted({*some, *more}))
 
-    def to_save(self) -> dict[str, Any]:
-        return {
-            "missing": sorted(self.missing - GAPS),
-            "not_missing": sorted(self.not_missing),
-            "keep_case": self.keep_case,
-            "date_formats": self.date_formats,
-            "formats_met": self.formats_met,  # shared, so a stream's later dates are saved too
-            "plain_numbers": self.is_plain and self.was_plain,
-        }
+
+class Spelling:
+    """`format` is what the columns have in common. `trained` is that of the training file."""
+
+    def __init__(self, options: Namespace, trained: Format | None) -> None:
+        if options.thousands == "," and options.decimal_comma:
+            raise ValueError("--thousands ',' is the decimal mark too: see --decimal-comma")
+        self.trained = trained = trained or Format(folds_case=True)
+        self.format = Format(
+            missing=_joined(trained.missing, (text.strip().lower() for text in options.missing)),
+            not_missing=_joined(trained.not_missing, options.not_missing),
+            is_from_file=True,
+            folds_case=trained.folds_case and not getattr(options, "keep_case", False),
+            decimal_comma=options.decimal_comma or options.thousands == ".",
+            thousands=options.thousands,
+        )
+        self.date_formats: list[str] = options.date_format
+        self.formats_met: set[str] = set()
+
+    @property
+    def has_marks(self) -> bool:
+        return bool(self.format.thousands or self.format.decimal_comma)
+
+    def added_to(self, own: Format) -> Format:
+        """A column's format in this file."""
+        return dataclasses.replace(
+            own.guessing(own.guess),
+            guess=None,
+            missing=_joined(own.missing, self.format.missing),
+            not_missing=_joined(own.not_missing, self.format.not_missing),
+            is_from_file=True,
+            decimal_comma=self.format.decimal_comma,
+            thousands=self.format.thousands,
+        )
+
+    def take_trained_marks(self, cells: list[str]) -> None:
+        """If they make more of these cells numbers than a decimal point does."""
+        plain, before = self.format, list(map(self.number, cells)).count(None)
+        self.format = dataclasses.replace(
+            plain, decimal_comma=self.trained.decimal_comma, thousands=self.trained.thousands
+        )
+        if list(map(self.number, cells)).count(None) >= before:
+            self.format = plain
 
     def is_gap(self, text: str) -> bool:
-        if text.lower() in self.missing:
-            return True
-        return bool(self.missing_numbers) and self.number(text) in self.missing_numbers
+        return is_gap(text) or (bool(self.format.missing) and self.format.standard(text) is None)
 
     def values(self, cells: Iterable[str]) -> list[str]:
         return [text for text in cells if not self.is_gap(text)]
 
-    def plain(self, text: str) -> str:
-        """A number with a decimal point and no grouping, and a time on the 24-hour clock."""
-        if text[-1:] in "mM" and (clock := _TWELVE_HOURS.fullmatch(text)):
-            return f"{int(clock[1]) % 12 + 12 * (clock[3] in 'pP')}{clock[2]}"
-        if self.is_plain or ":" in text:
-            return text
-        if self.thousands and self.thousands not in re.sub(self.grouping, "", text):
-            text = text.replace(self.thousands, "")
-        # The marks are swapped, so that the doubtful 1.234 is no number.
-        return text.translate(str.maketrans(",.", ".,")) if self.decimal_comma else text
-
-    def number(self, text: str) -> float | None:
-        try:
-            value = float(self.plain(text))
-        except ValueError:
-            return None
-        return value if math.isfinite(value) else None
+    def number(self, text: str) -> int | float | None:
+        """A whole number is exact, however long. True and false are not numbers here."""
+        meant = None if text[-1:].isalpha() else meaning(self.format.standard(text))
+        return meant if isinstance(meant, int | float) and abs(meant) <= LARGEST else None

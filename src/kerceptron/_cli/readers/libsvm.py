@@ -37,7 +37,7 @@ class Libsvm(Table):
         self._text, self.source, self.length = text, reading.source.name, text.lines
         width = expected.inputs or getattr(options, "width", None)
         first = options.first_index
-        first = expected.saved.get("first_index") if first is None else first
+        first = expected.first_index if first is None else first
         if width is None or first is None:
             has_zero, largest = self._indices()
             if first is None and expected.inputs and not has_zero and largest < expected.inputs:
@@ -128,7 +128,8 @@ class Libsvm(Table):
                 * bool(indices.min() < 0),
             )
         starts = np.concatenate([[0], np.cumsum(inside)])[X.indptr]
-        kept = self.blanked(X.data[inside]), indices[inside], starts
+        values = np.where(np.isin(X.data, self.spelling.format.missing_numbers), np.nan, X.data)
+        kept = values[inside], indices[inside], starts
         return sparse.csr_array(kept, shape=(X.shape[0], self._width))
 
     def batches(

@@ -97,7 +97,7 @@ def open_table(name: str, options: Namespace, expected: Expected) -> Iterator[Ta
         if is_stream(name):
             file = sys.stdin if name == "-" else stack.enter_context(open(name, "rb"))
             descriptor = file.fileno()
-        spelling = Spelling(options, expected.saved)
+        spelling = Spelling(options, expected.format)
         source = Source(name, descriptor, 1 if expected.inputs else _LINES_TO_JUDGE)
         scratch = stack.enter_context(scratch_folder())
         reading = Reading(source, spelling, options.command == "predict")

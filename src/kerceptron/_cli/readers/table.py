@@ -4,7 +4,7 @@ import functools
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,10 +13,11 @@ import pyarrow.compute as pc
 
 from kerceptron._cli.messages import listed, warn
 from kerceptron._cli.readers.batching import evened, read_ahead, shuffled
-from kerceptron._cli.readers.cells import Spelling, advice, name_key
+from kerceptron._cli.readers.cells import Spelling, name_key
 from kerceptron._cli.readers.sources import Source
 from kerceptron._description import Array
-from kerceptron._inputs.columns import LARGEST, MOST_COLUMNS
+from kerceptron._inputs.columns import MOST_COLUMNS
+from kerceptron._inputs.formats import Format
 
 _LEAST_BATCH_ROWS, _BATCH_ROWS, _BATCH_CELLS = 2048, 16_384, 1 << 20
 _SAMPLE_ROWS, _SAMPLE_CELLS, _LEAST_SAMPLE_ROWS = 5000, 200_000, 50
@@ -35,7 +36,8 @@ class Expected(NamedTuple):
     names: Sequence[str] = ()  # those that the model names
     inputs: int = 0  # how many columns stand beside the target, if there is a model
     sparse: bool = False  # whether it takes them sparse
-    saved: Mapping[str, Any] = {}  # the note that `train` left with it
+    first_index: int | None = None  # of its LIBSVM features
+    format: Format | None = None  # its marks, such as those for no value
 
 
 class Reading(NamedTuple):
@@ -145,35 +147,6 @@ class Table(ABC):
         """The first cells of each column that might not be numeric."""
         return self._sample(range(len(self.names)))
 
-    def has_repeats(self, column: int) -> bool:
-        """Whether any value stands twice in a file's column."""
-        hashes = []
-        for batch in self.batches([column]):
-            counts = tally(batch.cells[0])
-            values = self.spelling.values(counts)
-            if any(counts[value] > 1 for value in values):
-                return True
-            hashes.append(np.fromiter(map(hash, values), np.int64))
-        every = np.concatenate(hashes)
-        every.sort()
-        return bool((every[1:] == every[:-1]).any())
-
-    def blanked(self, values: Array) -> Array:
-        """NaN in place of the numbers that stand for no value, such as -999."""
-        codes = self.spelling.missing_numbers
-        return np.where(np.isin(values, codes), np.nan, values) if codes else values
-
-    def checked(self, values: Array, rows: Array, columns: Sequence[int]) -> Array:
-        values = self.blanked(values)
-        huge = np.abs(values) > LARGEST
-        if huge.any():
-            row, at = np.argwhere(huge)[0]
-            rule = f"must be finite and within ±{LARGEST:g}: mend it, or pass --ignore"
-            raise self.refuse_cell(
-                rows[row], columns[at], f"it holds {values[row, at]}, but {rule}"
-            )
-        return values
-
     # Columns.
 
     def named(self, name: str) -> int | None:
@@ -224,12 +197,3 @@ class Table(ABC):
     def refuse_cell(self, row: int, column: int, problem: str) -> ValueError:
         place = f"{self.source}, row {row}, column {self.names[column]!r}"
         return CellError(f"{place}: {problem}", row)
-
-    def not_a_number(self, row: int, column: int, cell: str) -> ValueError:
-        cell = cell.strip()[:60]
-        remedy = advice(cell)
-        if cell == self.names[column]:
-            remedy = "the header is repeated there, so remove that row"
-        elif row <= 3 and cell[:1].isalpha():
-            remedy += "; if this is the header, pass --header, with --skip for the lines above it"
-        return self.refuse_cell(row, column, f"{cell!r} is not a number: {remedy}")
