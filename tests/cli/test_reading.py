@@ -203,6 +203,7 @@ MISTAKES = {
     "a doubtful comma": (lambda f: with_cell(f, "price", "1,234"), "--decimal-comma or --thou"),
     "a word": (lambda f: with_cell(f, "area", "big"), "row 5, column 'area': 'big'.*--missing"),
     "mostly words": (lambda f: text(f.assign(area=["none"] * 197 + [1, 2, 3])), "'none'"),
+    "a row of totals": (lambda f: with_cell(f, "area", "Total"), "sums up the others"),
     "infinity": (lambda f: with_cell(f, "area", "inf"), "row 5, column 'area'.*finite"),
     "too large": (lambda f: with_cell(f, "area", "1e200"), r"row 5, column 'area'.*1e\+150"),
     "grouping points": (lambda f: with_cell(f, "price", "1.234.567"), "--thousands \\."),

@@ -6,10 +6,9 @@ from collections import Counter
 
 from kerceptron._cli.columns.fields import Field
 from kerceptron._cli.messages import listed, warn
+from kerceptron._cli.readers.cells import is_total
 from kerceptron._cli.readers.table import Table
-from kerceptron._inputs.values import folded
 
-_TOTALS = ("total", "total:", "totals", "grand total", "sum")
 _NINES = [f"-{'9' * count}{end}" for count in range(2, 7) for end in ("", ".0")]
 # True of "12 years", "<5" and "USD3.50", and not of "A11" or "1Story".
 _HOLDS_AMOUNT = re.compile(r"(^|[\s<>=≤≥])\W?\d[\d.,]*+(?![^\W\d]{2})|[A-Z]{3}\d+[.,]\d")
@@ -33,7 +32,7 @@ def warn_of_points(table: Table, fields: list[Field], why: str = "") -> None:
 
 
 def warn_of_totals(table: Table, column: int, counts: Counter[str]) -> None:
-    if totals := [text for text, count in counts.items() if count == 1 and folded(text) in _TOTALS]:
+    if totals := [text for text, count in counts.items() if count == 1 and is_total(text)]:
         name = table.label(column)
         warn(f"{name} has one {listed(totals)}: if that row sums up the others, remove it")
 

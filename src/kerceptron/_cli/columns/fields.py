@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kerceptron._cli.messages import listed
-from kerceptron._cli.readers.cells import advice, is_nearly_number
+from kerceptron._cli.readers.cells import advice, is_nearly_number, is_total
 from kerceptron._cli.readers.table import Table, factorized
 from kerceptron._description import Array
 from kerceptron._inputs import dates
@@ -255,6 +255,8 @@ class Field:
         shown, unit = repr(text[:60]), "".join(self.format.unit or ())
         if text == self.table.names[self.column]:
             return f"{shown} is not a number: the header is repeated there, so remove that row"
+        if is_total(text):
+            return f"{shown} is not a {self.kind}: if that row sums up the others, remove it"
         if self.kind is Kind.TIME:
             return (
                 f"{shown} is not a date of the form {(*self.format.dates, '%Y-%m-%d')[0]}: pass "

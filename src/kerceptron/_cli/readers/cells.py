@@ -48,6 +48,10 @@ def is_value(cell: str) -> bool:
     return is_date or is_nearly_number(cell) or bool(_CLOCK.match(cell))
 
 
+def is_total(cell: str) -> bool:
+    return folded(cell) in ("total", "total:", "totals", "grand total", "sum")
+
+
 def advice(cell: str) -> str:
     """What would mend a cell that should be a number."""
     for pattern, remedy in _ADVICE.items():
