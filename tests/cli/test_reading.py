@@ -5,7 +5,6 @@ import gzip
 import re
 from pathlib import Path
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -28,7 +27,7 @@ def text(frame, **options):
 
 
 def write_parquet(frame, name):
-    duckdb.from_df(frame).write_parquet(name)
+    frame.to_parquet(name, index=False)
 
 
 def with_lines(frame, *extra):
@@ -52,6 +51,11 @@ SPELLINGS = {
     "colons": (lambda f: text(f, sep=":"), "--separator :"),
     "aligned": (aligned, ""),
     "quoted": (lambda f: text(f, quoting=csv.QUOTE_ALL), ""),
+    "spaces before quotes": (lambda f: text(f, quoting=csv.QUOTE_ALL).replace(",", ", "), ""),
+    "a separator beyond ASCII": (lambda f: text(f).replace(",", "¦"), "--separator ¦"),
+    "comments": (lambda f: with_lines(f, "# checked, twice", "#end"), ""),
+    "old Mac endings": (lambda f: text(f).replace("\n", "\r"), ""),
+    "some last separators": (lambda f: text(f).replace("fast\n", "fast,,\n", 9), ""),
     "byte-order mark": (lambda f: "\ufeff" + text(f), ""),
     "CRLF": (lambda f: text(f).replace("\n", "\r\n"), ""),
     "mixed endings": (lambda f: text(f).replace("\n", "\r\n", 50), ""),
@@ -115,7 +119,10 @@ def test_other_files_give_the_same_model(run, homes, name, write, flags):
     assert_array_equal(learned(), clean)
 
 
-def test_the_model_is_the_one_that_python_learns_from_the_frame(run, homes):
+@pytest.mark.parametrize("gaps", [0, 30])
+def test_the_model_is_the_one_that_python_learns_from_the_frame(run, homes, gaps):
+    homes.iloc[:gaps, 0] = None
+    homes.to_csv("homes.csv", index=False)
     run(f"{TRAIN} homes.csv --keep-order --seed 3")
     model = kerceptron.MLKClassifier(random_state=3)
     model.partial_fit(homes.drop(columns="sold"), homes["sold"])
@@ -196,19 +203,22 @@ MISTAKES = {
     "a doubtful comma": (lambda f: with_cell(f, "price", "1,234"), "--decimal-comma or --thou"),
     "a word": (lambda f: with_cell(f, "area", "big"), "row 5, column 'area': 'big'.*--missing"),
     "mostly words": (lambda f: text(f.assign(area=["none"] * 197 + [1, 2, 3])), "'none'"),
-    "units": (lambda f: text(f.assign(area=f["price"].astype(str) + " kg")), "'area'.*plain"),
-    "currency": (lambda f: text(f.assign(area="$" + f["price"].astype(str))), "'area'.*plain"),
+    "a row of totals": (lambda f: with_cell(f, "area", "Total"), "sums up the others"),
     "infinity": (lambda f: with_cell(f, "area", "inf"), "row 5, column 'area'.*finite"),
     "too large": (lambda f: with_cell(f, "area", "1e200"), r"row 5, column 'area'.*1e\+150"),
     "grouping points": (lambda f: with_cell(f, "price", "1.234.567"), "--thousands \\."),
     "wide digits": (lambda f: text(f.assign(area="７．４")), "'area'.*plain"),
     "a second header": (lambda f: text(f) + text(f), "row 201.*header is repeated"),
-    "a late last column": (lambda f: "1.5,2.5,\n" * 300 + "1.5,2.5,7\n", "row 301: .*2 cells"),
+    "a late last column": (lambda f: "1.5,2.5,\n" * 300 + "1.5,2.5,7\n", "line 301: .*2 cells"),
     "an open quote": (lambda f: with_lines(f, 'Oslo,1,1,1,"fast'), "quote|row 9"),
+    "a quote that a later one closes": (
+        lambda f: with_lines(f, '"Oslo,1,1,1,fast', "Oslo,1,1,1,fast", '"Oslo",1,1,1,fast'),
+        "line 10: a quote",
+    ),
     "LIBSVM with words": (lambda f: "cat 1:1 2:3\ndog 1:2 2:1\n", "one number for a label"),
     "LIBSVM with label lists": (lambda f: "1,2 1:2\n0,1 2:3\n", "one number for a label"),
     "doubtful dates": (lambda f: text(f.assign(area="01/03/2024")), "'area'.*--date-format"),
-    "a short row": (lambda f: with_lines(f, "Oslo,1"), "row 9: .*5 cells"),
+    "a short last row": (lambda f: text(f) + "Oslo,1\n", "line 202: .*5 cells.*cut off"),
     "a long row": (lambda f: with_lines(f, "Oslo,1,1,1,fast,1"), "line 10: .*5 cells"),
     "a long header": (lambda f: "a,b," + text(f), "header has 7 names"),
     "one column": (lambda f: text(f.drop(columns="town"), sep="^"), "--separator"),
@@ -230,10 +240,9 @@ MISTAKES = {
 
 
 @pytest.mark.parametrize("name", MISTAKES)
-def test_a_bad_file_gets_one_line_that_names_the_cause(refused, homes, name):
+def test_a_bad_file_gets_one_line_that_names_the_cause(refused, homes, earlier, name):
     write, message = MISTAKES[name]
     Path("bad.csv").write_bytes(write(homes).encode())
-    Path("m.npz").write_bytes(b"an earlier model")
     assert re.search(message, refused(TRAIN, "bad.csv"))
 
 
@@ -259,9 +268,9 @@ def test_numbers_that_start_below_the_sample_do_not_become_categories(refused):
 @pytest.mark.parametrize(
     "values",
     [
-        ["1.5 years", "12 years"],
+        ["1.5 years", "12 months"],
         ["<5", "<10"],
-        ["USD3.50", "USD4.10"],
+        ["USD3.50", "EUR4.10"],
         ["1/7", "2/7"],
         ["0", "1", "unknown", "refused", "none"],
     ],
@@ -296,7 +305,7 @@ def test_flags_keep_codes_and_cases_apart(run):
     assert model.classes_.tolist() == ["A", "a"]
 
 
-def test_names_and_marks_stay_text_in_the_queries(run, homes):
+def test_names_and_marks_stay_text(run, homes):
     name, mark = 'a\'); DROP TABLE "t"; --', "it's {gone}"
     homes.rename(columns={"area": name}).to_csv("odd.csv", index=False, na_rep=mark)
     run(TRAIN, "odd.csv", "--missing", mark)

@@ -1,28 +1,31 @@
 """Which of a table's columns a model reads, and their rows in the form that it takes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from scipy import sparse
 
-from kerceptron._cli.columns.fields import Field, factorized
-from kerceptron._cli.columns.words import Words
-from kerceptron._cli.readers.table import Batch, Table
+from kerceptron._cli.columns.classes import Classes
+from kerceptron._cli.columns.fields import Field
+from kerceptron._cli.readers.table import Batch, CellError, Table
 from kerceptron._description import Array
 from kerceptron._inputs.cells import Cells, array_cells
 from kerceptron._inputs.column import Kind
+from kerceptron._inputs.formats import Format
 from kerceptron._inputs.sources import Source
-from kerceptron._inputs.targets import MOST_CLASSES
 
 
 class Inputs(Source):
     """A matrix of numbers, in which `others` replace the columns of times and of categories."""
 
-    def __init__(self, numbers: Any, others: dict[int, Array], names: Any) -> None:
+    def __init__(
+        self, numbers: Any, others: dict[int, Array], names: Any, formats: Mapping[int, Format]
+    ) -> None:
         super().__init__()
-        self.numbers, self.others = numbers, others
+        self.numbers, self.others, self.formats = numbers, others, formats
         self.shape, self.keys = numbers.shape, names
         self.matrix = None if others else numbers
 
@@ -31,13 +34,16 @@ class Inputs(Source):
 
     def __getitem__(self, part: Any) -> "Inputs":
         others = {position: cells[part] for position, cells in self.others.items()}
-        return Inputs(self.numbers[part], others, self.keys)
+        return Inputs(self.numbers[part], others, self.keys, self.formats)
 
     @staticmethod
     def joined(parts: Sequence["Inputs"]) -> "Inputs":
         stack = sparse.vstack if sparse.issparse(parts[0].numbers) else np.concatenate
-        others = {j: np.concatenate([part.others[j] for part in parts]) for j in parts[0].others}
-        return Inputs(stack([part.numbers for part in parts]), others, parts[0].keys)
+        last, others = parts[-1], {}
+        for j, cells in last.others.items():  # in earlier parts it may have had no value yet
+            columns = (x.others.get(j, np.full(x.shape[0], None, cells.dtype)) for x in parts)
+            others[j] = np.concatenate(list(columns))
+        return Inputs(stack([part.numbers for part in parts]), others, last.keys, last.formats)
 
 
 class Rows(NamedTuple):
@@ -68,78 +74,54 @@ class Schema:
     inputs: list[Field]
     names: list[str] | None  # what the model calls the inputs
     targets: list[Field]
-    classes: Words | None  # None for regression
+    classes: Classes | None  # None for regression
     weight: int | None = None
 
     def rows(
         self, shuffle: int | None = None, copied: Sequence[int] = (), learning: bool = False
     ) -> Iterator[Rows]:
         """When `learning`, a new label becomes a class; otherwise it is just never predicted."""
-        fields = self.inputs + self.targets
-        plain = [j for j, field in enumerate(fields) if field.is_plain]
-        worded = [j for j, field in enumerate(fields) if not field.is_plain]
-        numbers = [fields[j].column for j in plain] + ([] if self.weight is None else [self.weight])
-        texts = [*(fields[j].column for j in worded), *copied]
-        count = len(self.inputs)
-        for batch in self.table.batches(numbers, texts, shuffle):
-            values, others = batch.numbers, {}
-            if worded:
-                values = np.full((len(values), len(fields)), np.nan, order="F")
-                values[:, plain] = batch.numbers[:, : len(plain)]
-            for j, cells in zip(worded, batch.texts, strict=False):
-                if j >= count and self.classes is not None:
-                    continue
-                read = fields[j].read(cells, batch.rows, learning)
-                if fields[j].kind is not Kind.CATEGORY:
-                    values[:, j] = read
-                if j < count and fields[j].kind in (Kind.CATEGORY, Kind.TIME):
-                    others[j] = _as_times(read) if fields[j].kind is Kind.TIME else read
-            y = values[:, count : len(fields)]
-            labelled: Any = ~np.isnan(y).any(axis=1) & bool(self.targets)
-            if self.classes is not None and self.targets:
-                y, labelled = self._labels(batch, batch.texts[len(worded) - 1], learning)
-            elif len(self.targets) == 1:
-                y = y[:, 0]
-            matrix = values[:, :count] if batch.sparse is None else batch.sparse
-            ids = [cells.to_numpy(object, na_value="") for cells in batch.texts[len(worded) :]]
-            X, weights = Inputs(matrix, others, self.names), self._weights(batch, labelled)
-            yield Rows(batch.rows, X, y, weights, labelled, ids)
+        weight = [] if self.weight is None else [self.weight]
+        columns = [*(field.column for field in self.inputs + self.targets), *weight, *copied]
+        for batch in self.table.batches(columns, shuffle):
+            yield from self._until_refused(batch, learning)
 
-    def _labels(self, batch: Batch, cells: Any, learning: bool) -> tuple[Array, Array]:
-        assert self.classes is not None
-        known = self.classes.known
-        texts, places = factorized(cells)
-        labels = []
-        for place, text in enumerate(texts):
-            label = self.classes.value(text, learning)
-            if learning and label is not None and label not in known.codes:
-                label = self._new_class(text, batch.rows[np.argmax(places == place)])
-            labels.append(label)
-        labelled = np.array([label is not None for label in labels])[places]
-        example = known.values[0] if known.values else ""
-        filled = [example if label is None else label for label in labels]
-        has_own_type = learning and isinstance(example, int | float)
-        y = np.array(filled) if has_own_type else np.fromiter(filled, object, len(filled))
-        return y[places], labelled
+    def _until_refused(self, batch: Batch, learning: bool) -> Iterator[Rows]:
+        """A stream cannot be read again, so the rows before a bad cell are used."""
+        try:
+            rows = self._converted(batch, learning)
+        except CellError as error:
+            if self.table.is_stream and error.row > batch.rows[0]:
+                yield from self._until_refused(batch.before(error.row), learning)
+            raise
+        yield rows
 
-    def _new_class(self, text: str, row: int) -> Any:
-        assert self.classes is not None
-        known, number = self.classes.known, self.table.spelling.number(text)
-        kind = type(known.values[0]) if known.values else str
-        if len(known) >= MOST_CLASSES:
-            problem = f"there are more than {MOST_CLASSES:,} classes, which is the limit"
-        elif kind is str:
-            return known.values[known.add(text)]
-        elif kind in (int, float) and number is not None and number.is_integer():
-            return known.values[known.add(kind(number))]
+    def _converted(self, batch: Batch, learning: bool) -> Rows:
+        cells, count = iter(batch.cells), len(batch.rows)
+        numbers, others = np.full((count, len(self.inputs)), np.nan, order="F"), {}
+        for j, field in enumerate(self.inputs):
+            read = field.read(next(cells), batch.rows, learning)
+            if field.kind is not Kind.CATEGORY:
+                numbers[:, j] = read
+            if field.kind in (Kind.CATEGORY, Kind.TIME):
+                others[j] = _as_times(read) if field.kind is Kind.TIME else read
+        labelled: Any
+        if not self.targets:
+            y, labelled = np.zeros(count), np.zeros(count, bool)
+        elif self.classes is not None:
+            y, labelled = self.classes.read(self.targets[0], next(cells), batch.rows, learning)
         else:
-            problem = f"{text[:60]!r} is not a whole number, as the classes so far are"
-        raise self.table.refuse_cell(row, self.targets[0].column, f"{problem}: see --task")
+            y = np.column_stack([field.read(next(cells), batch.rows) for field in self.targets])
+            y, labelled = y[:, 0] if len(self.targets) == 1 else y, ~np.isnan(y).any(axis=1)
+        weights = None if self.weight is None else self._weights(batch, next(cells), labelled)
+        ids = [each.cast(pa.string()).fill_null("").to_numpy(False) for each in cells]
+        formats = {j: field.format for j, field in enumerate(self.inputs)}
+        X = Inputs(numbers if batch.sparse is None else batch.sparse, others, self.names, formats)
+        return Rows(batch.rows, X, y, weights, labelled, ids)
 
-    def _weights(self, batch: Batch, labelled: Array) -> Array | None:
-        if self.weight is None:
-            return None
-        weights = batch.numbers[:, -1]
+    def _weights(self, batch: Batch, cells: Any, labelled: Array) -> Array:
+        assert self.weight is not None
+        weights = Field.of_kind(self.table, self.weight, Kind.NUMBER).read(cells, batch.rows)
         if (bad := labelled & ~(weights >= 0)).any():
             problem = "a weight can be neither missing nor negative"
             raise self.table.refuse_cell(batch.rows[bad][0], self.weight, problem)
