@@ -55,7 +55,9 @@ class Description:
 
 def _rebuild(kind: type[Description], fields: dict[str, Any]) -> Description:
     """Pickles name this function, so it keeps its name and its module."""
-    return kind(**fields)
+    from kerceptron._storage.upgrades import upgrade_description
+
+    return kind(**upgrade_description(kind, fields))
 
 
 def number(

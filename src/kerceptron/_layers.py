@@ -195,10 +195,6 @@ class LinearPath(Description):
         For hats, "missing", categories and sparse columns.
     decay : float, default=0.0
         The share of the weights that each row takes away.
-    fast_memory : bool, default=False
-        Whether the path also adds a smoothing of the latest errors, for rows that are near enough
-        to the last one to be the next. It learns how much to add, so it helps where errors come
-        in spells, and falls silent elsewhere. It is meant for squared loss and cross-entropy.
 
     Examples
     --------
@@ -215,14 +211,12 @@ class LinearPath(Description):
     number_rate: float = 0.01
     table_rate: float = 0.01
     decay: float = 0.0
-    fast_memory: bool = False
 
     def __post_init__(self) -> None:
         self._set(
             number_rate=number("number_rate", self.number_rate),
             table_rate=number("table_rate", self.table_rate),
             decay=number("decay", self.decay, highest=0.5),
-            fast_memory=bool(self.fast_memory),
         )
 
 

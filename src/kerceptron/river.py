@@ -1,6 +1,7 @@
 """River estimators: dicts in, one row at a time. They need the `river` extra."""
 
 import copy
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
@@ -16,7 +17,7 @@ except ModuleNotFoundError as error:
 from kerceptron import _storage
 from kerceptron._description import Array, WrongKindError
 from kerceptron._estimators import mlk
-from kerceptron._inputs.reading import HOW_TO_DECLARE
+from kerceptron._inputs.errors import HOW_TO_DECLARE
 from kerceptron._inputs.sources import is_frame, is_pandas_frame
 from kerceptron._inputs.survey import Categories, Declaration
 from kerceptron._layers import AnyLayer, Budget
@@ -70,6 +71,7 @@ _PARAMETER_NAMES = (*_SHARED_PARAMETERS, *_OWN_PARAMETERS)
 class _MLK:
     _KIND: ClassVar[Any]
     _model: Any
+    metadata: Any = None
 
     def __init__(
         self,
@@ -125,7 +127,9 @@ class _MLK:
     def _declaration(self) -> Declaration:
         return Declaration(self.keys, self.categories or {})
 
-    def learn_one(self, x: Mapping[Any, Any], y: Any, w: float = 1.0) -> None:
+    def learn_one(
+        self, x: Mapping[Any, Any], y: Any, w: float = 1.0, *, served: Any = None
+    ) -> None:
         """Learn a row.
 
         Parameters
@@ -134,10 +138,11 @@ class _MLK:
         y : number or label
         w : float
             The row's weight. Only the ratios of the weights count.
+        served : optional
+            What a replica answered for the row, as `predict_one` or `predict_proba_one` gives it.
         """
         model = self._model
-        if not (model._is_ready and model._learn_quickly(x, y, w, False)):
-            model._learn_slowly(x, y, w, self._declaration)
+        model._learn_one(x, y, w, served, None if model._is_ready else self._declaration)
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
         """`learn_one` for each row in order, bit for bit, in compiled code.
@@ -152,7 +157,7 @@ class _MLK:
         """
         if np.ndim(y) != 1:
             raise ValueError(f"y must have one value for each row, but its shape is {np.shape(y)}")
-        self._model._stream(X, y, w, False, declaration=self._declaration)
+        self._model._stream(X, y, w, declaration=self._declaration)
 
     def clone(self, new_params: Any = None, include_attributes: bool = False) -> Self:
         """A new model with the same parameters.
@@ -172,10 +177,27 @@ class _MLK:
                 setattr(clone, name, parameters[name])
         return clone
 
+    def save(
+        self, path: str | os.PathLike[str], *, metadata: Any = None, checkpoint: bool = False
+    ) -> None:
+        """Write the model, for `kerceptron.load`.
+
+        Parameters
+        ----------
+        path, metadata, checkpoint : any
+            As in `kerceptron.MLKRegressor.save`. A pickle, like a plain file, holds no rows.
+        """
+        _storage.save(self, path, metadata, checkpoint=bool(checkpoint))
+
+    @property
+    def stream_report_(self) -> Any:
+        """As in `kerceptron.MLKRegressor`."""
+        return self._model.stream_report_
+
     def _parameters(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name in _PARAMETER_NAMES}
 
-    def _state(self) -> dict[str, Any]:
+    def _state(self, checkpoint: bool) -> dict[str, Any]:
         model = self._model
         return {"parameters": self._parameters(), "model": model, "has_warned": model._has_warned}
 
@@ -192,11 +214,16 @@ class _MLK:
         shared = {k: v for k, v in vars(self._model).items() if k in _SHARED_PARAMETERS}
         vars(self).update(shared | state["parameters"])
 
+    def _others(self) -> dict[str, Any]:
+        """The attributes of a subclass travel beside the model."""
+        own = {*_PARAMETER_NAMES, "_model", "metadata"}
+        return {name: value for name, value in vars(self).items() if name not in own}
+
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        # The attributes of a subclass travel beside the model.
-        own = {*_PARAMETER_NAMES, "_model"}
-        others = {name: value for name, value in vars(self).items() if name not in own}
-        return *_storage.reduce(self), others or None
+        return *_storage.reduce(self), self._others() or None
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return _storage.deep_copy(self, self._others(), memo)
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         if "_model" in attributes:  # format 1 pickled the attributes as they were
@@ -247,6 +274,16 @@ class MLKRegressor(_MLK, base.MiniBatchRegressor):
         x : dict
         """
         return self._model.predict_one(x) if self._model.__sklearn_is_fitted__() else 0.0
+
+    def predict_interval_one(self, x: Mapping[Any, Any], *, coverage: float = 0.9) -> Any:
+        """A row's `(lower, upper)`, as in `kerceptron.MLKRegressor`.
+
+        Parameters
+        ----------
+        x : dict
+        coverage : float between 0 and 1
+        """
+        return self._model.predict_interval_one(x, coverage=coverage)
 
     def predict_many(self, X: Any) -> Any:
         """Predict each row, as a Series of the library of X.

@@ -10,7 +10,6 @@ import math
 from kerceptron._core import codes
 from kerceptron._core.activations import activate
 from kerceptron._core.counting import each, packs
-from kerceptron._core.fast_memory import recall
 from kerceptron._core.jit import compiled, inlined
 from kerceptron._core.layout import Additive, Layer, Net
 from kerceptron._core.simd import (
@@ -135,6 +134,7 @@ def _switch_on(net: Net, layer: Layer, x: Vector) -> int:
         paced_values[count + 1] = share * paces[s]
         count += 0 if math.isnan(x[j]) else 2
 
+    additive.first_category = count
     for c in each(length(additive.categories)):
         j = additive.categories[c]
         if not math.isnan(x[j]):
@@ -193,6 +193,4 @@ def forward_additive(net: Net, layer: Layer, r: int) -> None:
     additive.sparse_norm = _add_sparse(net, layer, sums)
     for i in packs(sums, additive.lanes):
         store(sums, i, fma(load(sums, i), load(layer.rounded_scale, i), load(layer.bias, i)))
-    if layer.memory.is_on and not net.rehearses:
-        recall(layer, sums)
     activate(layer, sums, passes.outputs[r])

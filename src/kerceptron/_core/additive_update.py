@@ -16,7 +16,6 @@ from kerceptron._core.additive import (
     sparse_value,
 )
 from kerceptron._core.counting import each, packs
-from kerceptron._core.fast_memory import recall_slope
 from kerceptron._core.jit import compiled, inlined
 from kerceptron._core.layout import Layer, Net
 from kerceptron._core.simd import filled, fma, keep_first, load, store, total
@@ -27,6 +26,7 @@ from kerceptron._core.views import length
 # Folding a scale into the weights visits every row, so it waits much longer than in other layers.
 _FOLD_BELOW = 1e-15
 _PEAK_FADE = 0.9  # at each use, so that one wild value does not slow its column for good
+_KEY_TIME_SCALE = 10.0  # rows
 _PATH_SHARE = 0.5  # of the fall of the loss that a row allows
 
 
@@ -117,6 +117,10 @@ def _step_dense(layer: Layer) -> None:
     additive, matrix, update = layer.additive, layer.coefficients, layer.update
     lines, paces = additive.lines, additive.paces
     rows, paced_values = additive.rows, additive.paced_values
+    if layer.schedule.code == codes.ADAPTIVE_SCHEDULE:  # a category ages by its own rows
+        for e in range(additive.first_category, additive.count):
+            age = layer.slots.uses[rows[e] - layer.count] / _KEY_TIME_SCALE
+            paced_values[e] /= math.sqrt(1.0 + age) * layer.schedule.factor
     for i in packs(lines, additive.lanes):
         steps = load(update.steps, i)
         store(layer.bias, i, fma(steps, update.bias_share, load(layer.bias, i)))
@@ -196,8 +200,6 @@ def pull_back_additive(layer: Layer, last: Layer) -> None:
         if additive.is_number[j] and not math.isnan(x[j]):
             slope = (KNEE / max(abs(x[j]), KNEE)) ** 2
             input_errors[j] += slope * _error_of(layer, errors, j)
-            if layer.memory.is_on:
-                input_errors[j] += slope * recall_slope(layer, errors, j)
             input_errors[j] += (1 - slope) * _error_of(layer, errors, TAILS * layer.inputs + j)
     for s in range(length(additive.splines)):
         j, cells = additive.splines[s, 0], additive.spline_cells[s]

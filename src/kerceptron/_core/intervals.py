@@ -1,7 +1,8 @@
 """What prediction intervals rest on: a scale for each row's error, and the errors in such scales.
 
-The scale's logarithm is a sum of splines, of each input and of the prediction, plus a level that
-follows the latest errors. It descends the Laplace likelihood, whose gradient is |error|/scale − 1.
+The scale's logarithm is a sum of splines, of each input and of the prediction, plus a term for each
+key and a level that follows the latest errors. It descends the Laplace likelihood, whose gradient
+is |error|/scale − 1.
 A poor scale costs only width, since the quantiles of the scaled errors give the coverage.
 
 Where the noise is steady, following it only makes the scale jitter. So the level counts, and the
@@ -10,12 +11,11 @@ splines hurry, only as far as the latest errors have foretold the next: that is 
 
 import math
 
+from kerceptron._core.counting import packs
 from kerceptron._core.jit import compiled, inlined
-from kerceptron._core.scaling import Scaler
 from kerceptron._core.simd import (
     Pack,
     fma,
-    lanes,
     load,
     magnitude,
     maximum,
@@ -42,10 +42,13 @@ class Intervals(Struct):
     levels: Matrix64  # (targets, 3)
     errors: Matrix64  # a ring, (rows, targets)
     recorded: int  # how many rows have entered it
+    served: int  # how many of the latest of them were served
+    numbers: int
     output_knots: Vector64  # in units of their spacing
     output_spacing: float
     input_rate: float
     output_rate: float
+    key_rate: float
     slow_rate: float
     quick_rate: float
     quick_fade: float
@@ -64,49 +67,59 @@ def _output_hats(intervals: Intervals, output: float) -> Pack:
 
 
 @inlined
-def _input_position(scaler: Scaler, j: int) -> Pack:
-    return minimum(maximum(load(scaler.standardised, j), -_LAST_KNOT), _LAST_KNOT) + _LAST_KNOT
+def _input_position(z: Vector64, j: int) -> Pack:
+    return minimum(maximum(load(z, j), -_LAST_KNOT), _LAST_KNOT) + _LAST_KNOT
 
 
 @compiled
-def error_scale(intervals: Intervals, scaler: Scaler, target: int, output: float) -> float:
-    """The mean absolute error to expect of the row that was scaled last, in the network's units."""
+def error_scale(
+    intervals: Intervals, z: Vector64, target: int, output: float, keys: float
+) -> float:
+    """The mean absolute error to expect of a row with the standardised values `z`.
+
+    It is in the network's units. `keys` is the sum of their terms.
+    """
     terms = _output_hats(intervals, output) * load(intervals.by_output[target], 0)
-    for j in range(0, scaler.numbers, lanes(terms)):
-        position = _input_position(scaler, j)
+    for j in packs(z, intervals.numbers):
+        position = _input_position(z, j)
         for knot in range(KNOTS):
             weights = intervals.by_input[target * KNOTS + knot]
             terms = fma(_hat(position - knot), load(weights, j), terms)
     levels = intervals.levels[target]
-    logarithm = total(terms) + levels[SLOW] + levels[UNREST] * levels[QUICK]
+    logarithm = total(terms) + keys + levels[SLOW] + levels[UNREST] * levels[QUICK]
     return math.exp(min(max(logarithm, _LOWEST_LOG), _HIGHEST_LOG))
 
 
 @compiled
 def learn_scale(
-    intervals: Intervals, scaler: Scaler, target: int, output: float, error: float, scale: float
-) -> None:
-    """`scale` is `error_scale` of the same row, and `error` is in the same units."""
+    intervals: Intervals, z: Vector64, target: int, output: float, error: float, scale: float
+) -> float:
+    """`scale` is `error_scale` of the same row, and `error` is in the same units.
+
+    Returns the gradient, for the terms of its keys.
+    """
     gradient = min(abs(error) / scale - 1.0, _LARGEST_GRADIENT)
     if scale <= math.exp(_LOWEST_LOG) if gradient < 0 else scale >= math.exp(_HIGHEST_LOG):
-        return
+        return 0.0
     levels, by_output = intervals.levels[target], intervals.by_output[target]
     levels[UNREST] = min(max(levels[UNREST] + _UNREST_RATE * gradient * levels[QUICK], 0.0), 1.0)
     levels[QUICK] = intervals.quick_fade * levels[QUICK] + intervals.quick_rate * gradient
-    gradient *= max(levels[UNREST], _CALM_PACE)
-    levels[SLOW] += intervals.slow_rate * gradient
-    step = intervals.output_rate * gradient
+    paced = gradient * max(levels[UNREST], _CALM_PACE)
+    levels[SLOW] += intervals.slow_rate * paced
+    step = intervals.output_rate * paced
     store(by_output, 0, fma(_output_hats(intervals, output), step, load(by_output, 0)))
-    step = intervals.input_rate * gradient
-    for j in range(0, scaler.numbers, lanes(by_output)):
-        position = _input_position(scaler, j)
+    step = intervals.input_rate * paced
+    for j in packs(z, intervals.numbers):
+        position = _input_position(z, j)
         for knot in range(KNOTS):
             weights = intervals.by_input[target * KNOTS + knot]
             store(weights, j, fma(_hat(position - knot), step, load(weights, j)))
+    return gradient
 
 
 @inlined
-def next_errors(intervals: Intervals) -> Vector64:
+def next_errors(intervals: Intervals, is_served: bool) -> Vector64:
     """The place for a row's scaled errors. The ring's length is a power of two."""
     intervals.recorded += 1
+    intervals.served = intervals.served + 1 if is_served else 0
     return intervals.errors[(intervals.recorded - 1) & (length(intervals.errors) - 1)]

@@ -67,6 +67,7 @@ class Additive(Struct):
     places: Vector  # along the knots, from 0 to 1
     count: int  # of the entries below: tails, then "missing", hats and categories
     tail_count: int
+    first_category: int
     rows: Integers
     values: Vector
     paced_values: Vector
@@ -77,20 +78,6 @@ class Additive(Struct):
     number_step: float
     table_step: float
     table_steps: Vector
-
-
-class FastMemory(Struct):
-    """See fast_memory.py."""
-
-    is_on: int
-    inverse_reach: float
-    last_lines: Vector
-    usual_changes: Vector  # of each line from one row to the next: a mean square
-    offsets: Matrix  # in the lanes of the path
-    fit: Vector64
-
-    distance: float  # of the row at hand from the last
-    nearness: float
 
 
 class Slots(Struct):
@@ -235,7 +222,6 @@ class Layer(Struct):
     kernel: Kernel
     features: Features
     additive: Additive
-    memory: FastMemory
     slots: Slots
     passes: Passes
     update: Update
@@ -249,6 +235,7 @@ class Net(Struct):
     layers: Annotated[Any, 1, Layer]
     depth: int
     step_address: int  # of `loops.step_row`, set by `Machine.for_learning`
+    forward_address: int  # of `loops.forward_rows`
     first_learner: int  # no error needs to go further back than this layer
     loss: int
     loss_parameter: float
@@ -279,3 +266,4 @@ class Net(Struct):
 
 find_net = finder(Net)
 find_layer = finder(Layer)
+find_slots = finder(Slots)

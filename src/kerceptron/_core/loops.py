@@ -45,14 +45,14 @@ def _is_valid(first: Layer, x: Vector, bound: float) -> bool:
 
 
 @inlined
-def _select_sparse(net: Net, row: int) -> None:
+def select_sparse(net: Net, row: int) -> None:
     if net.has_sparse_rows:
         net.sparse_start = net.sparse_starts[row]
         net.sparse_stop = net.sparse_starts[row + 1]
 
 
 @inlined
-def _forget_sparse(net: Net) -> None:
+def forget_sparse(net: Net) -> None:
     net.has_sparse_rows = net.sparse_start = net.sparse_stop = 0
 
 
@@ -70,16 +70,29 @@ def step_row(address: int, like: Array, weight: float) -> int:
     return status
 
 
-@entry_point(lambda real: (types.int64, array_type(real, 2)), returns=types.int64)
-def forward_one(address: int, like: Array) -> int:
-    """Predict the row in the first layer's input, for a loop that has flushed denormals."""
+@entry_point(
+    lambda real: (types.int64, array_type(real, 2), types.int64, types.int64, types.int64),
+    returns=types.int64,
+)
+def forward_rows(address: int, like: Array, start: int, count: int, depth: int) -> int:
+    """Take a block of rows from the first layer's input through `depth` layers.
+
+    Every loop calls this one copy, having flushed denormals. `start` is the block's first row
+    among the sparse ones.
+    """
     net = find_net(address, like)
-    _forward(net)
+    first = net.layers[0]
+    is_additive = first.form == codes.ADDITIVE
+    for r in range(count if is_additive else 0):
+        select_sparse(net, start + r)
+        forward_additive(net, first, r)
+    for index in range(int(is_additive), depth):
+        forward_block(net.layers[index], count)
     return codes.DONE
 
 
 call_step = step_row.caller()
-call_forward = forward_one.caller()
+call_forward = forward_rows.caller()
 
 
 @inlined
@@ -91,7 +104,7 @@ def _learn(net: Net, address: int, X: Array, Y: Array, weights: Array, out: Arra
     for r in range(X.shape[0]):
         for i in range(X.shape[1]):
             x[i] = X[r, i]
-        _select_sparse(net, r)
+        select_sparse(net, r)
         valid = _is_valid(first, x, codes.BOUND)
         for i in range(Y.shape[1]):
             target[i] = d = Y[r, i]
@@ -124,18 +137,17 @@ def learn_rows(address: int, X: Array, Y: Array, weights: Array, out: Array) -> 
     net = find_net(address, X)
     state = flush_denormals_for(net)
     learned = _learn(net, address, X, Y, weights, out)
-    _forget_sparse(net)
+    forget_sparse(net)
     restore_denormals(state)
     return learned
 
 
 @inlined
-def _predict(net: Net, X: Array, out: Array, depth: int, activated: int) -> bool:
+def _predict(net: Net, address: int, X: Array, out: Array, depth: int, activated: int) -> bool:
     first = net.layers[0]
     last = net.layers[depth - 1]
     inputs = first.passes.x
     results = last.passes.outputs if activated else last.passes.sums
-    is_additive = first.form == codes.ADDITIVE
     for start in range(0, X.shape[0], length(inputs)):
         count = min(length(inputs), X.shape[0] - start)
         for r in range(count):
@@ -143,11 +155,7 @@ def _predict(net: Net, X: Array, out: Array, depth: int, activated: int) -> bool
                 inputs[r, i] = X[start + r, i]
             if not _is_valid(first, inputs[r], codes.INFINITY):
                 return False
-            if is_additive:
-                _select_sparse(net, start + r)
-                forward_additive(net, first, r)
-        for index in range(int(is_additive), depth):
-            forward_block(net.layers[index], count)
+        call_forward(net.forward_address, out, address, out, start, count, depth)
         for r in range(count):
             for i in range(out.shape[1]):
                 out[start + r, i] = results[r, i]
@@ -159,8 +167,8 @@ def predict_rows(address: int, X: Array, out: Array, depth: int, activated: int)
     """Write the outputs, or the sums, of layer `depth − 1`. Returns whether X was all finite."""
     net = find_net(address, X)
     state = flush_denormals_for(net)
-    was_finite = _predict(net, X, out, depth, activated)
-    _forget_sparse(net)
+    was_finite = _predict(net, address, X, out, depth, activated)
+    forget_sparse(net)
     restore_denormals(state)
     return was_finite
 

@@ -11,7 +11,7 @@ from numba import types
 from numpy.typing import NDArray
 
 from kerceptron._core.jit import array_type, entry_point, inlined
-from kerceptron._core.layout import Slots, find_layer
+from kerceptron._core.layout import Slots, find_slots
 
 CODE_BITS = 24  # a float32 holds every code exactly
 FIRST_CATEGORY_KEY = 1 << 40  # sparse columns come before it
@@ -67,18 +67,24 @@ def has_room(slots: Slots, newcomers: int) -> bool:
 
 
 @inlined
-def noise(counter: int) -> float:
-    """A number in [−1, 1) that looks random, and depends on the counter alone."""
-    bits = np.uint64(counter) * _GOLDEN
+def mixed(number: int) -> int:
+    """63 bits that look random, and depend on the number alone: after SplitMix64."""
+    bits = np.uint64(number) * _GOLDEN
     bits = (bits ^ (bits >> np.uint64(30))) * _MIXER
     bits = (bits ^ (bits >> np.uint64(27))) * _GOLDEN
-    return float(np.int64(bits >> np.uint64(40))) / (1 << 23) - 1.0
+    return int(np.int64((bits ^ (bits >> np.uint64(32))) >> np.uint64(1)))
+
+
+@inlined
+def noise(counter: int) -> float:
+    """Likewise, a number in [−1, 1)."""
+    return float(mixed(counter) >> 39) / (1 << 23) - 1.0
 
 
 @entry_point(lambda real: (types.int64, array_type(real, 1)))
 def index_keys(address: int, like: NDArray[Any]) -> bool:
-    """Enter the keys of the layer at `address` in its empty table. Returns whether all differ."""
-    slots = find_layer(address, like).slots
+    """Enter the keys of the `Slots` at `address` in its empty table. Returns if all differ."""
+    slots = find_slots(address, like)
     for slot in range(slots.used):
         if find(slots, slots.keys[slot]) >= 0:
             return False

@@ -8,7 +8,6 @@ from kerceptron._core.adaptive import remember_gradient
 from kerceptron._core.additive import forward_additive
 from kerceptron._core.additive_update import commit_additive, plan_additive
 from kerceptron._core.backward import backward
-from kerceptron._core.fast_memory import memorise
 from kerceptron._core.forward import forward_row
 from kerceptron._core.jit import inlined
 from kerceptron._core.layout import Net
@@ -140,8 +139,6 @@ def commit_row(net: Net, weight: float) -> None:
     net.skipped_error = net.next_skipped_error
     ends_batch = net.batch_size == 1 or net.rows_seen % net.batch_size == 0
     is_new = _is_new(net, weight)
-    if is_new and net.layers[0].memory.is_on:
-        memorise(net.layers[0], net.layers[net.depth - 1], net.target, min(weight, 1.0))
     for index in range(net.depth):
         layer = net.layers[index]
         if layer.schedule.code == codes.ADAPTIVE_SCHEDULE and is_new:

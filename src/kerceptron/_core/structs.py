@@ -3,11 +3,14 @@
 A `Struct` is a block of 64-bit words. Numbers live in the block. Arrays stay owned by the Python
 object, and the block holds their address and shape. Compiled code gets one integer, the block's
 address, so a call is cheap and one compilation serves every architecture. A struct that is a
-field of another lies inside that one's block, so `layer.budget.size` is still a single load.
+field of another lies inside that one's block, so `layer.budget.size` is still a single load,
+unless it is declared as `Annotated[Other, LINK]`: then the block holds its address.
 """
 
+import copy
 import inspect
 import math
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, NamedTuple, TypeAlias, get_args
 
 import numpy as np
@@ -34,6 +37,7 @@ Vector64: TypeAlias = Annotated[NDArray[Any], 1, types.float64]
 Matrix64: TypeAlias = Annotated[NDArray[Any], 2, types.float64]
 Integers: TypeAlias = Annotated[NDArray[Any], 1, types.int64]
 IntegerMatrix: TypeAlias = Annotated[NDArray[Any], 2, types.int64]
+LINK = "link"
 
 
 def padded_zeros(dtype: Any, columns: int, rows: int | None = None) -> NDArray[Any]:
@@ -52,10 +56,11 @@ class _Field(NamedTuple):
     word: int
     ndim: int
     element: Any
+    is_part: bool
 
     @property
-    def is_part(self) -> bool:
-        return self.ndim == 0 and _is_struct(self.element)
+    def is_link(self) -> bool:
+        return self.ndim == 0 and not self.is_part and _is_struct(self.element)
 
 
 class _Number:
@@ -81,18 +86,29 @@ class _Array:
             struct._integers[self._word + offset] = value
 
 
+class _Link(_Array):
+    def __set__(self, struct: Any, other: Any) -> None:
+        struct.__dict__[self._name] = other
+        struct._integers[self._word] = other.address
+
+
 def _is_struct(kind: Any) -> bool:
     return inspect.isclass(kind) and issubclass(kind, Struct)
 
 
 class Struct:
-    """Subclasses declare fields as annotations: `int`, `float`, an array alias or a `Struct`."""
+    """Subclasses declare fields as annotations: `int`, `float`, an array alias or a `Struct`.
+
+    A subclass of such a class adds no fields: it is that struct's Python side.
+    """
 
     fields: ClassVar[dict[str, _Field]]
     _parts: ClassVar[dict[str, _Field]]
     _size: ClassVar[int]
 
     def __init_subclass__(cls) -> None:
+        if hasattr(cls, "fields"):
+            return
         cls.fields, cls._size = {}, 0
         for name, annotation in inspect.get_annotations(cls).items():
             if annotation is float:
@@ -103,10 +119,13 @@ class Struct:
                 setattr(cls, name, _Number(cls._size, "_integers"))
             elif _is_struct(annotation):
                 ndim, element = 0, annotation
+            elif LINK in get_args(annotation):
+                ndim, element = 0, get_args(annotation)[0]
+                setattr(cls, name, _Link(cls._size, name))
             else:
                 _, ndim, element = get_args(annotation)
                 setattr(cls, name, _Array(cls._size, name))
-            cls.fields[name] = _Field(cls._size, ndim, element)
+            cls.fields[name] = _Field(cls._size, ndim, element, _is_struct(annotation))
             cls._size += annotation._size if _is_struct(annotation) else 1 + ndim
         cls._parts = {name: field for name, field in cls.fields.items() if field.is_part}
 
@@ -123,13 +142,42 @@ class Struct:
         raise TypeError("a Struct holds addresses, so it cannot be copied or pickled")
 
 
+def restored(name: str, value: Any, like: Any, *, may_be_nan: bool = False) -> Any:
+    """A value from a file, once it is known to be finite and shaped `like` the one it replaces."""
+    is_valid = np.shape(value) == np.shape(like)
+    if not is_valid or (np.isinf(value) if may_be_nan else ~np.isfinite(value)).any():
+        raise ValueError(f"{name} must be finite, and fit the columns and targets")
+    return value
+
+
+class Saved:
+    """For a struct whose state is the attributes that `saved` names."""
+
+    saved: ClassVar[tuple[str, ...]]
+
+    def state(self) -> dict[str, Any]:
+        return {name: copy.copy(getattr(self, name)) for name in self.saved}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        """The state may come from a file."""
+        for name in self.saved:
+            own = getattr(self, name)
+            value = restored(name, state[name], own)
+            if isinstance(own, np.ndarray):
+                own[...] = value
+            elif isinstance(own, int) and value < 0:
+                raise ValueError(f"{name} must not be negative")
+            else:
+                setattr(self, name, value)
+
+
 class _StructType(types.Type):
     def __init__(self, layout: type[Struct], dtype: Any) -> None:
         self.layout, self.dtype = layout, dtype
         super().__init__(f"{layout.__name__}({dtype})")
 
     def field_type(self, name: str) -> Any:
-        _, ndim, element = self.layout.fields[name]
+        _, ndim, element, _ = self.layout.fields[name]
         if _is_struct(element):
             element = _StructType(element, self.dtype)
         return (VectorType, MatrixType)[ndim - 1](element or self.dtype) if ndim else element

@@ -104,6 +104,28 @@ def length(typing: Any, view: Any) -> Any:
 
 
 @intrinsic
+def view_of(typing: Any, array: Any) -> Any:
+    """The view of a C-ordered array, which its caller must keep alive."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        given = context.make_array(array)(context, builder, args[0])
+        sizes = cgutils.unpack_tuple(builder, given.shape)
+        return cgutils.make_anonymous_struct(builder, [given.data, *reversed(sizes)])
+
+    return (VectorType, MatrixType)[array.ndim - 1](array.dtype)(array), emit
+
+
+@intrinsic
+def bits_of(typing: Any, number: Any) -> Any:
+    """The bits of a float64, as an int64."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], ir.IntType(64))
+
+    return types.int64(types.float64), emit
+
+
+@intrinsic
 def by_dtype(typing: Any, like: Any, single: Any, double: Any) -> Any:
     """`single` if `like` holds float32, else `double`. The choice is made when compiling."""
     choice = 1 if like.dtype == types.float32 else 2

@@ -80,7 +80,7 @@ def timed_pass(
             return done, f"diverged at row {error.row}"
         except MemoryError:
             return done, "too large to grow further"
-        (state,) = network._state()["states"]
+        (state,) = network._export()
         held = sum(array.nbytes for array in state.values())
         done.append(
             Stage(seconds, len(state["coefficients"]), held, stream.error(outputs[: stage.stop]))

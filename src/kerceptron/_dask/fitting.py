@@ -14,14 +14,15 @@ from kerceptron._dask.shards import Shards
 from kerceptron._dask.survey import survey
 from kerceptron._dask.timetable import Group, Round
 from kerceptron._description import Array, WrongKindError
+from kerceptron._estimators import table_survey
 from kerceptron._estimators.mlk import recipe, stream_recipe, training, trials
-from kerceptron._estimators.mlk.estimators import _MLK
+from kerceptron._estimators.mlk.base import MLK
 from kerceptron._estimators.mlk.first_layer import Outline
 from kerceptron._estimators.mlk.rows import Rows
 from kerceptron._estimators.mlk.settings import Settings
 from kerceptron._estimators.passes import PassErrors
 from kerceptron._estimators.pipeline import Pipeline
-from kerceptron._inputs.scaler import Scaler
+from kerceptron._estimators.stream import calibration
 from kerceptron._layers import Budget, DualLayer, Expansion
 from kerceptron._network import Network
 
@@ -37,7 +38,7 @@ def _budgets(settings: Settings) -> list[Budget | None]:
 
 
 def _checked_settings(estimator: Any) -> Settings:
-    if not isinstance(estimator, _MLK):
+    if not isinstance(estimator, MLK):
         raise WrongKindError(
             f"only an MLKRegressor or an MLKClassifier can be fitted in rounds, not "
             f"{type(estimator).__name__}"
@@ -85,7 +86,7 @@ def _graphs(groups: Sequence[Group], shards: Shards) -> Iterator[list[Round]]:
 
 def _run(pipeline: Pipeline, model: Model, shards: Shards, plan: list[Round], beta: float) -> Model:
     """Run some rounds as one graph, and bring the pipeline's network up to date."""
-    setting = partitions.shared(Setting(pipeline.state(), beta))
+    setting = partitions.shared(Setting(rounds.bare_state(pipeline), beta))
     latest, position = partitions.shared(model), pipeline.network.n_samples_seen
     learn, combine = dask.delayed(rounds.learn), dask.delayed(rounds.combine)
     for pieces in plan:
@@ -125,19 +126,16 @@ def fit(
     """The estimator changes last, so a failure leaves it whole."""
     settings, parts = _checked_settings(estimator), partitions.aligned(X, y, sample_weight)
     found, rng = survey(estimator, parts), estimator._random()
-    options = estimator._scaler_options(whole_table=True), estimator._class_weight()
-    pipeline = Pipeline(
-        found.columns, found.targets, Scaler(found.columns, found.targets, *options)
-    )
-    factors = pipeline.scaler.weigh(found.weight_sums, found.counts.sum(axis=0))
+    pipeline = estimator._new_pipeline(found.columns, found.targets, whole_table=True)
+    table_survey.weigh(pipeline, found.weight_sums, found.counts.sum(axis=0))
+    factors = pipeline.scaler.weight_factors
 
     shards = Shards(parts, found, factors, int(rng.integers(2**31)) if settings.shuffle else None)
     parallel = min(parallel, len(shards))
     if (groups := shards.group_count(parallel)) == 1:
         shards.hold(range(len(shards)))
     points = max((budget.size or 0 for budget in _budgets(settings) if budget), default=0)
-    measured = measures.measure(shards, pipeline.scaler, max(_SAMPLE, 2 * points), rng)
-    pipeline.scaler.settle(measured.inputs, measured.targets)
+    measured = measures.measure(shards, pipeline, max(_SAMPLE, 2 * points), rng)
 
     # Tried and planned as for several passes, since one pass must keep its points too.
     sample, count = Rows(pipeline, measured.sample), int(shards.sizes.sum())
@@ -156,7 +154,7 @@ def fit(
 
     outline = Outline(sample, settings, rng, measured.keys)
     net, geometry = training.start(outline, plan, sum(lengths), rng)
-    net = pipeline.network = _with_fixed_slots(net, outline, rng)
+    pipeline.adopt(net := _with_fixed_slots(net, outline, rng))
     beta = rounds.momentum(parallel, len(lengths))
     with estimator._progress(repeats * count) as bar:
         errors = _learn(pipeline, shards, passes, plan, beta, bar)
@@ -164,9 +162,10 @@ def fit(
     net._import(net._export(), repeats * count)
     sharpness, error = plan.style.rates.sharpness, training.expected_error(errors)
     stream_recipe.take_over(pipeline, net, settings, geometry, sharpness, count, error)
-    pipeline.rows_seen, pipeline.replay = found.rows, settings.replay
     held: tuple[Array, ...] = ()
     if trial and not settings.classifies:
         held = trials.held_out(sample, trial, net, errors[-1].squared)
-    pipeline.start_stream(measured.sample.table, measured.sample.Y, sample.weights, *held)
-    estimator._adopt(pipeline, {"loss_curve": [each.loss for each in errors]})
+    fitted = calibration.Fitted({"loss_curve": [each.loss for each in errors]}, *held)
+    pipeline.learned = found.rows
+    calibration.hand_over(pipeline, measured.sample, fitted)
+    estimator._adopt(pipeline, fitted.notes)

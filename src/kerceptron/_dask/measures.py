@@ -1,82 +1,44 @@
-"""What the start needs from all partitions: the columns' moments, and a sample of bounded size."""
+"""What the start needs from all partitions: a sample of bounded size, and what it might miss."""
 
-import functools
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import dask
 import numpy as np
 from scipy import sparse
 
-from kerceptron._core.scaling import CALENDAR
+from kerceptron._dask import keys as key_statistics
 from kerceptron._dask.shards import Shard, Shards
 from kerceptron._description import Array
-from kerceptron._estimators.mlk.rows import Keys
-from kerceptron._estimators.pipeline import Batch
-from kerceptron._inputs.scaler import Moments, Scaler, table_moments
-from kerceptron._inputs.table import FLOAT64, Table
+from kerceptron._estimators import table_survey
+from kerceptron._estimators.batch import Batch
+from kerceptron._estimators.mlk.rows import KeyUses
+from kerceptron._estimators.pipeline import Pipeline
+from kerceptron._inputs.measuring import sample_of
+from kerceptron._inputs.table import Table
 
 _LEAST_OF_A_CLASS = 16
+_TAIL = 32  # so many of a partition's least and greatest targets are measured, drawn or not
 # Partitions differ if they explain this share of a column's variance, beyond what chance does.
 _NOTICEABLE = 0.02
 
-Limits = tuple[Array, Array]  # a centre and a radius for each column
-
 
 class Measures(NamedTuple):
-    inputs: Moments
-    targets: Moments
-    keys: Keys
+    keys: KeyUses
     sample: Batch  # weighted to stand for all rows
     partitions_differ: bool
 
 
-Side = Callable[[Shard], tuple[Table, Sequence[int]]]  # a table, and its time columns
+class _Look(NamedTuple):
+    """Of one partition."""
 
-
-def _inputs(shard: Shard, time_columns: Sequence[int]) -> tuple[Table, Sequence[int]]:
-    return shard.table, time_columns
-
-
-def _targets(shard: Shard) -> tuple[Table, Sequence[int]]:
-    return Table(shard.Y), ()
-
-
-def _moments(shard: Shard, side: Side, limits: Limits | None = None) -> Array:
-    """The count, mean, variance, least and greatest of each column's values within the limits."""
-    (table, time_columns), kept = side(shard), np.zeros(len(shard.Y), bool)
-    kept[shard.order] = True
-    moments = table_moments(table, kept, time_columns)
-    everything = np.full(table.shape[1] + CALENDAR * len(time_columns), np.inf)
-    return moments(*(limits or (moments(np.zeros(len(everything)), everything)[1], everything)))
-
-
-def _pooled(parts: Sequence[Array]) -> tuple[Array, Array]:
-    """The moments of all the parts together, and the variance between the parts' means."""
-    counts, means, variances, least, greatest = np.moveaxis(np.array(parts), 1, 0)
-    count = counts.sum(axis=0)
-    shares = counts / np.maximum(count, 1)
-    # Measured from one part's mean, a constant column stays exactly constant.
-    origin = means[counts.argmax(axis=0), np.arange(len(count))]
-    mean = origin + np.sum(shares * (means - origin), axis=0)
-    between = np.sum(shares * (means - mean) ** 2, axis=0)
-    variance = np.sum(shares * variances, axis=0) + between
-    least, greatest = (np.where(counts > 0, each, mean) for each in (least, greatest))
-    return np.array([count, mean, variance, least.min(axis=0), greatest.max(axis=0)]), between
-
-
-def _source(shards: Shards, side: Side, whole: Array) -> Moments:
-    """Only limits that leave a value out, which is to say outliers, cost another reading."""
-
-    def moments(centre: Array, radius: Array) -> Array:
-        if np.all(np.maximum(centre - whole[3], whole[4] - centre) <= radius):
-            return whole
-        tasks = [
-            dask.delayed(_moments)(shards[k], side, (centre, radius)) for k in range(len(shards))
-        ]
-        return _pooled(dask.compute(*tasks))[0]
-
-    return moments
+    rows: Array  # those drawn
+    drawn: Batch
+    tails: tuple[Array, Array]  # the targets and weights of other rows
+    extremes: Array
+    moments: Array  # the count, mean and variance of each column and target
+    keys: KeyUses
 
 
 def _quotas(counts: Array, size: int, rng: np.random.Generator) -> Array:
@@ -90,25 +52,39 @@ def _quotas(counts: Array, size: int, rng: np.random.Generator) -> Array:
     return quotas
 
 
-def _look(
-    shard: Shard, inputs: Side, categorical: Sequence[int], quotas: Array, seed: int
-) -> tuple[Any, ...]:
+def _look(shard: Shard, categorical: Sequence[int], quotas: Array, seed: int) -> _Look:
     rng, classes = np.random.default_rng(seed), shard.classes[shard.order]
     drawn = [
         rng.choice(shard.order[classes == unit], quotas[unit], replace=False)
         for unit in np.flatnonzero(quotas)
     ]
     rows = np.concatenate([shard.order[:0], *drawn])
-    keys = Keys.of(shard.table, shard.order, categorical)
-    sample = shard.table.take(rows), shard.Y[rows], shard.weights[rows], shard.classes[rows]
-    entries = None if shard.table.sparse is None else shard.table.sparse[rows]
-    return _moments(shard, inputs), _moments(shard, _targets), keys, entries, *sample
+    ranked = shard.order[np.argsort(shard.Y[shard.order], axis=0)]
+    tails = np.setdiff1d([ranked[:_TAIL], ranked[-_TAIL:]], rows)
+    some = shard.order[sample_of(len(shard.order), 4096)]
+    cells = np.hstack([shard.table.take(some), shard.Y[some]])
+    with warnings.catch_warnings(action="ignore"):  # of columns without a value
+        moments = [np.sum(cells == cells, 0), np.nanmean(cells, 0), np.nanvar(cells, 0)]
+    return _Look(
+        rows,
+        shard.take(rows),
+        (shard.Y[tails], shard.weights[tails]),
+        table_survey.extremes_of(shard.table, shard.order),
+        np.nan_to_num(moments),
+        KeyUses.of(shard.table, shard.order, categorical),
+    )
 
 
 def _means_differ(parts: Sequence[Array]) -> bool:
-    (count, _, variance, _, _), between = _pooled(parts)
-    by_chance = (len(parts) + 5 * np.sqrt(2 * len(parts))) / np.maximum(count, 1)
-    return bool(np.any(between > (_NOTICEABLE + by_chance) * variance))
+    counts, means, variances = np.moveaxis(np.array(parts), 1, 0)
+    count = np.maximum(counts.sum(axis=0), 1)
+    # Measured from one part's mean, a constant column stays exactly constant.
+    means = means - means[counts.argmax(axis=0), np.arange(len(count))]
+    between = np.sum(counts * (means - np.sum(counts * means, axis=0) / count) ** 2, axis=0)
+    by_chance = (len(parts) + 5 * np.sqrt(2 * len(parts))) / count
+    return bool(
+        np.any(between > (_NOTICEABLE + by_chance) * (np.sum(counts * variances, 0) + between))
+    )
 
 
 def _classes_differ(counts: Array) -> bool:
@@ -121,22 +97,37 @@ def _classes_differ(counts: Array) -> bool:
     )
 
 
-def measure(shards: Shards, scaler: Scaler, size: int, rng: np.random.Generator) -> Measures:
-    quotas = _quotas(shards.counts, size, rng)
-    side = functools.partial(_inputs, time_columns=scaler.time_columns)
-    look = dask.delayed(_look)
+def _statistics(shard: Shard, rows: Array) -> Any:
+    return shard.take(rows).statistics
+
+
+def measure(shards: Shards, pipeline: Pipeline, size: int, rng: np.random.Generator) -> Measures:
+    """Give the pipeline its scales and its keys, as `table_survey.measure` does for one table."""
+    quotas, categorical = _quotas(shards.counts, size, rng), pipeline.scaler.categorical
     tasks = [
-        look(shards[k], side, scaler.categorical, quotas[k], int(rng.integers(2**31)))
+        dask.delayed(_look)(shards[k], categorical, quotas[k], int(rng.integers(2**31)))
         for k in range(len(shards))
     ]
-    inputs, targets, keys, entries, *sample = zip(*dask.compute(*tasks), strict=True)
-    X, Y, weights, classes = map(np.concatenate, sample)
-    weights *= (shards.counts.sum(axis=0) / np.maximum(quotas.sum(axis=0), 1))[classes]
-    table = Table(X, None if entries[0] is None else sparse.vstack(entries, format="csr"))
+    looks: Sequence[_Look] = dask.compute(*tasks)
+    tables, Ys, drawn_weights, *_ = zip(*(look.drawn for look in looks), strict=True)
+    cells, Y = np.vstack([table.take(slice(None)) for table in tables]), np.vstack(Ys)
+    entries = (
+        sparse.vstack([each.sparse for each in tables], "csr") if tables[0].is_sparse else None
+    )
+    stands_for = shards.counts.sum(axis=0) / np.maximum(quotas.sum(axis=0), 1)
+    weights = np.concatenate(drawn_weights) * stands_for[pipeline.scaler.classes(Y)]
+
+    tail_Y, tail_weights = map(np.concatenate, zip(*(look.tails for look in looks), strict=True))
+    pipeline.scaler.measure_targets(np.vstack([Y, tail_Y]), np.append(weights, tail_weights))
+    table_survey.choose_keys(pipeline, cells, Y)
+    key_statistics.describe(pipeline, shards)
+    tasks = [dask.delayed(_statistics)(shards[k], look.rows) for k, look in enumerate(looks)]
+    statistics = np.vstack(dask.compute(*tasks)) if pipeline.keys.count else None
+    least, greatest = np.moveaxis([look.extremes for look in looks], 1, 0)
+    extremes = np.array([np.fmin.reduce(least), np.fmax.reduce(greatest)])
+    pipeline.scaler.measure_inputs(pipeline.scaler.values(cells, statistics), extremes)
     return Measures(
-        _source(shards, side, _pooled(inputs)[0]),
-        _source(shards, _targets, _pooled(targets)[0]),
-        Keys.joined(keys),
-        Batch(table, Y, weights / weights.mean(), {}, FLOAT64),
-        _means_differ(inputs) or _means_differ(targets) or _classes_differ(shards.counts),
+        KeyUses.joined(look.keys for look in looks),
+        Batch(Table(cells, entries), Y, weights / weights.mean(), statistics=statistics),
+        _means_differ([look.moments for look in looks]) or _classes_differ(shards.counts),
     )

@@ -13,6 +13,7 @@ import dask.dataframe as dd
 import numpy as np
 from dask.dataframe.dask_expr import new_collection
 
+from kerceptron._dask.columns import with_objects
 from kerceptron._description import WrongKindError
 
 SAME_PARTITIONS = "Take them from one DataFrame, or use arrays after compute_chunk_sizes()."
@@ -110,7 +111,7 @@ def _check_order(X: list[Any], name: str, values: list[Any]) -> None:
 
 def aligned(X: Any, y: Any, sample_weight: Any) -> list[tuple[Any, Any, Any]]:
     """The delayed X, y and weights of each partition."""
-    X, y, sample_weight = _narrowed([whole_rows(X), y, sample_weight])
+    X, y, sample_weight = _narrowed([with_objects(x) for x in (whole_rows(X), y, sample_weight)])
     inputs, targets = _blocks(X), _blocks_beside(X, "y", y)
     _check_order(inputs, "y", targets)
     weights = [None] * X.npartitions

@@ -50,6 +50,13 @@ def momentum(parallel: int, rounds: int) -> float:
     return max(0.0, min(_MOST_MOMENTUM, 1 - 1 / parallel, 1 - 1.5 / math.sqrt(rounds)))
 
 
+def bare_state(pipeline: Pipeline) -> dict[str, Any]:
+    """All that a piece needs. Its rows have their codes, and their keys' statistics."""
+    state = pipeline.state(checkpoint=False)
+    keys = state["keys"] | {name: state["keys"][name][:0] for name in ("keys", "records")}
+    return state | {"columns": pipeline.columns.state({}), "keys": keys, "monitor": None}
+
+
 def folded_states(pipeline: Pipeline) -> list[State]:
     net = pipeline.network
     pairs = zip(net._export(), net.layers, strict=True)

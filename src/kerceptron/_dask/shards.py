@@ -1,7 +1,8 @@
 """Partitions as checked numbers, ready to learn from, and which of them are held in memory."""
 
+import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import dask
@@ -12,9 +13,8 @@ from kerceptron._dask.partitions import in_partition, shared
 from kerceptron._dask.placement import evened
 from kerceptron._dask.survey import Survey, classes_and_weights
 from kerceptron._description import Array
-from kerceptron._estimators.base import _batch
-from kerceptron._estimators.pipeline import Batch
-from kerceptron._inputs.table import FLOAT64
+from kerceptron._estimators.batch import Batch, checked_batch
+from kerceptron._inputs.reading import read
 from kerceptron._inputs.targets import as_targets
 
 CELLS_HELD = 1 << 27  # a gibibyte of float64
@@ -26,10 +26,19 @@ class Shard:
     def __init__(self, batch: Batch, classes: Array, weights: Array, order: Array) -> None:
         self.table, self.Y = batch.table, batch.Y
         self.classes, self.weights, self.order = classes, weights, order
+        self.statistics: Array | None = None  # of the keys
+
+    def with_statistics(self, statistics: Array) -> "Shard":
+        described = copy.copy(self)
+        described.statistics = statistics
+        return described
 
     def take(self, rows: Array) -> Batch:
         table = self.table.select(rows)
-        return Batch(table, self.Y.take(rows, axis=0), self.weights.take(rows), {}, FLOAT64)
+        statistics = None if self.statistics is None else self.statistics.take(rows, axis=0)
+        return Batch(
+            table, self.Y.take(rows, axis=0), self.weights.take(rows), statistics=statistics
+        )
 
     def __sizeof__(self) -> int:  # by which a worker decides what to spill, and what not to move
         return sum(map(sizeof, [self.table.values, self.table.sparse, *vars(self).values()]))
@@ -39,8 +48,8 @@ def _load(
     found: Survey, factors: Array, number: int, seed: int | None, X: Any, y: Any, weights: Any
 ) -> Shard:
     with in_partition(number):
-        table = found.columns.read(X, "the model")
-    batch = _batch(table, as_targets(y, table.shape[0]), weights, found.targets)
+        table = read(found.columns, X, "the model")
+    batch = checked_batch(table, as_targets(y, table.shape[0]), weights, found.targets)
     classes, weights = classes_and_weights(batch, found.targets)
     if not np.array_equal(np.bincount(classes, weights > 0, len(factors)), found.counts[number]):
         raise ValueError(
@@ -86,6 +95,12 @@ class Shards:
     def group_count(self, least_size: int) -> int:
         """Into how many groups the shards must be cut, so that one at a time can be held."""
         return max(1, min(math.ceil(self._cells / CELLS_HELD), len(self) // least_size))
+
+    def change(self, changed: Callable[[int, Any], Any]) -> None:
+        """Put `changed(number, delayed shard)` in the place of each."""
+        self._lazy = [changed(k, shard) for k, shard in enumerate(self._lazy)]
+        held = dask.persist(*(changed(k, shard) for k, shard in self._held.items()))
+        self._held = dict(zip(self._held, held, strict=True))
 
     def hold(self, group: Sequence[int]) -> None:
         """Persist these shards in place of those before. A cluster computes a lost one again."""

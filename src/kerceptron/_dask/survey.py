@@ -11,8 +11,8 @@ from sklearn.base import clone
 from kerceptron._dask import columns
 from kerceptron._dask.partitions import SAME_PARTITIONS, in_partition, shared
 from kerceptron._description import Array
-from kerceptron._estimators.base import Estimator, _batch
-from kerceptron._estimators.pipeline import Batch
+from kerceptron._estimators.base import Estimator
+from kerceptron._estimators.batch import Batch, checked_batch
 from kerceptron._inputs.columns import Columns
 from kerceptron._inputs.table import Table
 from kerceptron._inputs.targets import Labels, Targets, as_targets
@@ -59,7 +59,7 @@ def _summarise(estimator: Estimator, number: int, X: Any, y: Any, weights: Any) 
         targets = estimator._first_targets(y)
         if isinstance(targets, Labels):
             targets = targets.with_all_units(y)
-        batch = _batch(Table(np.zeros((len(y), 0))), y, weights, targets)
+        batch = checked_batch(Table(np.zeros((len(y), 0))), y, weights, targets)
         glance = columns.glance(X)
     classes, weights = classes_and_weights(batch, targets)
     totals = np.bincount(classes, weights), np.bincount(classes, weights > 0)

@@ -4,28 +4,35 @@ All that was learned lives in one `Pipeline`. `fit` builds a new one and adopts 
 call that fails leaves the previous model whole.
 """
 
+import contextlib
 import copy
 import importlib
 import os
 import threading
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_random_state
 from tqdm import tqdm
 
 from kerceptron import _storage
-from kerceptron._checks.arrays import sample_weights
 from kerceptron._description import Array
-from kerceptron._estimators.pipeline import Batch, Pipeline
+from kerceptron._estimators import table_survey
+from kerceptron._estimators.batch import Batch, checked_batch
+from kerceptron._estimators.pipeline import Pipeline
+from kerceptron._estimators.stream import answering, calibration, learning, survey
 from kerceptron._estimators.stream.delay import Delay
+from kerceptron._estimators.stream.keys import MOST_COLUMNS, Keys
+from kerceptron._estimators.stream.told import by_unit
 from kerceptron._inputs.columns import Columns
-from kerceptron._inputs.reading import HOW_TO_DECLARE, Reading
-from kerceptron._inputs.scaler import Scaler, ScalerOptions, check_class_weight
-from kerceptron._inputs.sources import Record, Source, as_source
+from kerceptron._inputs.errors import HOW_TO_DECLARE
+from kerceptron._inputs.reading import read, read_one
+from kerceptron._inputs.scaler import ScalerOptions, check_class_weight
+from kerceptron._inputs.sources import as_source, one_source
 from kerceptron._inputs.survey import Declaration, first_columns
 from kerceptron._inputs.table import Table
 from kerceptron._inputs.targets import Labels, Targets, as_targets, listed
@@ -38,8 +45,6 @@ _FIRST_CALL = reopened_in_child(threading.Lock())
 _PASSING_FLAGS = ("_is_ready", "_has_warned", "_has_matched_weights")  # no pickle holds them
 # Single rows get this many to show their labels, before a class weight is said to match none.
 _ROWS_FOR_LABELS = 100
-# What becomes of a slice of sums, so that only the results of all slices are held at once.
-Finish = Callable[[Array, Targets], Array]
 
 
 def _same(left: Any, right: Any) -> bool:
@@ -50,10 +55,12 @@ def _same(left: Any, right: Any) -> bool:
 
 
 class Estimator(BaseEstimator):
+    _IS_WATCHED: ClassVar[bool] = False  # whether it has a report, intervals and levels
     # Parameters that a running model does not depend on.
     _PASSIVE: ClassVar[frozenset[str]] = frozenset({"verbose", "n_jobs", "random_state"})
     metadata: Any = None
     verbose: int
+    random_state: Any
     _pipeline: Pipeline
     _applied: dict[str, Any]  # the parameters that the pipeline follows
     _notes: dict[str, Any]  # what else the subclass has learned; saved with the model
@@ -81,12 +88,16 @@ class Estimator(BaseEstimator):
     def _scaler_options(self, whole_table: bool) -> ScalerOptions:
         raise NotImplementedError
 
-    def _fit_network(self, pipeline: Pipeline, batch: Batch) -> dict[str, Any]:
-        """Set `pipeline.network` from a whole table, whose weights are final. Returns notes."""
+    def _fit_network(self, pipeline: Pipeline, batch: Batch, rng: Any) -> calibration.Fitted:
+        """Give the pipeline a network for a table that has been measured."""
         raise NotImplementedError
 
-    def _start_network(self, pipeline: Pipeline, batch: Batch) -> dict[str, Any]:
-        """Set `pipeline.network` before the first row of a stream. Returns notes."""
+    def _start_network(self, pipeline: Pipeline) -> dict[str, Any]:
+        """Give the pipeline a network before the first row of a stream. Returns notes."""
+        raise NotImplementedError
+
+    def _restart(self, pipeline: Pipeline) -> None:
+        """See `survey.Restart`."""
         raise NotImplementedError
 
     def _change_network(self, pipeline: Pipeline, changed: set[str]) -> None:
@@ -112,17 +123,22 @@ class Estimator(BaseEstimator):
         -------
         self
         """
-        pipeline, batch = self._new_pipeline(X, y, sample_weight, whole_table=True)
+        pipeline, batch = self._first_rows(as_source(X), y, sample_weight, whole_table=True)
         self._match_class_weights(pipeline.targets)
-        weights = pipeline.scaler.measure(batch.table, batch.Y, batch.weights)
-        notes = self._fit_network(pipeline, batch._replace(weights=weights))
-        pipeline.rows_seen = len(batch.Y)
-        self._adopt(pipeline, notes)
+        rng = self._random()
+        measured = table_survey.measure(pipeline, batch, rng)
+        fitted = self._fit_network(pipeline, measured, rng)
+        pipeline.learned = len(batch.Y)
+        calibration.hand_over(pipeline, measured, fitted)
+        self._adopt(pipeline, fitted.notes)
         return self
 
-    def _new_pipeline(
+    def _random(self) -> np.random.Generator:
+        return np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+
+    def _first_rows(
         self,
-        X: Any,
+        source: Any,
         y: Any,
         sample_weight: Any,
         *,
@@ -130,21 +146,27 @@ class Estimator(BaseEstimator):
         declaration: Declaration | None = None,
     ) -> tuple[Pipeline, Batch]:
         self._check_all_parameters()
-        source = as_source(X)
         if source.shape[0] == 0:
             raise ValueError(
                 f"X has 0 sample(s) (shape={source.shape}), but a first call needs one"
             )
         columns = first_columns(source, self._is_additive(), whole_table, declaration)
-        table = Reading(columns, type(self).__name__, learns=not whole_table).table(source)
+        table = read(columns, source, type(self).__name__, None if whole_table else 0)
         columns = table.changes.pop(0, columns)
         y = as_targets(y, table.shape[0])
         targets = self._first_targets(y)
         if whole_table and isinstance(targets, Labels):
             targets = targets.with_all_units(y)
-        batch = _batch(table, y, sample_weight, targets)
-        scaler = Scaler(columns, targets, self._scaler_options(whole_table), self._class_weight())
-        return Pipeline(columns, targets, scaler), batch
+        batch = checked_batch(table, y, sample_weight, targets)
+        return self._new_pipeline(columns, targets, whole_table), batch
+
+    def _new_pipeline(self, columns: Columns, targets: Targets, whole_table: bool) -> Pipeline:
+        chosen = columns.category_columns[:MOST_COLUMNS] if columns.is_additive else ()
+        keys = Keys(columns, chosen, targets, getattr(self, "max_categories", 1))
+        options = self._scaler_options(whole_table)
+        pipeline = Pipeline(columns, targets, options, self._class_weight(), keys)
+        pipeline.is_watched = self._IS_WATCHED
+        return pipeline
 
     def _check_all_parameters(self) -> None:
         check_class_weight(self._class_weight())
@@ -166,68 +188,88 @@ class Estimator(BaseEstimator):
         X: Any,
         y: Any,
         sample_weight: Any,
-        keep_outputs: bool,
         classes: Any = None,
-        *,
-        declaration: Declaration | None = None,
+        served: Any = None,
         late: Delay | None = None,
-    ) -> tuple[Any, Targets]:
-        """Learn the rows in order. Returns their outputs, if kept, and the targets after them."""
-        source = as_source(X)
-        if not hasattr(self, "_pipeline"):
-            self._start_stream(source, y, sample_weight, classes, declaration)
-        pipeline = self._pipeline
-        with pipeline.learners:
-            reading = Reading(pipeline.columns, type(self).__name__, learns=True)
-            table = reading.table(source)
-            rows, rows_before = table.shape[0], pipeline.rows_seen
-            try:
-                batch = _batch(table, as_targets(y, rows), sample_weight, pipeline.targets)
-                targets = _declared(pipeline.targets, classes, batch)
-                self._warn_of_ignored(reading.ignored, pipeline.columns, source)
-                self._follow_parameters(pipeline)
-                if not self._has_matched_weights and (rows > 1 or rows_before >= _ROWS_FOR_LABELS):
-                    self._match_class_weights(targets, batch)
-                pipeline.targets = targets
-                outputs = self._stream_batch(pipeline, batch, keep_outputs, late)
-            except BaseException:
-                reading.take_back(pipeline.rows_seen - rows_before)
-                raise
-            self._is_ready = self._has_matched_weights
-            return outputs, pipeline.targets
+        is_one: bool = False,
+        declaration: Declaration | None = None,
+    ) -> tuple[Array, Targets]:
+        """Learn the rows in order, be it one by itself or a batch.
 
-    def _start_stream(
+        Returns their answers by unit, if they come `late`, and the targets after them.
+        """
+        if "_pipeline" not in self.__dict__:
+            source = one_source(X) if is_one else as_source(X)
+            with contextlib.ExitStack() as stack:
+                if started := self._start(stack, source, y, sample_weight, declaration):
+                    return self._teach(*started, classes, served, late)
+        pipeline = self._pipeline
+        with pipeline.locks.learners:
+            reader, position = read_one if is_one else read, pipeline.learned
+            is_told = self._has_warned and (is_one or pipeline.columns.is_keyed)
+            table = reader(pipeline.columns, X, type(self).__name__, position, is_told)
+            try:
+                y = as_targets(y, table.shape[0])
+                batch = checked_batch(table, y, sample_weight, pipeline.targets)
+                return self._teach(pipeline, batch, classes, served, late)
+            except BaseException:
+                table.take_back(pipeline.learned - position)
+                raise
+
+    def _start(
         self,
-        source: Source,
+        stack: contextlib.ExitStack,
+        source: Any,
         y: Any,
         sample_weight: Any,
-        classes: Any,
         declaration: Declaration | None,
-    ) -> None:
+    ) -> tuple[Pipeline, Batch] | None:
+        """Begin a stream, unless another thread has. The stack holds it for its first rows."""
+
+        def give_up(error: Any, *_: Any) -> None:
+            if error and pipeline.learned:
+                batch.table.take_back(pipeline.learned)
+            elif error:
+                del self._pipeline
+
         with _FIRST_CALL:
-            if hasattr(self, "_pipeline"):
-                return
-            pipeline, batch = self._new_pipeline(
-                source, y, sample_weight, whole_table=False, declaration=declaration
-            )
-            _declared(pipeline.targets, classes, batch)
-            notes = self._start_network(pipeline, batch)
-            self._has_matched_weights = not isinstance(self._class_weight(), Mapping)
+            if "_pipeline" in self.__dict__:
+                return None
+            options: Any = {"whole_table": False, "declaration": declaration}
+            pipeline, batch = self._first_rows(source, y, sample_weight, **options)
+            notes = self._start_network(pipeline)
+            self._has_matched_weights = not isinstance(pipeline.class_weight, Mapping)
+            stack.enter_context(pipeline.locks.learners)
             self._adopt(pipeline, notes)
+            stack.push(give_up)
+        return pipeline, batch
 
-    def _stream_batch(
-        self, pipeline: Pipeline, batch: Batch, keep_outputs: bool, late: Delay | None
-    ) -> Any:
-        if not self.verbose or len(batch.Y) == 1:
-            return pipeline.stream(batch, keep_outputs, None, late)
-        with self._progress(len(batch.Y)) as bar:
-            return pipeline.stream(batch, keep_outputs, bar.update, late)
+    def _teach(
+        self, pipeline: Pipeline, batch: Batch, classes: Any, served: Any, late: Delay | None
+    ) -> tuple[Array, Targets]:
+        rows, targets = len(batch.Y), pipeline.targets
+        if classes is not None:
+            targets = _declared(targets, classes, batch)
+        if served is not None:
+            served = by_unit(served, targets, batch)
+        if batch.table.ignored:
+            self._warn_of_ignored(batch.table, pipeline.columns)
+        if not self._is_ready:
+            self._follow_parameters(pipeline)
+            if not self._has_matched_weights and (rows > 1 or pipeline.learned >= _ROWS_FOR_LABELS):
+                self._match_class_weights(targets, batch)
+            self._is_ready = self._has_matched_weights
+        pipeline.targets = targets
+        lesson = learning.Lesson(batch, self._restart, late, served)
+        if self.verbose and rows > 1:
+            with self._progress(rows) as bar:
+                return learning.learn(
+                    pipeline, lesson._replace(advance=bar.update)
+                ), pipeline.targets
+        return learning.learn(pipeline, lesson), pipeline.targets
 
-    def _warn_of_ignored(self, ignored: list[str], columns: Columns, source: Source) -> None:
-        """A stream of dicts is told once, so that its rows can stay on the short path."""
-        is_dicts = columns.is_keyed or isinstance(source, Record)
-        if not ignored or (is_dicts and self._has_warned):
-            return
+    def _warn_of_ignored(self, table: Table, columns: Columns) -> None:
+        """A stream of dicts is told only once."""
         advice = f"Are they keys or categories to learn? With River: {HOW_TO_DECLARE}"
         if not columns.is_keyed:
             advice = (
@@ -235,11 +277,11 @@ class Estimator(BaseEstimator):
                 "declare those with a pandas.CategoricalDtype."
             )
         warnings.warn(
-            f"{', '.join(ignored[:3])} will be ignored, as will all else that the model has no "
-            f"room for. {advice}",
-            stacklevel=4,
+            f"{', '.join(table.ignored[:3])} will be ignored, as will all else that the model has "
+            f"no room for. {advice}",
+            stacklevel=5,
         )
-        self._has_warned = self._has_warned or is_dicts
+        self._has_warned = True
 
     def _match_class_weights(self, targets: Targets, batch: Batch | None = None) -> None:
         """Warn of a key of `class_weight` that is none of the labels, nor of the batch's."""
@@ -265,16 +307,13 @@ class Estimator(BaseEstimator):
             return
         self._check_all_parameters()
         changed = {name for name in current if not _same(current[name], self._applied[name])}
-        with pipeline.queue, pipeline.lock:
+        with pipeline.locks.queue, pipeline.locks.lock:
             self._change_network(pipeline, changed - self._PASSIVE - {"class_weight"})
             if "class_weight" in changed:
-                self._renew_scaler(pipeline, pipeline.scaler.options)
+                pipeline.class_weight = self._class_weight()
+                survey.weigh(pipeline)
                 self._has_matched_weights = False
             self._applied = current
-
-    def _renew_scaler(self, pipeline: Pipeline, options: ScalerOptions) -> None:
-        weight, state = self._class_weight(), pipeline.scaler.state()
-        pipeline.scaler = Scaler(pipeline.columns, pipeline.targets, options, weight, state)
 
     @staticmethod
     def _needs_refit(names: set[str]) -> ValueError:
@@ -297,24 +336,26 @@ class Estimator(BaseEstimator):
             )
         return pipeline
 
-    def _read(self, X: Any) -> Table:
-        reading = Reading(self._fitted.columns, type(self).__name__, learns=False)
-        table = reading.table(X)
-        if reading.ignored:
+    def _read(self, X: Any, is_one: bool = False) -> Table:
+        table = (read_one if is_one else read)(self._fitted.columns, X, type(self).__name__)
+        if table.ignored:
             warnings.warn(
-                f"{reading.ignored[0]} is no column of the model, and some of those are absent: "
+                f"{table.ignored[0]} is no column of the model, and some of those are absent: "
                 "is it misspelt?",
-                stacklevel=5,
+                stacklevel=4,
             )
         return table
 
-    def _sums(self, X: Any, finish: Finish | None = None) -> tuple[Array, Targets]:
-        """The last layer's sums, or what `finish` makes of them, and the targets they refer to."""
-        threads = thread_count(getattr(self, "n_jobs", None))
-        return self._fitted.sums(self._read(X), threads, finish)
+    def _answer(
+        self, X: Any, task: int, finish: answering.Finish | None = None, is_one: bool = False
+    ) -> tuple[Array, Targets]:
+        """See `answering.answer`. The model remembers what it answers."""
+        table, jobs = self._read(X, is_one), self.__dict__.get("n_jobs")
+        threads = 1 if jobs is None else thread_count(jobs)
+        return answering.answer(self._pipeline, table, task, True, threads, finish)
 
     def scale(self, X: Any) -> Array:
-        """Raw rows in the units of `network_`, whose `predict` then gives the model's outputs.
+        """Raw rows in the units of `network_`, whose `predict` gives the outputs before levels.
 
         Parameters
         ----------
@@ -323,11 +364,12 @@ class Estimator(BaseEstimator):
         Returns
         -------
         array, or a sparse matrix for a model with sparse columns
-            For the additive layer: standardised numbers and the codes of categories, and after
-            them the time of day, weekday and time of year of each time. For any other first
-            layer: standardised and squashed numbers, and categories one-hot.
+            For the additive layer: standardised numbers and the codes of categories, then the
+            time of day, weekday and time of year of each time, and then the statistics of the
+            keys. For any other first layer: standardised and squashed numbers, and categories
+            one-hot.
         """
-        return self._fitted.scaled(self._read(X))
+        return answering.scaled(self._fitted, self._read(X))
 
     def _unscale(self, inputs: Array) -> Array:
         return self._fitted.scaler.raw(inputs)
@@ -340,7 +382,7 @@ class Estimator(BaseEstimator):
     @property
     def n_samples_seen_(self) -> int:
         """The rows learned. A row that `fit` passes over several times counts once."""
-        return self._fitted.rows_seen
+        return self._fitted.learned
 
     @property
     def n_features_in_(self) -> int:
@@ -373,8 +415,10 @@ class Estimator(BaseEstimator):
 
     # Saving.
 
-    def save(self, path: str | os.PathLike[str], *, metadata: Any = None) -> None:
-        """Write the whole state, so that `kerceptron.load` can go on as if it had never stopped.
+    def save(
+        self, path: str | os.PathLike[str], *, metadata: Any = None, checkpoint: bool = False
+    ) -> None:
+        """Write the model, for `kerceptron.load`. It predicts the same, and can go on learning.
 
         Parameters
         ----------
@@ -383,8 +427,11 @@ class Estimator(BaseEstimator):
         metadata : any JSON value, optional
             It comes back as the loaded model's `metadata`. A file holds only what its own call
             was given.
+        checkpoint : bool
+            With True, the file also holds the latest rows and the answers that wait for their
+            labels, so that learning goes on bit for bit. Only its owner may read it.
         """
-        _storage.save(self, path, metadata)
+        _storage.save(self, path, metadata, checkpoint=bool(checkpoint))
 
     def to_onnx(self, path: str | os.PathLike[str]) -> None:
         """Write the model for ONNX Runtime, from raw columns to labels or numbers.
@@ -403,19 +450,29 @@ class Estimator(BaseEstimator):
         """
         importlib.import_module("kerceptron._onnx").export(self, path)
 
-    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        # Others' attributes, such as scikit-learn's routing requests, travel beside the model.
+    def _others(self) -> dict[str, Any]:
+        """Others' attributes, such as scikit-learn's routing requests, travel beside the model."""
         own = {"_pipeline", "_applied", "_notes", "metadata", *_PASSING_FLAGS}
         others = self.__dict__.keys() - own - set(self._get_param_names())
-        return *_storage.reduce(self), {name: self.__dict__[name] for name in others} or None
+        return {name: self.__dict__[name] for name in others}
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return *_storage.reduce(self), self._others() or None
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return _storage.deep_copy(self, self._others(), memo)
+
+    def __copy__(self) -> Self:
+        return self.__deepcopy__({})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
 
-    def _state(self) -> dict[str, Any]:
+    def _state(self, checkpoint: bool) -> dict[str, Any]:
         state: dict[str, Any] = {"parameters": self.get_params(deep=False), "pipeline": None}
         if hasattr(self, "_pipeline"):
-            state.update(pipeline=self._pipeline.state(), applied=self._applied, notes=self._notes)
+            state.update(pipeline=self._pipeline.state(checkpoint))
+            state.update(applied=self._applied, notes=self._notes)
         return state
 
     @classmethod
@@ -425,22 +482,17 @@ class Estimator(BaseEstimator):
             model._applied = cls(**state["applied"]).get_params(deep=False)
             model._notes = state["notes"]
             model._pipeline = Pipeline.from_state(state["pipeline"])
+            model._pipeline.is_watched = cls._IS_WATCHED
         return model
-
-
-def _batch(table: Table, y: Array, sample_weight: Any, targets: Targets) -> Batch:
-    weights = None if sample_weight is None else sample_weights(sample_weight, len(y))
-    if isinstance(targets, Labels):
-        units, new_labels = targets.encode(y)
-        return Batch(table, units, weights, new_labels, y.dtype)
-    return Batch(table, targets.encode(y), weights, {}, y.dtype)
 
 
 def _declared(targets: Targets, classes: Any, batch: Batch) -> Targets:
     """The targets with `classes` among their classes, once that is known to suit the batch."""
-    if classes is None or not isinstance(targets, Labels):
-        return targets
     classes = np.asarray(classes)
+    if not isinstance(targets, Labels) or (
+        listed(classes) == targets.listed and not batch.new_labels
+    ):
+        return targets
     declared = targets.with_classes(listed(classes.ravel()), classes.dtype)
     if batch.new_labels:
         declared.with_classes(batch.new_labels.values(), batch.label_dtype)

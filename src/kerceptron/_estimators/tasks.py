@@ -3,16 +3,16 @@
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit, softmax
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 
+from kerceptron._core.stream_state import ANSWER, CHOOSE, LOGITS
 from kerceptron._description import Array
 from kerceptron._estimators.base import Estimator
 from kerceptron._inputs.targets import Indicators, Labels, Numbers, Targets, as_targets
 
-# The score of a declared class that has not appeared: its probability is all but zero.
-ABSENT = -500.0
+# The logit of a declared class that has not appeared.
+_ABSENT = -500.0
 
 
 class Regressor(RegressorMixin, MultiOutputMixin, Estimator):
@@ -35,7 +35,7 @@ class Regressor(RegressorMixin, MultiOutputMixin, Estimator):
         -------
         self
         """
-        self._stream(X, y, sample_weight, False)
+        self._stream(X, y, sample_weight)
         return self
 
     def predict(self, X: Any) -> Array:
@@ -49,7 +49,7 @@ class Regressor(RegressorMixin, MultiOutputMixin, Estimator):
         -------
         float64 array, with the shape that y had
         """
-        return self._shaped(*self._sums(X))
+        return self._shaped(*self._answer(X, ANSWER))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The coefficient of determination, R², of the predictions.
@@ -104,7 +104,7 @@ class Classifier(ClassifierMixin, Estimator):
         -------
         self
         """
-        self._stream(X, y, sample_weight, False, classes)
+        self._stream(X, y, sample_weight, classes)
         return self
 
     @property
@@ -126,7 +126,7 @@ class Classifier(ClassifierMixin, Estimator):
         float64 array
             A column for each of `classes_`; for two classes, only the log odds of the second.
         """
-        return self._sums(X, _logits)[0]
+        return self._answer(X, LOGITS, _logits)[0]
 
     def predict_proba(self, X: Any) -> Array:
         """The probability of each class.
@@ -139,7 +139,7 @@ class Classifier(ClassifierMixin, Estimator):
         -------
         float64 array, with a column for each of `classes_`
         """
-        return self._sums(X, _probabilities)[0]
+        return self._answer(X, ANSWER, by_class)[0]
 
     def predict(self, X: Any) -> Array:
         """The most probable labels. Before the first row it raises `NotFittedError`.
@@ -152,7 +152,7 @@ class Classifier(ClassifierMixin, Estimator):
         -------
         array of labels, or of shape (rows, labels) with 0 and 1
         """
-        choices, targets = self._sums(X, _choices)
+        choices, targets = self._answer(X, CHOOSE, choices_of)
         return targets.classes[choices] if isinstance(targets, Labels) else choices
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -185,27 +185,24 @@ class Classifier(ClassifierMixin, Estimator):
 
 
 def _logits(sums: Array, targets: Targets) -> Array:
-    scores = by_class(sums, targets, ABSENT)
+    scores = by_class(sums, targets, _ABSENT)
     is_binary = isinstance(targets, Labels) and scores.shape[1] == 2
     return scores[:, 1] - scores[:, 0] if is_binary else scores
 
 
-def _probabilities(sums: Array, targets: Targets) -> Array:
-    scores = by_class(sums, targets, ABSENT)
-    return softmax(scores, axis=1) if isinstance(targets, Labels) else expit(scores)
-
-
-def _choices(sums: Array, targets: Targets) -> Array:
+def choices_of(chances: Array, targets: Targets) -> Array:
     """The position of each row's class, or which of its labels hold."""
     if isinstance(targets, Labels):
-        return by_class(sums, targets, ABSENT).argmax(axis=1)
-    return (sums > 0).astype(np.int64)
+        return by_class(chances, targets).argmax(axis=1)
+    return (chances > 0.5).astype(np.int64)
 
 
-def by_class(values: Array, targets: Targets, absent: float) -> Array:
+def by_class(values: Array, targets: Targets, absent: float = 0.0) -> Array:
     """Reorder columns from the units' order to that of the classes."""
     if not isinstance(targets, Labels):
         return values
+    if len(targets.classes) == targets.units:
+        return values.take(targets.columns.argsort(), axis=1)
     ordered = np.full((len(values), len(targets.classes)), absent)
     ordered[:, targets.columns] = values
     return ordered

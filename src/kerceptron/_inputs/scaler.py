@@ -1,35 +1,30 @@
-"""The running scaler: statistics of the inputs and targets, and the rows' weights."""
+"""The scales of an estimator's inputs, targets and weights."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerceptron._core import scaling
-from kerceptron._core.structs import padded_zeros
+from kerceptron._core import moments, scaling
+from kerceptron._core.scaling import CENTRE, FLOOR, LARGEST, LOWER_BOUND, SPREAD, UPPER_BOUND
+from kerceptron._core.structs import padded_zeros, restored
 from kerceptron._description import Array, choice, number
-from kerceptron._inputs.columns import FLOAT64, Columns, Table
+from kerceptron._inputs import measuring
+from kerceptron._inputs.columns import Columns
+from kerceptron._inputs.measuring import Scales
+from kerceptron._inputs.table import FLOAT64
 from kerceptron._inputs.targets import Labels, Targets
 
-Moments = Callable[[Array, Array], Array]  # `_moments` of some rows, by centre and radius
-_STRAY_TARGETS = 5e-4  # huge targets that are more common than this are what there is to learn
-_NEVER_NEGATIVE = [
-    *(scaling.VARIANCE, scaling.RUN_VARIANCE, scaling.FORMER_VARIANCE),
-    *(scaling.COUNT, scaling.RUN_COUNT, scaling.FORMER_COUNT),
-    *(scaling.ENVELOPE, scaling.SUSPICION, scaling.RETURNS),
-]
-_MOST_REPEATS = 256
-# An input that moves in steps, as a month does, must keep a spread as wide as those.
-_MOST_INPUT_REPEATS = 6
+_PERIODS = np.array([scaling.DAY, 7, scaling.DAYS_A_YEAR])  # each in its own unit
+_PERIOD_SECONDS = _PERIODS * [1, scaling.DAY, scaling.DAY]
+_NO_ROWS = np.zeros((0, 0))
 
 
 class ScalerOptions(NamedTuple):
     dtype: str
-    reach: float  # scaled inputs are cut off at this many standard deviations
-    memory: float  # the statistics cover about a fifth of this many rows
-    freezes: bool  # whether they stand still from then on
-    early_weight: float = 1e-4  # of the rows until then, since least squares never forgets them
-    additive: bool = False  # the layout: see `Scaler.inputs`
+    reach: float  # scaled inputs are cut off at this many spreads
+    memory: float  # the scales follow about this many rows
+    freezes: bool  # whether they stand still once the first rows have set them
 
 
 def check_class_weight(class_weight: Any) -> None:
@@ -40,254 +35,200 @@ def check_class_weight(class_weight: Any) -> None:
         choice("class_weight", class_weight, ["balanced"], "a dict from label to weight, or None")
 
 
-class Scaler:
-    """Its shape never changes: a new label or column, or other options, make another scaler."""
+class Scaler(scaling.Scaler):
+    """Its shape never changes: a new label, column or key makes another scaler."""
 
     def __init__(
         self,
         columns: Columns,
         targets: Targets,
         options: ScalerOptions,
-        class_weight: Any,
-        state: Mapping[str, Array] | None = None,
+        statistics: Sequence[Hashable] = (),
     ) -> None:
-        self.options, self.class_weight = options, class_weight
-        self.dtype, self.width, self._units = np.dtype(options.dtype), columns.width, targets.units
-        self.time_columns = columns.time_columns if options.additive else ()
-        self.categorical = columns.category_columns if options.additive else ()
-        # The raw column behind each number that has statistics.
-        self.sources = np.r_[: columns.count, np.repeat(self.time_columns, scaling.CALENDAR)]
-        self.sources = self.sources.astype(np.int64)
-        self._core = self._allocate(columns, targets)
-        self.address = self._core.address
-        size = len(self.sources) + targets.units * (targets.kind == scaling.NUMBERS)
-        self.statistics = self._core.statistics[:, :size]
-        self.restore(state or self.state())
+        """`statistics` name the values that the keys give."""
+        super().__init__()
+        self.options, self.dtype, self.units = options, np.dtype(options.dtype), targets.units
+        self.categorical = columns.category_columns if columns.is_additive else ()
+        times = columns.time_columns if columns.is_additive else ()
+        calendar = [("calendar", j, part) for j in times for part in range(scaling.CALENDAR)]
+        # A value keeps its name, and so its scale and its weights, while others come and go.
+        is_category = np.isin(range(columns.count), columns.category_columns).tolist()
+        self.names: list[Hashable] = [*enumerate(is_category), *calendar, *statistics]
+        self.columns, self.numbers = columns.count, len(self.names)
+        self.width = self.numbers if columns.is_additive else columns.width
+        self.additive, self.target_kind = int(columns.is_additive), targets.kind
+        self.one_hot_sizes = np.array(columns.one_hot_sizes, np.int64)
+        self.category_columns = np.array(columns.category_columns, np.int64)
+        self.time_columns = np.array(times, np.int64)
+        self.reach = options.reach
+        for name in ("centres", "inverse_spreads", "is_complete"):
+            setattr(self, name, padded_zeros(FLOAT64, self.numbers))
+        self.inverse_spreads[: self.numbers] = np.nan
+        self.counts = np.zeros(self.numbers)  # the rows behind each value's scale
+        self.target_scales = np.zeros(
+            (FLOOR + 1, targets.units * (targets.kind == scaling.NUMBERS))
+        )
+        self.target_scales[[LOWER_BOUND, UPPER_BOUND]] = [[-LARGEST], [LARGEST]]
+        self.weight_factors = np.ones(max(targets.units, 1) if isinstance(targets, Labels) else 1)
+        self._row = self.scratch(scaling.Scaled(), 1)
 
-    def _allocate(self, columns: Columns, targets: Targets) -> scaling.Scaler:
-        core, options = scaling.Scaler(), self.options
-        core.columns, core.numbers, core.width = columns.count, len(self.sources), self.width
-        core.additive, core.target_kind = int(options.additive), targets.kind
-        core.one_hot_sizes = np.array(columns.one_hot_sizes, np.int64)
-        core.category_columns = np.array(columns.category_columns, np.int64)
-        core.time_columns = np.array(self.time_columns, np.int64)
-        core.reach, core.memory = options.reach, options.memory
-        core.freezes, core.early_weight = int(options.freezes), options.early_weight
-        core.statistics = padded_zeros(FLOAT64, core.numbers + targets.units, scaling.STATISTICS)
-        for name in ("inverse_spreads", "most_repeats", "values", "standardised", "scratch"):
-            setattr(core, name, padded_zeros(FLOAT64, core.statistics.shape[1]))
-        core.values[:] = np.nan
-        core.most_repeats[:] = _MOST_REPEATS
-        if not options.freezes:
-            core.most_repeats[: core.numbers] = _MOST_INPUT_REPEATS
-        core.inputs = padded_zeros(self.dtype, self.width)
-        core.totals = np.zeros(scaling.CLASS_COUNTS + targets.units)
-        given = self.class_weight if isinstance(self.class_weight, Mapping) else {}
-        core.class_weights = targets.weights(given) if isinstance(targets, Labels) else np.zeros(0)
-        core.balanced = int(self.class_weight == "balanced" and targets.kind == scaling.LABELS)
-        return core
+    def scratch(self, row: scaling.Scaled, block: int) -> scaling.Scaled:
+        row.values, row.spare = (padded_zeros(FLOAT64, self.numbers) for _ in range(2))
+        row.standardised = padded_zeros(FLOAT64, self.numbers, block)
+        row.first_gaps = np.zeros(block)
+        row.inputs = padded_zeros(self.dtype, self.width)
+        return row
+
+    def _views(self) -> dict[str, Array]:
+        views = {name: getattr(self, name) for name in ("target_scales", "weight_factors")}
+        for name in ("centres", "inverse_spreads", "is_complete", "counts"):
+            views[name] = getattr(self, name)[: self.numbers]
+        return views
 
     def state(self) -> dict[str, Array]:
-        return {"statistics": self.statistics.copy(), "totals": self._core.totals.copy()}
+        return {name: view.copy() for name, view in self._views().items()}
 
-    def restore(self, state: Mapping[str, Array]) -> None:
-        self.statistics[...] = state["statistics"]
-        self._core.totals[: len(state["totals"])] = state["totals"]
-        self.refresh()
-
-    def refresh(self) -> None:
-        """Follow a change of `statistics` that was made from Python."""
-        statistics = self._core.statistics
-        statistics[:, self._core.category_columns] = 0
-        spreads = _spreads(statistics)
-        inverses = 1 / np.where(spreads > 0, spreads, np.inf)
-        self._core.inverse_spreads[:] = np.where(statistics[scaling.COUNT] > 0, inverses, np.nan)
-
-    def restore_checked(self, state: Mapping[str, Array]) -> None:
-        """`restore`, for a state from outside."""
-        for name, array in self.state().items():
-            if state[name].shape != array.shape or not np.isfinite(state[name]).all():
-                raise ValueError(f"the scaler's {name} do not fit the columns and targets")
-        if min(state["statistics"][_NEVER_NEGATIVE].min(initial=0), state["totals"].min()) < 0:
-            raise ValueError("the scaler holds a negative variance or count")
+    def restore(self, state: Mapping[str, Array]) -> "Scaler":
+        """The state may come from a file."""
+        for name, view in self._views().items():
+            view[...] = restored(name, state[name], view, may_be_nan=name == "inverse_spreads")
+        sizes = self.inverse_spreads, self.counts, self.target_scales[SPREAD], self.weight_factors
+        if any((each < 0).any() for each in sizes):
+            raise ValueError("the scaler holds a negative spread, count or weight")
         number("the scaler's reach", self.options.reach, strict=True)
         number("the scaler's memory", self.options.memory, strict=True)
-        number("the scaler's early weight", self.options.early_weight, highest=1)
-        check_class_weight(self.class_weight)
-        self.restore(state)
+        return self
 
-    def with_columns(self, columns: Columns, targets: Targets) -> tuple["Scaler", Array]:
-        """A scaler for columns that have joined or found their kind, in the additive layout.
+    def take_over(self, old: "Scaler") -> Array:
+        """Keep what an earlier scaler knew. Returns each value's position in that, or −1."""
+        positions = {name: j for j, name in enumerate(old.names)}
+        origins = np.array([positions.get(name, -1) for name in self.names], np.int64)
+        own, earlier = self._views(), old._views()
+        for name in ("centres", "inverse_spreads", "is_complete", "counts"):
+            own[name][origins >= 0] = earlier[name][origins[origins >= 0]]
+        self.target_scales[...] = old.target_scales
+        self.weight_factors[: len(old.weight_factors)] = old.weight_factors
+        return origins
 
-        Also returns the old position of each of its inputs, which is −1 for a new one.
+    # The scales.
+
+    @property
+    def scales(self) -> Scales:
+        inverses = self.inverse_spreads[: self.numbers]
+        return Scales(self.centres[: self.numbers].copy(), 1 / np.where(inverses, inverses, np.inf))
+
+    @scales.setter
+    def scales(self, scales: Scales) -> None:
+        self.centres[: self.numbers] = scales.centres
+        is_constant = scales.spreads < 1 / LARGEST
+        self.inverse_spreads[: self.numbers] = 1 / np.where(is_constant, np.inf, scales.spreads)
+
+    def measured(self, values: Array) -> tuple[Scales, Array]:
+        """The scales of a sample of values, and all its moments.
+
+        A part of the calendar has a known period. While the times span less than half of that, it
+        says no more than they do, and is left out.
         """
-        scaler = Scaler(columns, targets, self.options, self.class_weight)
-        old_count, old_numbers = self._core.columns, len(self.sources)
-        positions = np.full(len(scaler.sources), -1)
-        positions[:old_count] = np.arange(old_count)
-        is_old_calendar = np.isin(scaler.sources[columns.count :], self.time_columns)
-        positions[columns.count :][is_old_calendar] = np.arange(old_count, old_numbers)
-        inputs = np.pad(self.statistics[:, :old_numbers], [(0, 0), (0, 1)])[:, positions]
-        statistics = np.hstack([inputs, self.statistics[:, old_numbers:]])
-        scaler.restore({"statistics": statistics, "totals": self._core.totals})
-        return scaler, positions
+        found = measuring.moments_of(values)
+        centres, spreads = measuring.input_scales(found)
+        for k, j in enumerate(self.time_columns):
+            first = self.columns + scaling.CALENDAR * k
+            parts = slice(first, first + scaling.CALENDAR)
+            is_used = (spreads[j] * 12**0.5 > _PERIOD_SECONDS / 2) & (spreads[parts] > 0)
+            centres[parts] = (_PERIODS - [0, 1, 1]) / 2
+            spreads[parts] = np.where(is_used, _PERIODS / 12**0.5, 0.0)
+        centres[self.category_columns], spreads[self.category_columns] = 0.0, np.nan
+        return Scales(centres, spreads), found
 
-    def inputs(self, X: Array) -> Array:
-        """Scale raw rows, changing nothing.
+    def measure_inputs(self, values: Array, extremes: Array | None = None) -> Array:
+        """Take the scales from a sample of values. Returns its moments.
+
+        The least and the greatest of all cells show the columns that vary only outside it.
+        """
+        (centres, spreads), found = self.measured(values)
+        if extremes is not None:
+            least, greatest = extremes
+            half_gaps = np.where(np.isclose(least, greatest, 1e-14, 0), 0, (greatest - least) / 2)
+            is_rare = np.flatnonzero(~(spreads[: self.columns] > 0) & (half_gaps >= 0))
+            is_rare = np.setdiff1d(is_rare, self.category_columns)
+            spreads[is_rare] = half_gaps[is_rare]
+            centres[is_rare] = np.clip(centres[is_rare], least[is_rare], greatest[is_rare])
+        self.scales = Scales(centres, spreads)
+        self.counts[:] = found[:, moments.PRESENT]
+        self.is_complete[: self.numbers] = (self.counts == len(values)) & (spreads >= 0)
+        return found
+
+    def measure_targets(self, Y: Array, weights: Array, in_order: bool = False) -> None:
+        if self.target_kind == scaling.NUMBERS:
+            self.target_scales[:FLOOR] = measuring.target_scales(Y, weights, in_order)
+            self.target_scales[FLOOR] = np.where(Y.min(axis=0) < 0, -LARGEST, 0)
+
+    def weigh(self, targets: Targets, class_weight: Any, sums: Array, counts: Array) -> None:
+        """Take each class's total weight and its rows. Other targets count as one class."""
+        given = np.ones(len(self.weight_factors))
+        if isinstance(targets, Labels) and isinstance(class_weight, Mapping) and targets.units:
+            given = targets.weights(class_weight)
+        is_balanced = class_weight == "balanced" and counts.any()
+        self.weight_factors[:] = measuring.weight_factors(sums, counts, given, is_balanced)
+
+    def classes(self, Y: Array) -> Array:
+        """Each row's entry of `weight_factors`."""
+        is_labels = self.target_kind == scaling.LABELS
+        return Y[:, 0].astype(np.int64) if is_labels else np.zeros(len(Y), np.int64)
+
+    # Scaling, which changes nothing.
+
+    def _scale(self, X: Array, statistics: Array | None, values: Array, inputs: Array) -> None:
+        given = np.zeros((len(X), 0)) if statistics is None else np.ascontiguousarray(statistics)
+        scaling.scale_rows[self.dtype](self.address, self._row.address, X, given, values, inputs)
+
+    def values(self, X: Array, statistics: Array | None = None) -> Array:
+        """The cells, the calendar of each time, and the keys' statistics."""
+        values = np.empty((len(X), self.numbers))
+        self._scale(X, statistics, values, _NO_ROWS.astype(self.dtype))
+        return values
+
+    def inputs(self, X: Array, statistics: Array | None = None) -> Array:
+        """The network's inputs.
 
         In the one-hot layout a number is standardised and squashed, and a missing one is 0. In
-        the additive one it is only standardised, NaN and a category's code pass as they are, and
-        the calendar of each time column follows the columns.
+        the additive one each value is only standardised, and NaN and codes pass as they are.
         """
         inputs = np.empty((len(X), self.width), self.dtype)
-        scaling.scale_rows[self.dtype](self.address, X, inputs)
+        self._scale(X, statistics, _NO_ROWS, inputs)
         return inputs
 
     def targets(self, Y: Array) -> Array:
-        """The network's targets for encoded ones of the measured table, changing nothing."""
-        if self._core.target_kind == scaling.LABELS:
-            return np.eye(self._units, dtype=self.dtype)[Y[:, 0].astype(np.int64)]
-        if self._core.target_kind == scaling.NUMBERS:
-            mean, spread = self.target_units()
-            limit = np.maximum(self.statistics[scaling.ENVELOPE, self._core.numbers :], scaling.FAR)
-            Y = np.clip((Y - mean) / np.where(spread > 0, spread, 1), -limit, limit)
+        """The network's targets. Wild ones are cut off."""
+        if self.target_kind == scaling.LABELS:
+            return np.eye(self.units, dtype=self.dtype)[self.classes(Y)]
+        if self.target_kind == scaling.NUMBERS:
+            centre, spread, lower, upper, _ = self.target_scales
+            Y = (np.clip(Y, lower, upper) - centre) / np.where(spread > 0, spread, 1)
         return Y.astype(self.dtype)
 
-    def input_units(self) -> tuple[Array, Array]:
-        """Each number's mean, and the inverse of its spread."""
-        count = self._core.numbers
-        return self.statistics[scaling.MEAN, :count], self._core.inverse_spreads[:count].copy()
+    def are_wild(self, Y: Array) -> Array:
+        if self.target_kind != scaling.NUMBERS:
+            return np.zeros(len(Y), bool)
+        lower, upper = self.target_scales[LOWER_BOUND:FLOOR]
+        return ((lower > Y) | (upper < Y)).any(axis=1)
 
     def target_units(self) -> tuple[Array, Array]:
-        statistics = self.statistics[:, self._core.numbers :]
-        return statistics[scaling.MEAN], np.sqrt(statistics[scaling.VARIANCE])
+        return self.target_scales[CENTRE], self.target_scales[SPREAD]
 
     def raw(self, inputs: Array) -> Array:
         """Undo `inputs`. A one-hot column comes back as the code of its strongest category."""
-        count, inputs = self._core.columns, np.asarray(inputs, FLOAT64)
-        mean, spread = self.statistics[scaling.MEAN, :count], _spreads(self.statistics)[:count]
-        if self.options.additive:
-            raw = mean + inputs[:, :count] * spread
+        count, inputs = self.columns, np.asarray(inputs, FLOAT64)
+        centres, spreads = (np.nan_to_num(each[:count]) for each in self.scales)
+        if self.additive:
+            raw = centres + inputs[:, :count] * spreads
             raw[:, self.categorical] = inputs[:, self.categorical]
             return raw
-        sizes = np.maximum(self._core.one_hot_sizes, 1)
+        sizes = np.maximum(self.one_hot_sizes, 1)
         starts = np.cumsum(sizes) - sizes
         squashed = inputs[:, starts]
         half = squashed**2 / (2 * scaling.SQUASH)
-        raw = mean + squashed * np.sqrt(half + np.sqrt(half**2 + 1)) * spread
-        for j in self._core.category_columns:
+        raw = centres + squashed * np.sqrt(half + np.sqrt(half**2 + 1)) * spreads
+        for j in self.category_columns:
             raw[:, j] = np.argmax(inputs[:, starts[j] : starts[j] + sizes[j]], axis=1)
         return raw
-
-    def measure(self, table: Table, Y: Array, weights: Array | None) -> Array:
-        """Take the statistics from a whole table. Returns the rows' weights, of mean 1."""
-        weights = np.ones(len(Y)) if weights is None else weights
-        is_labels = self._core.target_kind == scaling.LABELS
-        units = Y[:, 0].astype(np.int64) if is_labels else np.zeros(len(Y), np.int64)
-        size = self._units if is_labels else 1
-        factors = self.weigh(
-            np.bincount(units, weights, size), np.bincount(units, weights > 0, size)
-        )
-        weights = weights * factors[units]
-        inputs = table_moments(table, weights > 0, self.time_columns)
-        self.settle(inputs, table_moments(Table(Y), weights > 0))
-        return weights
-
-    def weigh(self, sums: Array, counts: Array) -> Array:
-        """Take each class's total weight, and its number of rows that have a weight.
-
-        Returns a factor for each class, which brings the mean weight to 1. Targets that are not
-        labels count as one class.
-        """
-        core, factors = self._core, np.ones(1)
-        if core.target_kind == scaling.LABELS:
-            factors = core.class_weights * (sums > 0)
-            core.totals[scaling.CLASS_COUNTS :] = factors * sums
-        rows = counts @ (factors > 0)
-        if not rows:
-            raise ValueError("every row's weight is zero, so there is nothing to learn from")
-        if core.target_kind == scaling.LABELS and core.balanced:
-            factors = rows * factors / np.where(sums > 0, sums, 1)
-        core.totals[scaling.WEIGHT_SUM] = factors @ sums
-        core.totals[scaling.WEIGHTED_ROWS] = rows
-        core.totals[scaling.USUAL_WEIGHT] = sums.sum() / counts.sum()
-        return factors * rows / (factors @ sums)
-
-    def settle(self, inputs: Moments, targets: Moments) -> None:
-        """Take the statistics from the moments of all rows."""
-        core = self._core
-        self.statistics[:, : core.numbers] = _statistics(inputs, core.numbers, 1.0)
-        if core.target_kind == scaling.NUMBERS:
-            self.statistics[:, core.numbers :] = _statistics(targets, self._units, _STRAY_TARGETS)
-        if core.freezes:
-            self.statistics[scaling.COUNT] = core.memory
-        self.refresh()
-
-
-def _spreads(statistics: Array) -> Array:
-    """A column of two values is spread over ±1 at most."""
-    return np.sqrt(np.maximum(statistics[scaling.VARIANCE], statistics[scaling.GAP] ** 2 / 4))
-
-
-def with_calendar(X: Array, time_columns: Sequence[int]) -> Array:
-    """The cells, and then each time column's time of day, weekday and day of the year."""
-    if not time_columns:
-        return X
-    days, time_of_day = np.divmod(X[:, time_columns], scaling.DAY)
-    calendar = [time_of_day, (days + scaling.EPOCH_WEEKDAY) % 7, days % scaling.DAYS_A_YEAR]
-    size = scaling.CALENDAR * len(time_columns)
-    return np.ascontiguousarray(np.hstack([X, np.stack(calendar, axis=2).reshape(len(X), size)]))
-
-
-def _moments(parts: Iterable[Array], centre: Array, radius: Array) -> Array:
-    """The count, mean, variance, least and greatest of the values within `radius` of `centre`."""
-    sums = np.zeros((5, len(centre)))
-    for part in parts:
-        scaling.add_moments[FLOAT64](part, centre, radius, sums)
-    shift, square = sums[1:3] / np.maximum(sums[0], 1)
-    variance = np.maximum(square - shift**2, 0)
-    return np.array([sums[0], centre + shift, variance, centre + sums[3], centre + sums[4]])
-
-
-def table_moments(table: Table, kept: Array, time_columns: Sequence[int] = ()) -> Moments:
-    def moments(centre: Array, radius: Array) -> Array:
-        parts = (table.take(p) if kept[p].all() else table.take(p)[kept[p]] for p in table.parts())
-        return _moments(
-            (with_calendar(part, time_columns) for part in parts),
-            np.ascontiguousarray(centre),
-            radius,
-        )
-
-    return moments
-
-
-def _statistics(moments: Moments, columns: int, stray_share: float) -> Array:
-    """The rows of `scaling.Scaler.statistics`, without outliers that would drown their column.
-
-    The outliers may be two, or `stray_share` of the values.
-    """
-    everything = np.full(columns, np.inf)
-    found = moments(moments(np.zeros(columns), everything)[1], everything)
-    fewest_kept = found[0] - np.maximum(2, stray_share * found[0])
-    for _ in range(3):
-        # One value can lie at most √count deviations out, so small tables get a closer limit.
-        far = np.minimum(scaling.FAR, np.sqrt(found[0]) / 2) * np.sqrt(found[2])
-        inner = moments(found[1], far)
-        drowned = (100 * inner[2] < found[2]) & (inner[0] >= fewest_kept)
-        if not drowned.any():
-            break
-        # Again around their own mean, or rounding would decide whether the others vary.
-        rough = inner[1]
-        inner = moments(rough, far)
-        drowned &= inner[2] > 1e-24 * inner[1] ** 2 + 1e-9 * (inner[1] - rough) ** 2
-        found = np.where(drowned, inner, found)
-    count, mean, variance, least, greatest = found
-    variance = np.where(variance > (1e-15 * mean) ** 2, variance, 0)  # else it is only rounding
-    two_valued = (variance > 0) & np.isclose(variance, (greatest - mean) * (mean - least), 1e-9, 0)
-    statistics = np.zeros((scaling.STATISTICS, columns))
-    statistics[[scaling.MEAN, scaling.VARIANCE, scaling.COUNT]] = mean, variance, count
-    statistics[scaling.FIRST_VALUE] = least
-    statistics[scaling.GAP] = (greatest - least) * two_valued
-    spread = np.where(variance > 0, np.sqrt(variance), np.inf)
-    statistics[scaling.ENVELOPE] = 1.001 * np.maximum(greatest - mean, mean - least) / spread
-    return statistics

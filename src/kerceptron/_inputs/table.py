@@ -101,13 +101,22 @@ class Table:
     def select(self, rows: slice | Array) -> "Table":
         return Table(self.values[rows], self.sparse[rows] if self.is_sparse else None)
 
-    def parts(self) -> Iterator[slice]:
-        """Slices of rows that take little memory."""
+    @property
+    def part_size(self) -> int:
+        """How many rows take little memory."""
         rows, cells = self.shape
         if self.is_sparse:
             cells += self.sparse.nnz // max(rows, 1)
-        step = max(1, _CELLS_AT_ONCE // max(cells, 1))
-        return (slice(start, start + step) for start in range(0, rows, step))
+        return max(1, _CELLS_AT_ONCE // max(cells, 1))
+
+    def parts(self) -> Iterator[slice]:
+        step = self.part_size
+        return (slice(start, start + step) for start in range(0, self.shape[0], step))
+
+    def split(self, rows: Array) -> list[Array]:
+        """Some rows' numbers, in such parts."""
+        step = self.part_size
+        return [rows[start : start + step] for start in range(0, len(rows), step)]
 
 
 def entries_of(matrix: Any, start: int, stop: int) -> SparseRows:

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from kerceptron._checks.memory import check_fits
-from kerceptron._core import fast_memory
 from kerceptron._core.additive import LEAST_USES
-from kerceptron._core.layout import Layer
+from kerceptron._core.layout import Layer, Slots
 from kerceptron._core.simd import PACK_BYTES
 from kerceptron._core.slots import CODE_BITS, FIRST_CATEGORY_KEY, index_keys
 from kerceptron._core.structs import padded_zeros
@@ -21,8 +20,8 @@ from kerceptron.features import Additive
 
 State = dict[str, Array]
 SPARSE = -1  # in place of an input's number, for a sparse column's key
+NEW, ASIDE = -1, -2  # in place of an old position: an input that leads to a unit, or as yet to none
 SEED_NORM = 0.3  # of a new key's random weights
-_PER_INPUT = ("gaps", "last_lines", "usual_changes")
 _PER_KEY = ("keys", "uses", "peaks")
 _FEWEST_SLOTS, _GROWTH, _EVICTED_SHARE = 4096, 4, 1 / 8
 
@@ -56,26 +55,29 @@ def allocate(layer: Layer, spec: AnyLayer, path: int, keys: int, newcomers: int)
     _allocate_slots(layer, features, keys, newcomers)
     _allocate_weights(layer, spec)
     _allocate_row(layer, features)
-    if spec.linear_path and spec.linear_path.fast_memory:
-        _allocate_memory(layer)
 
 
-def _allocate_slots(layer: Layer, features: Additive, keys: int, newcomers: int) -> None:
-    slots, most = layer.slots, features.max_categories
+def allocate_slots(slots: Slots, keys: int, newcomers: int, most: int, *, grows: bool) -> None:
+    """An empty table with room for `keys`, and for more to come."""
     if keys > most:
-        raise ValueError(f"the layer has {keys:,} keys, but max_categories is {most:,}")
+        raise ValueError(f"there are {keys:,} keys, but max_categories is {most:,}")
     wanted = keys + newcomers
-    if features.grows and wanted:
+    if grows and wanted:
         wanted = max(_GROWTH * wanted, _FEWEST_SLOTS)
     slots.used, slots.capacity, slots.most = keys, min(wanted, most), most
     slots.evicted_at_once = math.ceil(_EVICTED_SHARE * most)
-    slots.grows = int(features.grows)
+    slots.grows = int(grows)
+    buckets = 1 << (2 * slots.capacity - 1).bit_length()  # at most half are ever full
+    slots.buckets, slots.mask = np.zeros(2 * buckets, np.int64), buckets - 1
+    slots.keys = np.zeros(slots.capacity, np.int64)
+
+
+def _allocate_slots(layer: Layer, features: Additive, keys: int, newcomers: int) -> None:
+    slots = layer.slots
+    allocate_slots(slots, keys, newcomers, features.max_categories, grows=features.grows)
     row_bytes = layer.additive.lanes * layer.bias.itemsize + PACK_BYTES
     what = f"The weights of {layer.count + slots.capacity:,} features and categories"
     check_fits((layer.count + slots.capacity) * row_bytes, what, "Lower max_categories.")
-    buckets = 1 << (2 * slots.capacity).bit_length()  # under half are ever full
-    slots.buckets, slots.mask = np.zeros(2 * buckets, np.int64), buckets - 1
-    slots.keys = np.zeros(slots.capacity, np.int64)
     slots.uses = np.zeros(slots.capacity, np.int64)
     slots.peaks = np.zeros(slots.capacity, layer.bias.dtype)
 
@@ -127,25 +129,6 @@ def _allocate_row(layer: Layer, features: Additive) -> None:
     additive.values, additive.paced_values = zeros(entries), zeros(entries)
 
 
-def _allocate_memory(layer: Layer) -> None:
-    memory, zeros = layer.memory, functools.partial(padded_zeros, layer.bias.dtype)
-    memory.is_on = True
-    numbers = layer.inputs - len(layer.additive.categories)
-    memory.inverse_reach = 1 / (fast_memory.REACH * max(numbers, 1))
-    memory.last_lines, memory.usual_changes = zeros(layer.inputs), zeros(layer.inputs)
-    memory.offsets, memory.fit = zeros(layer.additive.lanes, 2), np.zeros(3)
-
-
-def _memory_views(layer: Layer) -> State:
-    memory = layer.memory
-    return {
-        "last_lines": memory.last_lines[: layer.inputs],
-        "usual_changes": memory.usual_changes[: layer.inputs],
-        "offsets": memory.offsets[:, : layer.additive.lanes],
-        "memory_fit": memory.fit,
-    }
-
-
 def views(layer: Layer) -> State:
     slots, lanes = layer.slots, layer.additive.lanes
     return {
@@ -153,13 +136,12 @@ def views(layer: Layer) -> State:
         "bias": layer.bias[:lanes],
         "gaps": layer.additive.gaps,
         **{name: getattr(slots, name)[: slots.used] for name in _PER_KEY},
-        **(_memory_views(layer) if layer.memory.is_on else {}),
     }
 
 
 def index(layer: Layer) -> None:
     """Make the keys that were restored findable."""
-    if layer.slots.used and not index_keys[layer.bias.dtype](layer.address, layer.bias):
+    if layer.slots.used and not index_keys[layer.bias.dtype](layer.slots.address, layer.bias):
         raise ValueError("a layer has a key twice")
 
 
@@ -185,32 +167,43 @@ def from_parameters(init: Weights, path_units: int) -> State:
     }
 
 
-def without_least_used(state: State, count: int) -> tuple[State, Array]:
-    """Returns the keys that went, too. Among equals the oldest goes first.
+def _only(state: State, is_kept: Array) -> State:
+    fixed = np.ones(len(state["coefficients"]) - len(is_kept), bool)
+    kept = {name: state[name][is_kept] for name in _PER_KEY}
+    return state | kept | {"coefficients": state["coefficients"][np.append(fixed, is_kept)]}
+
+
+def without_least_used(state: State, count: int) -> State:
+    """Among equals the oldest goes first.
 
     The others' uses are halved, so that a key which was once common does not stay for good.
     """
     uses = state["uses"]
     is_kept = np.ones(len(uses), bool)
     is_kept[np.argsort(uses, kind="stable")[:count]] = False
-    fixed = np.ones(len(state["coefficients"]) - len(uses), bool)
-    kept = {**state, "uses": np.maximum(uses // 2, np.minimum(uses, LEAST_USES))}
-    kept.update({name: kept[name][is_kept] for name in _PER_KEY})
-    kept["coefficients"] = state["coefficients"][np.append(fixed, is_kept)]
-    return kept, state["keys"][~is_kept]
+    return _only(state | {"uses": np.maximum(uses // 2, np.minimum(uses, LEAST_USES))}, is_kept)
+
+
+def without_rare_categories(state: State) -> State:
+    """The same function, without the categories that have no weights yet."""
+    return _only(state, (state["uses"] >= LEAST_USES) | (state["keys"] < FIRST_CATEGORY_KEY))
 
 
 def following(features: Additive, origins: Array, categorical: Any) -> Additive:
-    """The map for inputs that were at `origins`. A new one, at −1, gets the defaults."""
+    """The map for inputs that were at `origins`. A new one gets the usual knots and hats."""
     fresh = Additive(resolutions=features.resolutions)
+    is_aside, origins = origins == ASIDE, np.maximum(origins, NEW)
     knots = emphasis = None
     if features.knots is not None:
         usual = fresh._knots(1)[0]
         places = np.linspace(0, len(usual) - 1, features.knots.shape[1])
         knots = np.vstack([features.knots, np.interp(places, range(len(usual)), usual)])[origins]
     if features.emphasis is not None:
-        emphasis = np.vstack([features.emphasis, fresh._emphasis(1)])[origins]
-    return dataclasses.replace(features, categorical=categorical, knots=knots, emphasis=emphasis)
+        usual = np.maximum(features.emphasis.max(axis=0, initial=0), fresh._emphasis(1))
+        emphasis = np.vstack([features.emphasis, usual])[origins]
+        emphasis[is_aside, 1:] = 0
+    changes = {"knots": knots, "emphasis": emphasis, "sparse": features.sparse and not len(origins)}
+    return dataclasses.replace(features, categorical=categorical, **changes)
 
 
 def rearranged(state: State, old: Additive, new: Additive, origins: Array, units: int) -> State:
@@ -219,20 +212,21 @@ def rearranged(state: State, old: Additive, new: Additive, origins: Array, units
     A new number's line leads to the next unit in turn, or the kernel would never see it.
     """
     old_ids = old._feature_ids(np.arange(len(state["gaps"])))
-    new_ids = new._feature_ids(origins)
+    new_ids = new._feature_ids(np.maximum(origins, NEW))
     _, old_rows, new_rows = np.intersect1d(old_ids, new_ids, return_indices=True)
     weights = state["coefficients"]
     fixed = np.zeros((len(new_ids), weights.shape[1]), weights.dtype)
     fixed[new_rows] = weights[old_rows]
-    joined = np.flatnonzero((origins < 0) & new._is_number(len(origins)))
+    joined = np.flatnonzero((origins == NEW) & new._is_number(len(origins)))
     turns = (old._is_number(len(state["gaps"])).sum() + np.arange(len(joined))) % units
     fixed[joined, turns] = 1 / state["scale"][turns]
     moved_to = np.full(len(state["gaps"]) + 1, SPARSE)
     moved_to[origins[origins >= 0]] = np.flatnonzero(origins >= 0)
     inputs, codes = unpacked_keys(state["keys"])
-    return {
+    moved = {
         **state,
         "coefficients": np.vstack([fixed, weights[len(old_ids) :]]),
         "keys": packed_keys(moved_to[inputs], codes),
-        **{name: np.append(state[name], 0)[origins] for name in state.keys() & _PER_INPUT},
+        "gaps": np.append(state["gaps"], 0)[np.maximum(origins, NEW)],
     }
+    return _only(moved, (inputs == SPARSE) | (moved_to[inputs] != SPARSE))

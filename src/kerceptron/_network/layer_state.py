@@ -3,11 +3,14 @@
 docs/file-format.md describes each array.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from kerceptron._checks.memory import check_fits
 from kerceptron._core import codes
 from kerceptron._core.layout import Layer
+from kerceptron._core.schedule import ERROR_VARIANCE, RECENT_ERROR, USUAL_ERROR
 from kerceptron._description import Array
 from kerceptron._errors import INDEFINITE
 from kerceptron._layers import AnyLayer, DualLayer, Expansion, Weights
@@ -16,7 +19,7 @@ from kerceptron._network.combinations import resolved_policy
 from kerceptron.updates import RLS
 
 State = dict[str, Array]
-_PER_UNIT = ("coefficients", "scale", "bias", "pending", "pending_bias", "solution", "offsets")
+_PER_UNIT = ("coefficients", "scale", "bias", "pending", "pending_bias", "solution")
 
 
 def views(layer: Layer, spec: AnyLayer) -> State:
@@ -152,3 +155,22 @@ def with_new_units(state: State, count: int) -> State:
         padding = [(0, 0)] * (state[name].ndim - 1) + [(0, count)]
         grown[name] = np.pad(state[name], padding, "edge" if name == "scale" else "constant")
     return grown
+
+
+def with_mapped_outputs(
+    states: list[State], specs: Sequence[AnyLayer], factors: Array, offsets: Array
+) -> list[State]:
+    """Change exported states, so that each output is `factors` times what it was + `offsets`."""
+    first, last = states[0], states[-1]
+    for name in last.keys() & {"coefficients", "bias", "pending", "pending_bias", "solution"}:
+        last[name] *= factors
+    last["bias"] += offsets
+    if "solution" in last:
+        last["solution"][0] += offsets
+    if additive.path_units(specs):
+        first["coefficients"][:, specs[0].units :] *= factors
+        first["bias"][specs[0].units :] *= factors
+    change = float(factors.mean()) or 1.0
+    for clock in (state["clock"] for state in states if "clock" in state):
+        clock[[RECENT_ERROR, USUAL_ERROR, ERROR_VARIANCE]] *= [change, change, change**2]
+    return states

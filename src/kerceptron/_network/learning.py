@@ -40,7 +40,7 @@ def check_growth(machine: Machine, rows: int) -> None:
                 allocation.check_room(spec, layer.inputs, final, layer.passes.x)
 
 
-def after_stop(machine: Machine, row: int) -> tuple[Machine, Array | None]:
+def after_stop(machine: Machine, row: int) -> tuple[Machine, bool]:
     """`Machine.with_room` after the loop stopped at `row`, or the error that it met."""
     status, index = machine.net.status, machine.net.failed_layer
     if status == codes.NEEDS_ROOM:

@@ -67,6 +67,12 @@ class Machine:
         self.net.skipped_error = skipped_error
         self.address = self.net.address
 
+    @functools.cached_property
+    def for_predicting(self) -> int:
+        """`address`, once the forward pass is compiled."""
+        self.net.forward_address = loops.forward_rows.address(self.design.dtype)
+        return self.address
+
     def point_at(self, sparse: SparseRows | None, first_row: int) -> None:
         """Give the next call of a loop the sparse part of its rows. The loop forgets it again."""
         if sparse is not None:
@@ -78,9 +84,9 @@ class Machine:
 
     @functools.cached_property
     def for_learning(self) -> int:
-        """`address`, once the step is compiled. A model that only predicts never needs that."""
+        """Likewise for the step. A model that only predicts never needs that."""
         self.net.step_address = loops.step_row.address(self.design.dtype)
-        return self.address
+        return self.for_predicting
 
     @functools.cached_property
     def one_row(self) -> tuple[Array, Array, Array, Callable[[], int]]:
@@ -154,13 +160,13 @@ class Machine:
             newcomers=newcomers,
         )
 
-    def with_room(self) -> tuple["Machine", Array | None]:
-        """A copy with the room that the step asked for, and the keys that had to go for it."""
+    def with_room(self) -> tuple["Machine", bool]:
+        """A copy with the room that the step asked for, and whether keys had to go for it."""
         layer = self.layers[self.net.failed_layer]
-        states, evicted = self.states(), None
-        slots = layer.slots
-        if layer.form == codes.ADDITIVE and slots.capacity == slots.most:
-            states[0], evicted = additive.without_least_used(states[0], slots.evicted_at_once)
+        states, slots = self.states(), layer.slots
+        evicted = layer.form == codes.ADDITIVE and slots.capacity == slots.most
+        if evicted:
+            states[0] = additive.without_least_used(states[0], slots.evicted_at_once)
         return self.rebuilt(states=states, newcomers=self.net.unseen_keys), evicted
 
     def following(self, origins: Array, categorical: Sequence[int]) -> "Machine":

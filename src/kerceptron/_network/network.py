@@ -181,7 +181,7 @@ class Network:
     def _learn_slice(
         self, X: Array, Y: Array, weights: Array, first_row: int, sparse: SparseRows | None = None
     ) -> Array:
-        learn, machine = loops.learn_rows[self._dtype], self._started
+        learn, machine = loops.learn_rows[self._dtype], self._engine
         out = np.empty(Y.shape, self._dtype)
         with self._queue, self._lock:
             address = machine.for_learning
@@ -189,23 +189,16 @@ class Network:
             done = learn(address, X, Y, weights, out)
             while done < len(X):
                 self._resume(first_row + done)
-                address = self._address_for_learning
-                self._started.point_at(sparse, done)
+                address = self._engine.for_learning
+                self._engine.point_at(sparse, done)
                 done += learn(address, X[done:], Y[done:], weights[done:], out[done:])
         return out
-
-    def _step_row(self, X: Array, Y: Array, weights: Array, out: Array) -> bool:
-        """Learn one ready row. Returns False, having changed nothing, if `learn` must take it."""
-        with self._learners, self._lock:
-            return bool(
-                loops.learn_rows[self._dtype](self._started.for_learning, X, Y, weights, out)
-            )
 
     def _predict_row(self, X: Array, out: Array, activated: bool) -> bool:
         """Predict one ready row into `out`. Returns whether the row was finite."""
         with self._queue, self._lock:
-            machine, predict = self._started, loops.predict_rows[self._dtype]
-            return predict(machine.address, X, out, len(machine.layers), activated)
+            machine, predict = self._engine, loops.predict_rows[self._dtype]
+            return predict(machine.for_predicting, X, out, len(machine.layers), activated)
 
     def learn_one(self, x: ArrayLike, y: ArrayLike) -> Array:
         """`learn` for one row: the same bits, with less overhead.
@@ -267,17 +260,17 @@ class Network:
         """The outputs or the last sums, for rows that are contiguous and of the right dtype."""
         fits = X.shape[1] == self._width
         if fits and len(X) == 1 and sparse is None:
-            out = np.empty((1, self._started.outputs), self._dtype)
+            out = np.empty((1, self._engine.outputs), self._dtype)
             if self._predict_row(X, out, activated):
                 return out
         with self._queue, self._lock:
-            machine, rows = (self._started, Rows(X, sparse)) if fits else self._rows(X)
+            machine, rows = (self._engine, Rows(X, sparse)) if fits else self._rows(X)
             return predict_all(machine, rows, len(machine.layers), activated, threads)
 
     def _hidden_ready(self, X: Array, sparse: SparseRows | None, depth: int) -> Array:
         """What layer `depth` receives, for such rows."""
         with self._queue, self._lock:
-            return predict_all(self._started, Rows(X, sparse), depth) if depth else X
+            return predict_all(self._engine, Rows(X, sparse), depth) if depth else X
 
     def activations(self, X: ArrayLike) -> list[Array]:
         """Each layer's outputs.
@@ -386,7 +379,7 @@ class Network:
     # What the rest of the library may ask of the machine.
 
     @property
-    def _started(self) -> Machine:
+    def _engine(self) -> Machine:
         assert self._machine is not None
         return self._machine
 
@@ -401,67 +394,68 @@ class Network:
             self._machine = Machine.start(self._design, inputs)
         return self
 
-    @property
-    def _address(self) -> int:
-        """Of the compiled `Net`, for a loop that predicts. It changes when the machine grows."""
-        return self._started.address
+    def _engine_copies(self, count: int) -> list[Machine]:
+        """Scratch space belongs to a machine, so each further thread needs its own."""
+        return [self._engine.rebuilt() for _ in range(count)]
 
-    @property
-    def _address_for_learning(self) -> int:
-        """The same, with `net.step_address` set."""
-        return self._started.for_learning
+    def _share_locks(self, locks: Locks) -> None:
+        """Take turns with an owner's readers and learners."""
+        self._queue, self._lock = locks.queue, locks.lock
 
-    def _resume(self, row: int) -> tuple[Array, Array] | None:
+    def _resume(self, row: int) -> bool:
         """Make room after the step stopped at `row`, or raise its error. The caller has the lock.
 
-        If categories gave up their places, returns the input and the code of each.
+        Returns whether keys gave up their places.
         """
-        self._machine, evicted = learning.after_stop(self._started, row)
-        if evicted is None:
-            return None
-        inputs, codes = additive.unpacked_keys(evicted)
-        return inputs[inputs != additive.SPARSE], codes[inputs != additive.SPARSE]
+        self._machine, evicted = learning.after_stop(self._engine, row)
+        return evicted
+
+    def _map_outputs(self, factors: Array, offsets: Array) -> None:
+        """Make each output `factors` times what it was, plus `offsets`."""
+        states = layer_state.with_mapped_outputs(self._export(), self.layers, factors, offsets)
+        self._machine = self._engine.rebuilt(states=states)
 
     @property
     def _is_full(self) -> bool:
         """Whether an additive layer has all the keys that it may."""
-        slots = self._started.layers[0].slots
+        slots = self._engine.layers[0].slots
         return 0 < slots.most == slots.used
 
-    def _held_codes(self) -> dict[int, Array]:
-        """The codes that have a place in the additive layer, by their input."""
-        first = self._started.layers[0]
-        inputs, codes = additive.unpacked_keys(first.slots.keys[: first.slots.used])
+    def _held_codes(self, least_uses: int = 0) -> dict[int, Array]:
+        """The codes that the additive layer has learned so often, by their input."""
+        first = self._engine.layers[0]
+        keys, uses = (each[: first.slots.used] for each in (first.slots.keys, first.slots.uses))
+        inputs, codes = additive.unpacked_keys(keys[uses >= least_uses])
         return {int(j): codes[inputs == j] for j in first.additive.categories}
 
     def _follow_inputs(self, origins: Array, categorical: Sequence[int]) -> None:
-        """Let the additive layer take inputs that were at `origins`, or are new, at −1."""
-        self._machine = self._started.following(np.asarray(origins), categorical)
+        """Let the additive layer take inputs that were at `origins`, or are `additive.NEW`."""
+        self._machine = self._engine.following(np.asarray(origins), categorical)
 
     def _rows_per_slice(self) -> int:
-        return self._started.rows_per_slice()
+        return self._engine.rows_per_slice()
 
     def _reserve(self, points: int) -> None:
         """Let the support sets double now, if one of them has no room for this many points."""
-        machine = self._started
+        machine = self._engine
         if machine.lacks_room_for(points):
             self._machine = machine.rebuilt()
 
     def _add_output(self) -> None:
         """One more unit in the last layer, with zero weights."""
-        self._machine = self._started.widened(1)
+        self._machine = self._engine.widened(1)
 
     def _set_uses(self, uses: Array) -> None:
         """Say how often each of the additive layer's keys has come."""
-        self._started.layers[0].slots.uses[: len(uses)] = uses
+        self._engine.layers[0].slots.uses[: len(uses)] = uses
 
     def _export(self) -> list[layer_state.State]:
         """A copy of each layer's arrays, as docs/file-format.md names them."""
-        return self._started.states()
+        return self._engine.states()
 
     def _import(self, states: list[layer_state.State], rows_seen: int) -> None:
         """The reverse of `_export`. An array that is left out gets its starting value."""
-        machine = self._started
+        machine = self._engine
         self._machine = Machine(machine.design, machine.inputs, states, rows_seen)
 
     def _replace_layers(self, layers: Iterable[AnyLayer]) -> None:
@@ -485,12 +479,12 @@ class Network:
         metadata : JSON value, default=None
             Saved beside the model. Only what this call is given is written.
         """
-        _storage.save(self, path, metadata)
+        _storage.save(self, path, metadata, checkpoint=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _storage.reduce(self)
 
-    def _state(self) -> dict[str, Any]:
+    def _state(self, checkpoint: bool) -> dict[str, Any]:
         with self._queue, self._lock:
             machine = self._machine
             design = machine.design if machine else self._first_design

@@ -22,14 +22,10 @@ def predict_all(
         with np.errstate(over="ignore"):
             ready = np.ascontiguousarray(X[part], dtype)
         worker.point_at(sparse, part.start)
-        if not predict(worker.address, ready, out[part], depth, activated):
+        if not predict(worker.for_predicting, ready, out[part], depth, activated):
             check_values(X, machine.design.layers[0], float(np.finfo(dtype).max))
 
-    threads = min(threads, len(X) // size)
-    if threads > 1:  # scratch space belongs to a machine, so each thread gets a copy
-        workers = [machine, *(machine.rebuilt() for _ in range(threads - 1))]
-        share_out(workers, slices(len(X), size, max(X.shape[1], 1), size), predict_part)
-    else:
-        for part in slices(len(X), size, max(X.shape[1], 1)):
-            predict_part(machine, part)
+    # Scratch space belongs to a machine, so each further thread gets a copy.
+    workers = [machine, *(machine.rebuilt() for _ in range(min(threads, len(X) // size) - 1))]
+    share_out(workers, slices(len(X), size, max(X.shape[1], 1)), predict_part)
     return out

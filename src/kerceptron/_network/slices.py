@@ -54,6 +54,10 @@ def share_out(
     workers: Sequence[Worker], parts: Iterator[slice], work: Callable[[Worker, slice], None]
 ) -> None:
     """Give each worker a thread, and the next slice whenever it is free."""
+    if len(workers) == 1:
+        for part in parts:
+            work(workers[0], part)
+        return
     lock, stopped = threading.Lock(), threading.Event()
 
     def run(worker: Worker) -> None:

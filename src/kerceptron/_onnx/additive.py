@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from kerceptron._core import fast_memory
 from kerceptron._core.additive import HATS, KNEE, LAST_PLACE, LEAST_USES
 from kerceptron._network.additive import unpacked_keys
 from kerceptron._network.layer_state import State
@@ -46,15 +45,6 @@ def _categories(phi: Additive, x: Tensor, state: State) -> Entries:
     return found, found.cast(bool).cast(np.float64)
 
 
-def _recalled(lines: Tensor, numbers: int, state: State) -> Tensor:
-    """The fast memory, as it stands after the last row that was learned."""
-    changes = lines - state["last_lines"].astype(float)
-    usual = state["usual_changes"].astype(float) + fast_memory.LEAST_CHANGE
-    distance = (changes * changes / usual).sum(1, keepdims=True) / (fast_memory.REACH * numbers)
-    offsets = state["offsets"][fast_memory.OFFSETS].astype(float)
-    return fast_memory.PERSISTENCE / (1 + distance * distance) * offsets
-
-
 def sums(phi: Additive, x: Tensor, inputs: int, state: State) -> Tensor:
     """Those of the units, and after them those of the linear path."""
     matrix = state["coefficients"]
@@ -74,7 +64,4 @@ def sums(phi: Additive, x: Tensor, inputs: int, state: State) -> Tensor:
         rows, values = map(side_by_side, zip(*entries, strict=True))
         weights = x.graph.node("Gather", np.array(matrix), rows).cast(np.float64)
         total = total + (values.unsqueeze(1) @ weights).reshape(-1, matrix.shape[1])
-    total = total * state["scale"] + state["bias"].astype(float)
-    if "offsets" in state:
-        return total + _recalled(lines, max(inputs - len(phi.categorical), 1), state)
-    return total
+    return total * state["scale"] + state["bias"].astype(float)

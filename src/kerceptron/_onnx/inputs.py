@@ -105,8 +105,7 @@ def _calendar(seconds: Tensor) -> list[Tensor]:
 
 def _standardised(values: Tensor, scaler: Scaler) -> Tensor:
     """NaN stays NaN, which `Clip` does not promise."""
-    mean, inverse_spreads = scaler.input_units()
-    z = (values - mean) * inverse_spreads
+    z = (values - scaler.centres[: scaler.numbers]) * scaler.inverse_spreads[: scaler.numbers]
     reach = scaler.options.reach
     return z.apply("IsNaN").where(math.nan, z.apply("Clip", -reach, reach))
 
@@ -129,11 +128,11 @@ def _one_hot(raw: Tensor, columns: Columns, scaler: Scaler) -> Tensor:
     return is_category.where(hot, numbers.columns(sources))
 
 
-def scaled(raw: Tensor, columns: Columns, scaler: Scaler) -> Tensor:
+def scaled(raw: Tensor, statistics: list[Tensor], columns: Columns, scaler: Scaler) -> Tensor:
     """What the estimator's `scale` gives."""
     if not columns.is_additive:
         return _one_hot(raw, columns, scaler)
     calendars = [part for j in columns.time_columns for part in _calendar(raw.columns([j]))]
-    values = side_by_side([raw, *calendars])
-    is_category = raw.graph.constant(np.isin(np.arange(columns.width), columns.category_columns))
+    values = side_by_side([raw, *calendars, *statistics])
+    is_category = raw.graph.constant(np.isin(np.arange(scaler.width), columns.category_columns))
     return is_category.where(values, _standardised(values, scaler))

@@ -9,11 +9,13 @@ from kerceptron._description import Array
 from kerceptron._estimators.base import Estimator
 from kerceptron._estimators.pipeline import Pipeline
 from kerceptron._estimators.rbf import RBFClassifier
+from kerceptron._inputs.columns import Columns
 from kerceptron._inputs.targets import Indicators, Labels
 from kerceptron._inputs.values import plain
 from kerceptron._onnx import inputs, layers
 from kerceptron._onnx.graph import Graph, Tensor, side_by_side
 from kerceptron._onnx.inputs import OUTPUTS, ROWS
+from kerceptron._onnx.keys import Lookup
 from kerceptron._system.files import replacing
 
 
@@ -29,9 +31,8 @@ def _label_array(labels: Labels) -> Array:
     return np.array(texts, object)
 
 
-def _labels(graph: Graph, logits: Tensor, labels: Labels) -> dict[str, str]:
+def _labels(graph: Graph, chances: Tensor, labels: Labels) -> dict[str, str]:
     classes = _label_array(labels)
-    chances = logits.apply("Softmax", axis=1)
     # A class that was declared, but has not appeared, takes a column of zeros.
     units = np.full(len(classes), labels.units)
     units[labels.columns] = np.arange(labels.units)
@@ -42,25 +43,32 @@ def _labels(graph: Graph, logits: Tensor, labels: Labels) -> dict[str, str]:
     return {"classes": json.dumps(classes.tolist())}
 
 
-def _indicators(graph: Graph, logits: Tensor, units: int) -> None:
-    graph.output("prediction", logits.apply("Greater", 0.0).cast(np.int64), np.int64, [ROWS, units])
-    graph.output("probabilities", logits.apply("Sigmoid"), np.float64, [ROWS, units])
+def _indicators(graph: Graph, chances: Tensor, units: int) -> None:
+    graph.output(
+        "prediction", chances.apply("Greater", 0.5).cast(np.int64), np.int64, [ROWS, units]
+    )
+    graph.output("probabilities", chances, np.float64, [ROWS, units])
 
 
 def _serialized(model: Estimator, pipeline: Pipeline) -> bytes:
-    columns, network, targets = pipeline.columns, pipeline.network, pipeline.targets
+    network, targets, scaler = pipeline.network, pipeline.targets, pipeline.scaler
+    # As in a plain file, a category that is too rare to count is left out.
+    columns = Columns.from_state(pipeline.columns.state(pipeline.held_codes(counting_only=True)))
     graph = Graph([*inputs.input_names(columns), *OUTPUTS])
-    x = inputs.scaled(inputs.cells(graph, columns), columns, pipeline.scaler)
-    sums = layers.last_sums(network.layers, network._export(), x, columns.width)
+    cells = inputs.cells(graph, columns)
+    lookup = Lookup(pipeline, cells)
+    x = inputs.scaled(cells, lookup.statistics(), columns, scaler)
+    sums = layers.last_sums(network.layers, network._export(), x, scaler.width)
     if isinstance(model, RBFClassifier):
         sums = (sums - 0.5) * model._sharpness(targets.units)
     if isinstance(targets, Labels):
-        return graph.serialized(_labels(graph, sums, targets))
+        chances = lookup.answers(sums.apply("Softmax", axis=1))
+        return graph.serialized(_labels(graph, chances, targets))
     if isinstance(targets, Indicators):
-        _indicators(graph, sums, targets.units)
+        _indicators(graph, lookup.answers(sums.apply("Sigmoid")), targets.units)
         return graph.serialized({})
-    mean, spread = pipeline.scaler.target_units()
-    numbers = sums * spread + mean
+    centre, spread = scaler.target_units()
+    numbers = lookup.answers(sums * spread + centre)
     if targets.flat:
         graph.output("prediction", numbers.reshape(-1), np.float64, [ROWS])
     else:
@@ -70,7 +78,7 @@ def _serialized(model: Estimator, pipeline: Pipeline) -> bytes:
 
 def export(model: Estimator, path: str | os.PathLike[str]) -> None:
     pipeline = model._fitted
-    with pipeline.queue, pipeline.lock:
+    with pipeline.locks.queue, pipeline.locks.lock:
         content = _serialized(model, pipeline)
     with replacing(path) as file:
         file.write(content)

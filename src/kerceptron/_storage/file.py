@@ -1,5 +1,6 @@
 """The model file, and pickles, which hold the same versioned header and arrays."""
 
+import copy
 import json
 import os
 import zipfile
@@ -43,7 +44,7 @@ class _NewerFormatError(ValueError):
 
 def _encode(model: Any, metadata: Any, encoder: Encoder) -> str:
     name = next(filter(None, map(class_name, type(model).__mro__)))  # a subclass is saved as ours
-    tree = {"$class": name, "state": encoder.encode(model._state())}
+    tree = {"$class": name, "state": encoder.encode(model._state(encoder.checkpoint))}
     header = {"format": FORMAT, "version": VERSION, "custom": list(encoder.outside)}
     try:
         return json.dumps({**header, "metadata": metadata, "model": tree}, allow_nan=False)
@@ -84,18 +85,18 @@ def _check_subclass(model: Any, text: str, encoder: Encoder) -> None:
         ) from error
 
 
-def save(model: Any, path: str | os.PathLike[str], metadata: Any) -> None:
-    encoder = Encoder(for_file=True)
+def save(model: Any, path: str | os.PathLike[str], metadata: Any, *, checkpoint: bool) -> None:
+    encoder = Encoder(for_file=True, checkpoint=checkpoint)
     text = _encode(model, metadata, encoder)
     if class_name(type(model)) is None:
         _check_subclass(model, text, encoder)
     arrays: dict[str, Any] = {"header": np.frombuffer(text.encode(), np.uint8), **encoder.arrays}
-    with replacing(path) as file:
+    with replacing(path, private=checkpoint) as file:
         np.savez(file, **arrays)
 
 
 def load(path: str | os.PathLike[str], *, custom: Any = None) -> Any:
-    """Open a saved network or estimator. It can go on learning as if it had never stopped.
+    """Open a saved network or estimator. It can go on learning.
 
     Files of every earlier release open too. A file runs no code.
 
@@ -147,10 +148,18 @@ def load(path: str | os.PathLike[str], *, custom: Any = None) -> Any:
             ) from error
 
 
-def reduce(model: Any) -> tuple[Any, ...]:
-    encoder = Encoder(for_file=False)
+def reduce(model: Any, *, checkpoint: bool = False) -> tuple[Any, ...]:
+    encoder = Encoder(for_file=False, checkpoint=checkpoint)
     text = _encode(model, getattr(model, "metadata", None), encoder)
     return _unpickle, (type(model), text, encoder.arrays, encoder.outside)
+
+
+def deep_copy(model: Any, others: dict[str, Any], memo: dict[int, Any]) -> Any:
+    """A copy keeps everything, as a checkpoint does. `others` are attributes beside the state."""
+    kind, text, arrays, outside = reduce(model, checkpoint=True)[1]
+    copied = _unpickle(kind, text, arrays, copy.deepcopy(outside, memo))
+    vars(copied).update(copy.deepcopy(others, memo))
+    return copied
 
 
 def _unpickle(kind: type, text: str, arrays: dict[str, Array], outside: dict[str, Any]) -> Any:

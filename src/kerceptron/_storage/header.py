@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kerceptron._description import Array, Description, WrongKindError
-from kerceptron._storage.upgrades import upgrade
+from kerceptron._storage.upgrades import upgrade, upgrade_description
 
 # The only classes that a file can name, by the module that defines them.
 _CLASSES = {
@@ -103,8 +103,9 @@ def _register(outside: dict[str, Any], value: Any) -> str:
 class Encoder:
     """Collects the arrays, and the objects that only their owner can supply, while it encodes."""
 
-    def __init__(self, *, for_file: bool) -> None:
+    def __init__(self, *, for_file: bool, checkpoint: bool) -> None:
         self._for_file = for_file
+        self.checkpoint = checkpoint
         self.arrays: dict[str, Array] = {}
         self.outside: dict[str, Any] = {}
 
@@ -129,7 +130,8 @@ class Encoder:
             return {"$pairs": self.encode([list(pair) for pair in value.items()])}
         name = class_name(type(value))
         if name:
-            state = dict(value._items()) if isinstance(value, Description) else value._state()
+            is_model = not isinstance(value, Description)
+            state = value._state(self.checkpoint) if is_model else dict(value._items())
             return {"$class": name, "state": self.encode(state)}
         return self._encode_rare(value)
 
@@ -181,7 +183,7 @@ class Decoder:
         if tag == "$class":
             kind = _named_class(node[tag])
             if issubclass(kind, Description):
-                return kind(**self.decode(node["state"]))
+                return kind(**upgrade_description(kind, self.decode(node["state"])))
             return self.model(kind, node)
         if tag in _RARE:
             return _RARE[tag].read(node[tag])

@@ -9,8 +9,10 @@ import concurrent.futures.thread  # noqa: F401
 import contextlib
 import itertools
 import os
+import signal
 import threading
 import weakref
+from collections.abc import Iterator
 from typing import Any, Literal, TypeVar
 
 from numba.core.compiler_lock import global_compiler_lock
@@ -68,6 +70,23 @@ def reopened_in_child(lock: Lock) -> Lock:
     """For a lock that only makes threads take turns, and that a fork need not wait for."""
     _TO_REOPEN.add(lock)
     return lock
+
+
+@contextlib.contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Ctrl-C waits for the end of a brief change that must not stay half made."""
+    is_main = threading.current_thread() is threading.main_thread()
+    handler, frames = signal.getsignal(signal.SIGINT), []
+    if not (is_main and callable(handler)):
+        yield
+        return
+    signal.signal(signal.SIGINT, lambda _, frame: frames.append(frame))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        for frame in frames:
+            handler(signal.SIGINT, frame)
 
 
 def _before_fork() -> None:

@@ -21,10 +21,11 @@ def _kernels(options: Namespace) -> list[kernels.Kernel]:
 
 
 def _one_hot(X: Any) -> Any:
-    from kerceptron._inputs.survey import first_columns
+    from kerceptron._inputs.reading import read
+from kerceptron._inputs.survey import first_columns
 
     columns = first_columns(X, is_additive=False, whole_table=True)
-    cells = columns.read(X, "cost").take(slice(None)).T
+    cells = read(columns, X, "cost").take(slice(None)).T
     pairs = zip(cells[..., None], columns.one_hot_sizes, strict=True)
     return np.hstack([codes == np.arange(size) if size else codes for codes, size in pairs]) * 1.0
 

@@ -1,198 +1,37 @@
 """`MLKClassifier` and `MLKRegressor`: a Multilayer Kerceptron with no tuning."""
 
+import inspect
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import check_random_state
 
-from kerceptron._description import Array
-from kerceptron._estimators.base import Estimator
-from kerceptron._estimators.mlk import fitting, recipe, stream_recipe
-from kerceptron._estimators.mlk.importances import importances
-from kerceptron._estimators.mlk.settings import Settings
-from kerceptron._estimators.mlk.streaming import Streaming, StreamingClassifier, StreamingRegressor
-from kerceptron._estimators.pipeline import Batch, Pipeline
-from kerceptron._estimators.tasks import Classifier
-from kerceptron._inputs.scaler import ScalerOptions
+from kerceptron._core.scaling import FLOOR
+from kerceptron._core.stream_state import ANSWER, BOUND, CHOOSE
+from kerceptron._description import Array, choice, number
+from kerceptron._estimators.mlk.base import ATTRIBUTES, MLK, PARAMETERS
+from kerceptron._estimators.stream.delay import Delay
+from kerceptron._estimators.tasks import Classifier, Regressor, by_class
+from kerceptron._inputs.targets import Labels, Targets
 from kerceptron._layers import AnyLayer, Budget
 from kerceptron.features import FeatureMap
 from kerceptron.kernels import Kernel
 from kerceptron.updates import RLS, Momentum
 
-_PARAMETERS = """
 
-    By default the model is a sparse additive layer, then a Gaussian dual layer whose support
-    points move, with a linear path beside it. X may be an array, a list, a DataFrame or a sparse
-    matrix, with gaps, times, text and ids. It is scaled inside. What `"auto"` chooses may improve
-    between releases.
-
-    Parameters
-    ----------
-    budget : int, Budget or None, default=256
-        The most support points in each dual layer. Time and memory grow in step with it.
-    kernel, features : from `kerceptron.kernels` or `kerceptron.features`, or None, default=None
-        The last layer's form, on scaled inputs. Give at most one of these and `gamma`.
-    gamma : float or "auto", default="auto"
-        The default Gaussian kernel's γ, for scaled inputs.
-    alpha : float or "auto", default="auto"
-        The last layer's regularization λ, or its ridge with `update="rls"`.
-    learning_rate : float or "auto", default="auto"
-        The last layer's μ. The additive layer and the points' rate keep in proportion.
-    forgetting : float in (0, 1] or "auto", default="auto"
-        On a stream, the share of the past that each row keeps: 0.999 adapts within about a
-        thousand rows, and 1 or "auto" settles. With any value, it speeds up when errors rise.
-    replay : float or "auto", default="auto"
-        How many earlier rows a stream rehearses for each new one. They are drawn from a bounded
-        buffer, which `fit` fills too, so a saved model holds rows. With 0 it holds none. "auto" is
-        ½, or 0 with least squares, `budget=None` or your own `hidden_layers`.
-    max_categories : int, default=1048576
-        The budget for category values and sparse columns together. Memory is taken only as they
-        come. Past the budget, the least used give up their places.
-    update : "auto", "adaptive", "normalized", "sgd", Momentum, or for a regressor "rls" or RLS
-        The last layer's rule. "auto", the default, is "adaptive". Least squares is far more exact
-        on smooth series, in O(budget²).
-    hidden_layers : sequence of layers, or None, default=None
-        What comes before the last layer: None is the additive layer, and `()` nothing. A layer
-        without a schedule or a budget gets the model's.
-    max_iter : int or "auto", default="auto"
-        The passes of `fit`. With 1, each row is learned once, from an empty support set.
-    shuffle : bool, default=True
-        Whether `fit` shuffles each pass. A stream is never shuffled.
-    n_jobs : int or None, default=None
-        Threads for prediction.
-    random_state : int, RandomState or None, default=None
-        Fixes the start and the shuffles.
-    verbose : int, default=0
-        Whether to show a progress bar.
-"""
-
-_ATTRIBUTES = """
-    Attributes
-    ----------
-    network_ : Network
-        The network inside. `scale` puts raw rows in its units.
-    n_samples_seen_ : int
-        The rows learned. Those of `fit` count once.
-    n_features_in_, feature_names_in_ : int, and ndarray of str
-        The number of raw columns, and their names if they have any.
-    categories_ : dict
-        The categories of each text column, by its position.
-    feature_importances_ : ndarray
-        One share for each raw column.
-    stream_report_ : mapping
-        How well a stream's rows were predicted before they were learned.
-    loss_curve_, n_iter_ : list of float, and int
-        The mean loss of each pass of `fit`, and the number of passes.
-    metadata : object
-        What was passed to `save`, on a model that `load` returned. Otherwise None.
-"""
+def _with_served(method: Any, form: str) -> str:
+    """The docstring of `partial_fit`, with one more argument."""
+    served = f"""served : array-like, optional
+    What a replica answered for these rows, {form}. The report and the
+    intervals use it. What this model answered itself, it remembers without being told."""
+    return (inspect.getdoc(method) or "").replace("\n\nReturns", f"\n{served}\n\nReturns")
 
 
-class _MLK(Streaming):
-    _PASSIVE = Estimator._PASSIVE | {"max_iter", "shuffle"}
-
-    def __init__(
-        self,
-        *,
-        budget: int | Budget | None = 256,
-        kernel: Kernel | None = None,
-        features: FeatureMap | None = None,
-        gamma: float | str = "auto",
-        alpha: float | str = "auto",
-        learning_rate: float | str = "auto",
-        forgetting: float | str = "auto",
-        replay: float | str = "auto",
-        max_categories: int = 1 << 20,
-        update: str | Momentum | RLS = "auto",
-        hidden_layers: Sequence[AnyLayer] | None = None,
-        max_iter: int | str = "auto",
-        shuffle: bool = True,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        self.budget = budget
-        self.kernel = kernel
-        self.features = features
-        self.gamma = gamma
-        self.alpha = alpha
-        self.learning_rate = learning_rate
-        self.forgetting = forgetting
-        self.replay = replay
-        self.max_categories = max_categories
-        self.update = update
-        self.hidden_layers = hidden_layers
-        self.max_iter = max_iter
-        self.shuffle = shuffle
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
-
-    def _settings(self) -> Settings:
-        return Settings.checked(self, isinstance(self, Classifier))
-
-    def _check_parameters(self) -> None:
-        self._settings()
-
-    def _scaler_options(self, whole_table: bool) -> ScalerOptions:
-        return recipe.scaler_options(self._settings(), self._is_additive(), whole_table)
-
-    def _is_additive(self) -> bool:
-        return self._settings().is_additive
-
-    def _random(self) -> np.random.Generator:
-        return np.random.default_rng(check_random_state(self.random_state).randint(2**31))
-
-    def _fit_network(self, pipeline: Pipeline, batch: Batch) -> dict[str, Any]:
-        return fitting.fit(pipeline, batch, self._settings(), self._random(), self._progress)
-
-    def _start_network(self, pipeline: Pipeline, batch: Batch) -> dict[str, Any]:
-        pipeline.network = stream_recipe.start(pipeline, self._settings(), self._random())
-        return {}
-
-    def _adopt(self, pipeline: Pipeline, notes: dict[str, Any]) -> None:
-        pipeline.watch()
-        pipeline.replay = self._settings().replay
-        super()._adopt(pipeline, notes)
-
-    def _change_network(self, pipeline: Pipeline, changed: set[str]) -> None:
-        settings = self._settings()
-        if fixed := changed - stream_recipe.changeable(settings):
-            raise self._needs_refit(fixed)
-        stream_recipe.follow(pipeline.network, settings, changed)
-        if "replay" in changed:
-            pipeline.replay = settings.replay
-        if "forgetting" in changed:
-            memory = self._scaler_options(whole_table=False).memory
-            self._renew_scaler(pipeline, pipeline.scaler.options._replace(memory=memory))
-
-    @property
-    def feature_importances_(self) -> Array:
-        """One share for each raw column, summing to 1. It is computed at each reading.
-
-        A share is the mean squared change of the outputs when the column's value is taken from
-        another row. The rows are those of the replay buffer, or with `replay=0` are drawn from the
-        columns' means and variances. A sparse column is measured by its linear weights alone.
-        """
-        return importances(self._fitted)
-
-    @property
-    def loss_curve_(self) -> list[float]:
-        """The mean loss of each pass of `fit`: log loss, or squared error in scaled units."""
-        return self._note("loss_curve")
-
-    @property
-    def n_iter_(self) -> int:
-        """The passes that `fit` made."""
-        return len(self.loss_curve_)
-
-
-class MLKRegressor(StreamingRegressor, _MLK):
+class MLKRegressor(Regressor, MLK):
     __doc__ = (
         "A Multilayer Kerceptron for one or more numeric targets."
-        + _PARAMETERS
-        + _ATTRIBUTES
+        + PARAMETERS
+        + ATTRIBUTES
         + """
     Examples
     --------
@@ -205,15 +44,95 @@ class MLKRegressor(StreamingRegressor, _MLK):
     """
     )
 
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, *, served: Any = None) -> Self:
+        self._stream(X, y, sample_weight, None, served)
+        return self
 
-class MLKClassifier(StreamingClassifier, _MLK):
+    partial_fit.__doc__ = _with_served(Regressor.partial_fit, "shaped as `predict` gives it")
+
+    def predict_one(self, x: Any) -> float | list[float]:
+        """Predict one row, exactly as `predict` would.
+
+        Parameters
+        ----------
+        x : dict or sequence
+            The row, by column name or in the columns' order. An absent key is a missing value.
+
+        Returns
+        -------
+        float, or a list with one for each target
+        """
+        answers, targets = self._answer(x, ANSWER, None, True)
+        return answers.item() if getattr(targets, "flat", False) else answers[0].tolist()
+
+    def _predict_late(
+        self, X: Any, y: Any, sample_weight: Any, method: str, late: Delay, more: bool = False
+    ) -> Array:
+        choice("method", method, ["predict"])
+        late.more = more
+        return self._shaped(*self._stream(X, y, sample_weight, late=late))
+
+    def predict_interval(self, X: Any, *, coverage: float = 0.9) -> Array:
+        """Bounds that hold each row's target with the probability `coverage`.
+
+        The width varies with the row. It is calibrated on the errors of up to 2,048 rows that
+        were predicted before they were learned: those that `fit` held back, or the latest that
+        were served. The coverage holds on average, for rows like those.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (n, columns)
+        coverage : float between 0 and 1
+
+        Returns
+        -------
+        array of shape (n, 2), or (n, targets, 2) for several targets
+            The lower and the upper bound.
+
+        Raises
+        ------
+        ValueError
+            If fewer than 20 such rows, or than 1/(1 − `coverage`), have been learned.
+        """
+        return self._intervals(X, coverage, is_one=False)
+
+    def predict_interval_one(self, x: Any, *, coverage: float = 0.9) -> Any:
+        """One row's bounds, exactly as `predict_interval` gives them.
+
+        Parameters
+        ----------
+        x : dict or sequence
+            The row, by column name or in the columns' order. An absent key is a missing value.
+        coverage : float between 0 and 1
+
+        Returns
+        -------
+        (lower, upper), or a list with such a pair for each target
+        """
+        (bounds,) = self._intervals(x, coverage, is_one=True)
+        return tuple(bounds.tolist()) if bounds.ndim == 1 else list(map(tuple, bounds.tolist()))
+
+    def _intervals(self, X: Any, coverage: float, is_one: bool) -> Array:
+        coverage = number("coverage", coverage, highest=1, strict=True)
+        if coverage == 1:
+            raise ValueError("coverage must be below 1, such as 0.9")
+        pipeline = self._fitted
+        with pipeline.locks.queue, pipeline.locks.lock:
+            bounds = pipeline.intervals.bounds(coverage)
+            found, targets = self._answer(X, BOUND, None, is_one)
+            floors = pipeline.scaler.target_scales[FLOOR, :, None].copy()
+        answers, scales = found[:, : targets.units, None], found[:, targets.units :, None]
+        return self._shaped(np.maximum(answers + scales * bounds, floors), targets)
+
+
+class MLKClassifier(Classifier, MLK):
     __doc__ = (
         "A Multilayer Kerceptron for class labels."
-        + _PARAMETERS
+        + PARAMETERS
         + """    class_weight : dict, "balanced" or None, default=None
         A weight for each label. On a stream, "balanced" follows the running counts.
 """
-        + _ATTRIBUTES
+        + ATTRIBUTES
         + """    classes_ : ndarray
         The labels so far, sorted.
 
@@ -250,5 +169,76 @@ class MLKClassifier(StreamingClassifier, _MLK):
         class_weight: dict[Any, float] | str | None = None,
     ) -> None:
         arguments = locals()
-        super().__init__(**{name: arguments[name] for name in _MLK._get_param_names()})
+        super().__init__(**{name: arguments[name] for name in MLK._get_param_names()})
         self.class_weight = class_weight
+
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, *, served: Any = None
+    ) -> Self:
+        self._stream(X, y, sample_weight, classes, served)
+        return self
+
+    partial_fit.__doc__ = _with_served(Classifier.partial_fit, "as `predict_proba` gives it")
+
+    def predict_one(self, x: Any) -> Any:
+        """Predict one row's label, exactly as `predict` would.
+
+        Parameters
+        ----------
+        x : dict or sequence
+            The row, by column name or in the columns' order. An absent key is a missing value.
+
+        Returns
+        -------
+        label, or a list of 0 and 1 for labels that can occur together
+        """
+        chances, targets = self._chances(x, CHOOSE)
+        if isinstance(targets, Labels):
+            return targets.listed[chances.index(max(chances))]
+        return [int(chance > 0.5) for chance in chances]
+
+    def predict_proba_one(self, x: Any) -> dict[Any, float]:
+        """One row's probabilities, exactly as `predict_proba` gives them.
+
+        Parameters
+        ----------
+        x : dict or sequence
+            The row, by column name or in the columns' order. An absent key is a missing value.
+
+        Returns
+        -------
+        dict
+            From each of `classes_` to its probability.
+        """
+        chances, targets = self._chances(x, ANSWER)
+        labels = targets.listed if isinstance(targets, Labels) else range(len(chances))
+        return dict(zip(labels, chances, strict=True))
+
+    def _chances(self, x: Any, task: int) -> tuple[list[float], Targets]:
+        """One row's, in the order of the classes."""
+        answers, targets = self._answer(x, task, None, True)
+        (chances,) = answers.tolist()
+        if isinstance(targets, Labels):
+            chances = [0.0 if unit is None else chances[unit] for unit in targets.units_in_order]
+        return chances, targets
+
+    def _predict_late(
+        self, X: Any, y: Any, sample_weight: Any, method: str, late: Delay, more: bool = False
+    ) -> Array:
+        choice("method", method, ["predict", "predict_proba"])
+        late.more = more
+        outputs, targets = self._stream(X, y, sample_weight, late=late)
+        if not isinstance(targets, Labels):
+            outputs[~outputs.any(axis=1)] = 0.5
+            return outputs if method == "predict_proba" else (outputs > 0.5).astype(np.int64)
+        if not len(targets.classes):  # every label is still on its way
+            return outputs[:, :0] if method == "predict_proba" else np.zeros(len(outputs), np.int64)
+        outputs = by_class(outputs[:, : targets.units], targets)
+        unknown = ~outputs.any(axis=1)
+        if method == "predict_proba":
+            outputs[unknown] = 1
+            return outputs / outputs.sum(axis=1, keepdims=True)
+        labels = targets.classes[outputs.argmax(axis=1)]
+        if unknown.any():
+            labels[unknown] = np.zeros(1, np.asarray(targets.classes[:1].tolist()).dtype).item()
+        return labels

@@ -1,4 +1,4 @@
-"""Where the first layer of `fit` starts: its knots, its keys and its first weights."""
+"""Where the first layer starts, in `fit` and on a stream: its knots, keys and first weights."""
 
 import dataclasses
 import functools
@@ -13,14 +13,13 @@ from kerceptron._core import scaling
 from kerceptron._description import Array
 from kerceptron._estimators.mlk import recipe, relevance
 from kerceptron._estimators.mlk.recipe import Geometry
-from kerceptron._estimators.mlk.rows import Keys, Rows
+from kerceptron._estimators.mlk.rows import KeyUses, Rows
 from kerceptron._estimators.mlk.settings import Settings
-from kerceptron._estimators.mlk.style import Style
+from kerceptron._estimators.mlk.style import USUAL_KEYS, Style
 from kerceptron._layers import ExplicitLayer, Weights
 from kerceptron._network import Network
 from kerceptron._network.additive import SEED_NORM, unpacked_keys
 
-RESOLUTIONS = (6, 48)
 _KNOTS = 33
 _MOST_WITH_HATS = 40  # columns
 _SAMPLE, _SAMPLE_CELLS = 4000, 200_000  # rows, or more if they are narrow
@@ -53,12 +52,13 @@ class Outline:
     """What the rows say of the first layer. It serves every style that is tried on them."""
 
     def __init__(
-        self, rows: Rows, settings: Settings, rng: np.random.Generator, keys: Keys | None = None
+        self, rows: Rows, settings: Settings, rng: np.random.Generator, keys: KeyUses | None = None
     ) -> None:
         """`keys` are those of all rows, if `rows` are only a sample."""
         self.rows = rows
         self._settings = settings
-        self._units = recipe.first_units(settings, rows.width, bool(rows.categorical))
+        has_keys = bool(rows.categorical) or rows.columns.is_open
+        self._units = recipe.first_units(settings, rows.width, has_keys)
         self._chosen = rows.sample(max(_SAMPLE, _SAMPLE_CELLS // max(rows.width, 16)), rng)
         self.seed = int(rng.integers(2**31))
         self._numbers = np.setdiff1d(np.arange(rows.width), rows.categorical)
@@ -76,15 +76,17 @@ class Outline:
         return relevance.first_emphasis(self._lines, self.rows.targets(self._chosen[:_SAMPLE]))
 
     @functools.cached_property
-    def _splines(self) -> tuple[Array, Array]:
-        """Each input's knots, and whether it has values enough for each resolution."""
+    def _splines(self) -> tuple[Array | None, Array]:
+        """Each input's knots, and how many values it has."""
         knots, values = np.zeros((self.rows.width, _KNOTS)), np.zeros(self.rows.width)
         is_many = len(self._numbers) > _MOST_WITH_HATS
         for k in np.argsort(-self._worth) if is_many else range(len(self._numbers)):
             if np.count_nonzero(values > 2) == _MOST_WITH_HATS:
                 break
+            if self._numbers[k] >= self.rows.columns.width:  # statistics gain nothing by hats
+                continue
             knots[self._numbers[k]], values[self._numbers[k]] = _knots(self._sample[:, k])
-        return knots, values[:, None] > [2, RESOLUTIONS[0] + 1]
+        return knots, values
 
     def _projection(self, weighs: bool) -> tuple[Array, Array]:
         """The weights of the numbers' lines, and their emphasis.
@@ -112,17 +114,18 @@ class Outline:
 
     def _map(self, style: Style) -> features.Additive:
         rows = self.rows
-        knots, has_hats = self._splines
+        knots, values = self._splines
+        has_hats = values[:, None] > np.add((1, *style.resolutions), 1)[:-1]
         own = np.ones(rows.width)
         own[self._numbers] = self._projection(style.focus > 0)[1]
         return features.Additive(
             rows.categorical,
             knots=knots,
-            resolutions=RESOLUTIONS,
+            resolutions=style.resolutions,
             emphasis=np.column_stack([own, own[:, None] * has_hats * style.hats]),
-            sparse=rows.is_sparse and not rows.width,
+            sparse=rows.is_sparse and not (rows.width or rows.columns.is_keyed),
             max_categories=self._settings.max_categories,
-            grows=False,
+            grows=not len(rows.numbers),
         )
 
     def _weights(self, additive: features.Additive, style: Style) -> Weights:
@@ -174,3 +177,39 @@ class Outline:
         """Tell a new network how often each of its keys comes, so that rare ones stay unlearned."""
         if len(self._keys.uses):
             net._set_uses(self._keys.uses)
+
+
+class Assumed(Outline):
+    """Before a stream's first row: each number has a variance of 1, and deserves its hats."""
+
+    @functools.cached_property
+    def _splines(self) -> tuple[Array | None, Array]:
+        return None, np.where(np.arange(self.rows.width) < self.rows.columns.width, np.inf, 0)
+
+    def _directions(self, count: int) -> Array:
+        """The identity, or random orthonormal directions."""
+        if count <= self._units:
+            return np.eye(count, self._units)
+        rng = np.random.default_rng(self.seed)
+        return np.linalg.qr(rng.standard_normal((count, self._units)))[0]
+
+    def _projection(self, weighs: bool) -> tuple[Array, Array]:
+        return self._directions(len(self._numbers)), np.ones(len(self._numbers))
+
+    def geometry(self, style: Style) -> Geometry:
+        columns, width = self.rows.columns, self.rows.width
+        if not self._settings.is_additive:
+            variance = float(columns.count + len(columns.vocabularies))  # a category's is about 2
+            if self._settings.hidden_layers is not None:
+                return recipe.given_geometry(self._settings, variance)
+            first = recipe.fixed_projection(self._directions(width))
+            return Geometry(first, variance, variance * min(self._units / width, 1))
+        additive = self._map(style)
+        weights = dataclasses.replace(self._weights(additive, style), path=None)
+        first = ExplicitLayer(self._units, additive, init=weights)
+        if not width:
+            variance = 1.0 if columns.sparse_width else USUAL_KEYS
+            return Geometry(first, variance, variance)
+        hats = 2 / 3 * additive._emphasis(width)[self._numbers, 1:].sum()
+        received = min(len(self._numbers), self._units) + len(self.rows.categorical) / 2
+        return Geometry(first, width + hats, received)

@@ -5,11 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from kerceptron._estimators.batch import Batch
 from kerceptron._estimators.mlk import stream_recipe, training, trials
-from kerceptron._estimators.mlk.first_layer import Outline
+from kerceptron._estimators.mlk.first_layer import Assumed, Outline
 from kerceptron._estimators.mlk.rows import Rows
 from kerceptron._estimators.mlk.settings import Settings
-from kerceptron._estimators.pipeline import Batch, Pipeline
+from kerceptron._estimators.passes import one_pass
+from kerceptron._estimators.pipeline import Pipeline
+from kerceptron._estimators.stream.calibration import Fitted
 
 _MOST_AGE = 10  # passes
 
@@ -20,8 +23,8 @@ def fit(
     settings: Settings,
     rng: np.random.Generator,
     progress: Callable[[int], Any],
-) -> dict[str, Any]:
-    """Set `pipeline.network`. Returns the loss curve, as notes."""
+) -> Fitted:
+    """Give the pipeline its network. The notes are the loss curve."""
     rows = Rows(pipeline, batch)
     count = len(rows.numbers)
     style, trial = trials.choose(rows, settings, rng)
@@ -41,6 +44,12 @@ def fit(
         age=min(passes, _MOST_AGE) * count,
         squared_error=training.expected_error(trained.errors),
     )
-    pipeline.replay = settings.replay
-    pipeline.start_stream(batch.table, batch.Y, rows.weights, held, outputs)
-    return {"loss_curve": [each.loss for each in trained.errors]}
+    return Fitted({"loss_curve": [each.loss for each in trained.errors]}, held, outputs)
+
+
+def solve_again(pipeline: Pipeline, batch: Batch, settings: Settings, seed: int) -> None:
+    """Give the draft of a young least-squares stream a network that has learned its rows."""
+    rows = Rows(pipeline, batch)
+    network = stream_recipe.start(Assumed(rows, settings, np.random.default_rng(seed)), settings)
+    one_pass(network, rows, rows.numbers, lambda _: None)
+    pipeline.adopt(network)

@@ -1,11 +1,12 @@
 """`feature_importances_`: how far the outputs move when one column is taken from another row."""
 
 import numpy as np
-from scipy.special import expit, softmax
 
 from kerceptron._core import scaling
+from kerceptron._core.stream_state import ANSWER
 from kerceptron._description import Array
 from kerceptron._estimators.pipeline import Pipeline
+from kerceptron._estimators.stream.answering import answer
 from kerceptron._inputs.table import Table
 from kerceptron._network.additive import SPARSE, unpacked_keys
 
@@ -14,36 +15,28 @@ _CELLS = 2e8  # predicted in all, since each column has its own turn
 
 
 def _invented_rows(pipeline: Pipeline, count: int, rng: np.random.Generator) -> Array:
-    """Independent columns with the scaler's moments, for a model that keeps no rows."""
+    """Independent columns with the scaler's scales, for a model that keeps no rows."""
     columns = pipeline.columns
-    statistics = pipeline.scaler.statistics[:, : columns.count]
-    mean, first, gap = statistics[[scaling.MEAN, scaling.FIRST_VALUE, scaling.GAP]]
-    shape = (count, columns.count)
-    smooth = mean + np.sqrt(statistics[scaling.VARIANCE]) * rng.standard_normal(shape)
-    is_second = rng.random(shape) < (mean - first) / np.where(gap, gap, 1)
-    rows = np.where(gap != 0, first + gap * is_second, smooth)
-    held = pipeline.network._held_codes() if columns.is_additive else {}
-    for j in columns.category_columns:
-        codes = held[j] if columns.is_additive else range(columns.one_hot_sizes[j])
-        rows[:, j] = rng.choice(codes, count) if len(codes) else np.nan
+    centres, spreads = (each[: columns.count] for each in pipeline.scaler.scales)
+    rows = centres + spreads * rng.standard_normal((count, columns.count))
+    for j, vocabulary in columns.vocabularies.items():
+        rows[:, j] = rng.choice([*vocabulary.cells.values()] or [np.nan], count)
     return rows
 
 
 def _typical_rows(pipeline: Pipeline, rng: np.random.Generator) -> Array:
     count = int(np.clip(_CELLS / pipeline.columns.count**2, _FEWEST_ROWS, _MOST_ROWS))
-    kept = pipeline.buffer.cells() if pipeline.buffer else np.zeros(0)
-    if len(kept) < _FEWEST_ROWS:
+    ring = pipeline.replay
+    if ring.live < _FEWEST_ROWS:
         return _invented_rows(pipeline, count, rng)
-    return rng.choice(kept, count)
+    return ring.values(rng.choice(ring.latest(ring.live), count))[:, : pipeline.columns.count]
 
 
 def _outputs(pipeline: Pipeline, cells: Array) -> Array:
-    """Probabilities, or numbers in standard deviations."""
-    sums, targets = pipeline.sums(Table(cells), threads=1)
-    if targets.kind == scaling.NUMBERS:
-        spread = pipeline.scaler.target_units()[1]
-        return sums / np.where(spread > 0, spread, 1)
-    return softmax(sums, axis=1) if targets.kind == scaling.LABELS else expit(sums)
+    """Probabilities, or numbers in spreads."""
+    answers, targets = answer(pipeline, Table(cells), ANSWER, is_served=False)
+    spread = pipeline.scaler.target_units()[1]
+    return answers / np.where(spread > 0, spread, 1) if targets.kind == scaling.NUMBERS else answers
 
 
 def _dense_effects(pipeline: Pipeline) -> Array:
@@ -66,12 +59,19 @@ def _sparse_effects(pipeline: Pipeline) -> Array:
     path = (state["coefficients"] * state["scale"])[len(state["coefficients"]) - len(owners) :]
     sizes = state["uses"] * state["peaks"] ** 2 * np.sum(path[:, units:] ** 2, axis=1)
     is_sparse = owners == SPARSE
-    return np.bincount(columns[is_sparse], sizes[is_sparse], pipeline.columns.n_features)
+    effects = np.bincount(columns[is_sparse], sizes[is_sparse], pipeline.columns.n_features)
+    lines = (state["coefficients"] * state["scale"])[: pipeline.columns.count, units:]
+    effects[pipeline.columns.sparse_indices] += pipeline.weighted * np.sum(lines**2, axis=1)
+    return effects
 
 
 def importances(pipeline: Pipeline) -> Array:
     """The shares are equal while the outputs depend on no column."""
-    with pipeline.queue, pipeline.lock:
-        effects = _dense_effects(pipeline) if pipeline.columns.count else _sparse_effects(pipeline)
+    with pipeline.locks.queue, pipeline.locks.lock:
+        columns = pipeline.columns
+        if columns.is_keyed or not columns.sparse_width:
+            effects = _dense_effects(pipeline) if columns.count else np.zeros(0)
+        else:
+            effects = _sparse_effects(pipeline)
     effects = effects if effects.any() else np.ones(len(effects))
     return effects / effects.sum()

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from kerceptron import features, kernels
 from kerceptron._core import scaling
 from kerceptron._description import Array
-from kerceptron._estimators.mlk.settings import LONGEST_MEMORY, RIDGE, Settings
+from kerceptron._estimators.mlk.settings import LONGEST_MEMORY, Settings
 from kerceptron._inputs.scaler import ScalerOptions
 from kerceptron._layers import AnyLayer, DualLayer, ExplicitLayer, LinearPath, Weights
 from kerceptron._network import Network
@@ -15,7 +15,7 @@ from kerceptron.updates import RLS, Momentum
 
 MOST_DECAY = 0.02  # a row
 _PLAIN_RATE = 0.1  # for update="sgd" and Momentum, which nothing keeps from diverging
-_SETTLING_ROWS = 100
+_SCALES_MEMORY = 1e5  # rows
 _PATH_REACH = 100.0  # standard deviations, up to which the linear path extrapolates
 _FEWEST_UNITS = 8  # for categories, which have no direction of their own to start from
 
@@ -43,7 +43,6 @@ class Rates(NamedTuple):
     path_numbers: float
     path_tables: float
     first_decay: float = 0.0  # a row: it fades the directions that do not matter
-    remembers: bool = False  # whether the path has a fast memory
 
 
 class Geometry(NamedTuple):
@@ -56,13 +55,11 @@ class Geometry(NamedTuple):
 
 def scaler_options(settings: Settings, is_additive: bool, whole_table: bool) -> ScalerOptions:
     if isinstance(settings.update, RLS):  # it needs the digits, and units that stand still
-        # With the ridge as its weight, a row counts as one whose noise is as large as the signal.
-        weight = min(settings.update.ridge, RIDGE)
-        return ScalerOptions("float64", 1e4, _SETTLING_ROWS, freezes=True, early_weight=weight)
-    memory = min(max(5 * settings.memory, 500.0), LONGEST_MEMORY / 10)
-    # A stream's young statistics can put an ordinary value very far out.
+        return ScalerOptions("float64", 1e4, LONGEST_MEMORY, freezes=True)
+    memory = min(max(settings.memory, 100.0), _SCALES_MEMORY)
+    # A stream's young scales can put an ordinary value very far out.
     reach = _PATH_REACH if is_additive and whole_table else scaling.FAR
-    return ScalerOptions("float32", reach, memory, freezes=False, additive=is_additive)
+    return ScalerOptions("float32", reach, memory, freezes=False)
 
 
 def first_units(settings: Settings, inputs: int, has_keys: bool) -> int:
@@ -120,7 +117,7 @@ def _first_layer(
     )
     if settings.solves:  # least squares remembers all of its inputs, so they must not move under it
         return dataclasses.replace(first, learning_rate=0)
-    path = LinearPath(speed * rates.path_numbers, speed * rates.path_tables, 0.0, rates.remembers)
+    path = LinearPath(speed * rates.path_numbers, speed * rates.path_tables)
     return dataclasses.replace(first, linear_path=path)
 
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from kerceptron._core import scaling
 from kerceptron._description import Array
-from kerceptron._estimators.pipeline import Batch, Pipeline
+from kerceptron._estimators.batch import Batch
+from kerceptron._estimators.pipeline import Pipeline
 from kerceptron._inputs.table import SparseRows, Table
 from kerceptron._network import Network
 from kerceptron._network.additive import packed_keys
@@ -16,19 +17,17 @@ from kerceptron._network.additive import packed_keys
 _CELLS_KEPT = 1 << 26
 
 
-class Keys(NamedTuple):
+class KeyUses(NamedTuple):
     """The categories and sparse columns of some rows, and how often each comes."""
 
     packed: Array
     uses: Array
 
     @classmethod
-    def of(cls, table: Table, rows: Array, categorical: Sequence[int]) -> "Keys":
+    def of(cls, table: Table, rows: Array, categorical: Sequence[int]) -> "KeyUses":
         inputs = np.array(categorical, np.int64)
-        size = next(table.parts()).stop
         found = []
-        for start in range(0, len(rows), size) if len(inputs) or table.sparse is not None else ():
-            part = rows[start : start + size]
+        for part in table.split(rows) if len(inputs) or table.is_sparse else ():
             codes = table.take(part)[:, inputs]
             is_known = codes >= 0
             keys = packed_keys(inputs[np.nonzero(is_known)[1]], codes[is_known].astype(np.int64))
@@ -38,15 +37,15 @@ class Keys(NamedTuple):
         return cls.joined(found)
 
     @classmethod
-    def joined(cls, parts: Iterable["Keys"]) -> "Keys":
+    def joined(cls, parts: Iterable["KeyUses"]) -> "KeyUses":
         nothing = np.zeros(0, np.int64)
         packed, uses = map(np.concatenate, zip((nothing, nothing), *parts, strict=True))
         distinct, places = np.unique(packed, return_inverse=True)
         return cls(distinct, np.bincount(places, uses).astype(np.int64))
 
-    def commonest(self, count: int) -> "Keys":
+    def commonest(self, count: int) -> "KeyUses":
         kept = np.sort(np.argsort(-self.uses, kind="stable")[:count])
-        return Keys(self.packed[kept], self.uses[kept])
+        return KeyUses(self.packed[kept], self.uses[kept])
 
 
 class Rows:
@@ -58,19 +57,31 @@ class Rows:
         self._batch = batch
         self.weights = batch.weights
         self.numbers = np.flatnonzero(batch.weights)
+        self.columns = pipeline.columns
         self.kind = pipeline.targets.kind
         self.units = pipeline.targets.units
         self.width = pipeline.scaler.width
         self.dtype = pipeline.scaler.dtype
         self.categorical = pipeline.scaler.categorical
-        self.is_sparse = batch.table.sparse is not None
+        self.is_sparse = bool(pipeline.columns.sparse_width)
         self._inputs: Array | None = None
         self._targets: Array | None = None
         if len(batch.Y) * self.width <= _CELLS_KEPT:
-            parts = map(batch.table.take, batch.table.parts())
-            self._inputs = np.concatenate([self._scaler.inputs(part) for part in parts])
+            parts = map(batch.cells, batch.table.parts())
+            self._inputs = np.concatenate(
+                [
+                    np.zeros((0, self.width), self.dtype),
+                    *(self._scaler.inputs(*part) for part in parts),
+                ]
+            )
         if len(batch.Y) * self.units <= _CELLS_KEPT:
             self._targets = self._scaler.targets(batch.Y)
+
+    @classmethod
+    def none(cls, pipeline: Pipeline) -> "Rows":
+        table = Table(np.zeros((0, pipeline.columns.count)))
+        Y = np.zeros((0, len(pipeline.replay.targets)))
+        return cls(pipeline, Batch(table, Y, np.zeros(0)))
 
     def only(self, numbers: Array) -> "Rows":
         some = copy.copy(self)
@@ -79,7 +90,7 @@ class Rows:
 
     def inputs(self, rows: Array) -> Array:
         if self._inputs is None:
-            return self._scaler.inputs(self._batch.table.take(rows))
+            return self._scaler.inputs(*self._batch.cells(rows))
         return self._inputs.take(rows, axis=0)
 
     def sparse(self, rows: Array) -> SparseRows | None:
@@ -98,8 +109,8 @@ class Rows:
         parts = np.split(rows, range(1024, len(rows), 1024))  # wide rows take much memory
         return np.concatenate([self.hidden(net, part, len(net.layers)) for part in parts])
 
-    def keys(self) -> Keys:
-        return Keys.of(self._batch.table, self.numbers, self.categorical)
+    def keys(self) -> KeyUses:
+        return KeyUses.of(self._batch.table, self.numbers, self.categorical)
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         return rng.choice(self.numbers, min(len(self.numbers), count), replace=False)

@@ -1,10 +1,9 @@
-"""The ways in which `fit` can learn a table. Short trials choose among them."""
+"""The ways to learn: a stream's, and those among which short trials choose for a table."""
 
 from typing import NamedTuple
 
 from kerceptron._estimators.mlk.recipe import Rates
 from kerceptron._estimators.mlk.settings import Settings
-from kerceptron._estimators.mlk.stream_recipe import SPARSE_PATH
 
 _LEAST_NARROWING, _MOST_NARROWING = 2.5, 64.0
 _WIDE = 200  # columns
@@ -18,6 +17,7 @@ class Style(NamedTuple):
     first_decay: float = 0.2
     path_decay: float = 0.2
     hats: float = 1.0  # their emphasis
+    resolutions: tuple[int, ...] = (6, 48)
     focus: float = 1.0  # how closely each column's emphasis follows what it is worth, from 0 to 1
     solves_path: bool = True  # whether a regressor's linear path starts at least squares
     steps: int = 250_000
@@ -48,6 +48,50 @@ USUAL = {
 }
 
 
+STREAM_RATES = {
+    True: Rates(sharpness=3, terms=2, points=0.057, first=0.12, path_numbers=0.5, path_tables=0.6),
+    False: Rates(
+        sharpness=3,
+        terms=0.125,
+        points=0.05,
+        first=0.12,
+        path_numbers=0.035,
+        path_tables=0.045,
+        first_decay=1e-5,
+    ),
+}
+_STREAM_HATS = {True: 1.0, False: 4.0}
+_STREAM_CELLS = 16  # on a stream, a second spline gains nothing
+_SPARSE_PATH = {True: 5.0, False: 0.25}
+_WIDE_PATH = {True: 2.0, False: 0.15}
+_WIDE_STREAM = 40  # columns
+USUAL_KEYS = 4  # what is assumed of a stream whose first row is empty
+
+
+def stream_rates(settings: Settings, columns: int, is_sparse: bool) -> Rates:
+    """The more columns, the more the linear path must carry."""
+    rates = STREAM_RATES[settings.classifies]
+    if is_sparse:
+        return rates._replace(path_tables=_SPARSE_PATH[settings.classifies])
+    if columns > _WIDE_STREAM:
+        return rates._replace(path_numbers=_WIDE_PATH[settings.classifies])
+    return rates
+
+
+def stream_style(settings: Settings, columns: int, inputs: int, is_sparse: bool) -> Style:
+    """Few inputs can hold fine detail. Among many, the directions that matter must be found."""
+    rates, count = stream_rates(settings, columns, is_sparse), inputs or USUAL_KEYS
+    excess = max(count / 30, 1)
+    style = Style(
+        rates,
+        hats=_STREAM_HATS[settings.classifies],
+        resolutions=(_STREAM_CELLS,) if columns <= _WIDE_STREAM else (),
+        focus=0.0,
+        solves_path=False,
+    )
+    return style.with_rates(sharpness=max(excess**-0.7, 4 / count), first=excess**0.3)
+
+
 def _additive_styles(usual: Style, classifies: bool) -> list[Style]:
     smooth = usual._replace(hats=usual.hats / 10)
     calm = usual.with_decays(4)
@@ -64,7 +108,7 @@ def _nearly_linear(usual: Style) -> Style:
 
 
 def _sparse_styles(usual: Style, classifies: bool) -> list[Style]:
-    rates = usual.rates._replace(path_tables=SPARSE_PATH[classifies])
+    rates = usual.rates._replace(path_tables=_SPARSE_PATH[classifies])
     usual = usual._replace(rates=rates, focus=0.0)
     return [_nearly_linear(usual).with_rates(path_tables=0.25), usual]
 

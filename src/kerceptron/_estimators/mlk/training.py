@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from kerceptron import schedules
-from kerceptron._estimators.mlk import recipe, relevance, stream_recipe
+from kerceptron._estimators.mlk import recipe, relevance
 from kerceptron._estimators.mlk.first_layer import Outline
 from kerceptron._estimators.mlk.recipe import Geometry
 from kerceptron._estimators.mlk.rows import Rows
 from kerceptron._estimators.mlk.settings import Settings
-from kerceptron._estimators.mlk.style import Style, styles
+from kerceptron._estimators.mlk.style import Style, stream_rates, styles
 from kerceptron._estimators.passes import Advance, Pass, PassErrors, passes
 from kerceptron._layers import AnyLayer, Budget, DualLayer, Expansion, ExplicitLayer
 from kerceptron._network import Network
@@ -47,9 +47,9 @@ def plan(settings: Settings, style: Style, rows: Rows, count: int, pass_total: i
     """
     budget = settings.budget
     size = budget.size if budget else None
-    stream = stream_recipe.rates_for(settings, rows.width, rows.is_sparse)
+    stream = stream_rates(settings, rows.width, rows.is_sparse)
     if pass_total == 1:
-        style = Style(stream, hats=stream_recipe.HATS, focus=0.0, solves_path=False)
+        style = Style(stream, focus=0.0, solves_path=False)
         if settings.classifies and not rows.is_sparse:
             # More points can carry a narrower kernel, and shuffled rows can take longer terms.
             narrowing = math.sqrt(min(size or 256, 1024)) / 3 / stream.sharpness

@@ -1,18 +1,20 @@
 """`RBFClassifier` and `RBFRegressor`: fixed radial functions under a linear output."""
 
-import contextlib
 import warnings
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_random_state
 
 from kerceptron._description import Array
-from kerceptron._estimators.base import Estimator, Finish
-from kerceptron._estimators.pipeline import Batch, Pipeline
+from kerceptron._estimators.base import Estimator
+from kerceptron._estimators.batch import Batch
+from kerceptron._estimators.pipeline import Pipeline
 from kerceptron._estimators.rbf import probabilities, stream, training
 from kerceptron._estimators.rbf.settings import Settings
+from kerceptron._estimators.stream.answering import Finish
+from kerceptron._estimators.stream.calibration import Fitted
 from kerceptron._estimators.tasks import Classifier, Regressor
 from kerceptron._inputs.scaler import ScalerOptions
 from kerceptron._inputs.targets import Targets
@@ -20,7 +22,7 @@ from kerceptron._layers import ExplicitLayer
 from kerceptron.features import RadialBasis
 
 # So far out that distinct values stay distinct, and frozen, because the centres are in its units.
-_SCALER = ScalerOptions("float64", reach=1e9, memory=1.0, freezes=True)
+_SCALER = ScalerOptions("float64", reach=1e9, memory=1e5, freezes=True)
 
 _PARAMETERS = """
 
@@ -126,41 +128,27 @@ class _RBF(Estimator):
     def _seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31))
 
-    def _fit_network(self, pipeline: Pipeline, batch: Batch) -> dict[str, Any]:
+    def _fit_network(self, pipeline: Pipeline, batch: Batch, rng: Any) -> Fitted:
         fit = training.fit(pipeline, batch, Settings.checked(self), self._seed(), self._progress)
         for warning in fit.warnings:
             warnings.warn(warning, stacklevel=3)
-        pipeline.network = fit.network
-        return fit.notes
+        return Fitted(fit.notes)
 
-    def _start_network(self, pipeline: Pipeline, batch: Batch) -> dict[str, Any]:
-        return stream.start(pipeline, batch, Settings.checked(self), self._seed())
+    def _start_network(self, pipeline: Pipeline) -> dict[str, Any]:
+        return stream.start(pipeline, Settings.checked(self), self._seed())
 
-    def _adopt(self, pipeline: Pipeline, notes: dict[str, Any]) -> None:
-        if "first_rows" in notes:
-            pipeline = stream.YoungPipeline(pipeline, notes, Settings.checked(self))
-        super()._adopt(pipeline, notes)
+    def _restart(self, pipeline: Pipeline) -> None:
+        stream.restart(pipeline, Settings.checked(self), self._notes)
 
     def _change_network(self, pipeline: Pipeline, changed: set[str]) -> None:
         if changed:
             raise self._needs_refit(changed)
 
-    def _state(self) -> dict[str, Any]:
-        # The kept rows and the network are in step only between calls.
-        keeps_rows = "first_rows" in getattr(self, "_notes", ())
-        with self._pipeline.learners if keeps_rows else contextlib.nullcontext():
-            state = super()._state()
-            for name in state.keys() & {"parameters", "applied", "notes"}:
-                state[name] = {key: _plain(value) for key, value in state[name].items()}
+    def _state(self, checkpoint: bool) -> dict[str, Any]:
+        state = super()._state(checkpoint)
+        for name in state.keys() & {"parameters", "applied", "notes"}:
+            state[name] = {key: _plain(value) for key, value in state[name].items()}
         return state
-
-    @classmethod
-    def _from_state(cls, state: dict[str, Any]) -> Self:
-        model = super()._from_state(state)
-        if "first_rows" in state.get("notes", ()):
-            settings = Settings.checked(cls(**state["applied"]))
-            model._pipeline = stream.YoungPipeline(model._pipeline, model._notes, settings)
-        return model
 
     @property
     def _basis(self) -> RadialBasis:
@@ -248,9 +236,9 @@ class RBFClassifier(Classifier, _RBF):
     def _sharpness(self, units: int) -> float:
         return self._notes.get("sharpness") or probabilities.usual_sharpness(units)
 
-    def _sums(self, X: Any, finish: Finish | None = None) -> tuple[Array, Targets]:
-        def finish_logits(outputs: Array, targets: Targets) -> Array:
-            logits = self._sharpness(outputs.shape[1]) * (outputs - 0.5)
-            return finish(logits, targets) if finish else logits
-
-        return super()._sums(X, finish_logits)
+    def _answer(
+        self, X: Any, task: int, finish: Finish | None = None, is_one: bool = False
+    ) -> tuple[Array, Targets]:
+        pipeline = self._fitted
+        pipeline.sharpness, pipeline.midpoint = self._sharpness(pipeline.targets.units), 0.5
+        return super()._answer(X, task, finish, is_one)

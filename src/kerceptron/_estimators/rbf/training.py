@@ -11,8 +11,9 @@ from scipy.spatial.distance import cdist
 from kerceptron import schedules
 from kerceptron._core import scaling
 from kerceptron._description import Array
+from kerceptron._estimators.batch import Batch
 from kerceptron._estimators.passes import passes as make_passes
-from kerceptron._estimators.pipeline import Batch, Pipeline
+from kerceptron._estimators.pipeline import Pipeline
 from kerceptron._estimators.rbf import probabilities, solve
 from kerceptron._estimators.rbf.centers import (
     DISTANCE_OPERATIONS,
@@ -23,6 +24,8 @@ from kerceptron._estimators.rbf.centers import (
 )
 from kerceptron._estimators.rbf.settings import MOST_FOR_LMS, Settings
 from kerceptron._estimators.rbf.solve import Slice
+from kerceptron._estimators.stream.answering import scaled
+from kerceptron._inputs.reading import read
 from kerceptron._inputs.scaler import Scaler
 from kerceptron._layers import ExplicitLayer, Weights
 from kerceptron._network import Network
@@ -103,25 +106,25 @@ class _Rows:
         return float(self.weights[rows].sum() ** 2 / (self.weights[rows] ** 2).sum())
 
 
-def freeze(scaler: Scaler, columns: int) -> None:
-    """Fix the units for good. A target that has been constant still needs one, to vary in."""
-    scaler.statistics[scaling.COUNT] = scaler.options.memory
-    mean, variance = scaler.statistics[[scaling.MEAN, scaling.VARIANCE], columns:]
-    unit = np.where(mean**2 > 0, mean**2, 1.0)
-    scaler.statistics[scaling.VARIANCE, columns:] = np.where(variance > 0, variance, unit)
-    scaler.refresh()
+def _give_units(scaler: Scaler) -> None:
+    """They stand still for good, so a target that has been constant needs one too, to vary in."""
+    centres, spreads = scaler.target_units()
+    spreads[spreads == 0] = np.where(centres != 0, np.abs(centres), 1.0)[spreads == 0]
+    scaler.target_scales[scaling.LOWER_BOUND : scaling.FLOOR] += np.outer(
+        [-1, 1], scaling.FAR * spreads
+    )
 
 
 def given_centers(pipeline: Pipeline, settings: Settings) -> Array:
     try:
-        table = pipeline.columns.read(settings.centers, "the model")
+        table = read(pipeline.columns, settings.centers, "the model")
     except ValueError as error:
         raise ValueError(f"centers must be rows like those of X: {error}") from error
     if table.shape[0] == 0:
         raise ValueError("centers has no rows")
     settings.check_count(table.shape[0])
     settings.check_limit(table.shape[0])
-    return pipeline.scaled(table)
+    return scaled(pipeline, table)
 
 
 def _place(
@@ -251,8 +254,8 @@ def _solve(
 
 
 def fit(pipeline: Pipeline, batch: Batch, settings: Settings, seed: int, progress: Progress) -> Fit:
-    """A network that is ready to go on as a stream. The scaler has measured the batch."""
-    freeze(pipeline.scaler, pipeline.columns.count)
+    """Give the pipeline a network that is ready to go on as a stream. The batch is measured."""
+    _give_units(pipeline.scaler)
     rng = np.random.default_rng(seed)
     rows = _Rows(pipeline, batch, min(settings.n_centers or 0, MOST_FOR_LMS), rng)
     centers, curve = _place(pipeline, rows, settings, seed)
@@ -268,4 +271,5 @@ def fit(pipeline: Pipeline, batch: Batch, settings: Settings, seed: int, progres
         message = f"n_centers is {asked}, but only {len(centers)} distinct rows were found"
         result.warnings.append(UserWarning(f"{message}, so the model has that many centres."))
     result.notes["elbow"] = curve
+    pipeline.adopt(result.network)
     return result

@@ -1,6 +1,4 @@
-"""Labels that come late."""
-
-import numpy as np
+"""Labels that come late, in a backtest."""
 
 from kerceptron._description import integer
 
@@ -8,15 +6,11 @@ from kerceptron._description import integer
 class Delay:
     """Each label comes `rows` rows late. One object can serve the batches of a long file.
 
-    While `more` is true, a call predicts all of its rows, and leaves the last `waiting` of them
-    unlearned. The next call must begin with those, and finds their predictions here.
+    While `more` is true, a call answers all of its rows, and leaves the last `waiting` of them
+    unlearned. The next call must begin with those.
     """
 
     def __init__(self, rows: int) -> None:
         self.rows = integer("delay", rows, 0)
         self.more = False
-        self.outputs = self.scales = np.zeros((0, 1))
-
-    @property
-    def waiting(self) -> int:
-        return len(self.outputs)
+        self.waiting = 0

@@ -6,122 +6,126 @@ from typing import Any
 
 import numpy as np
 
-from kerceptron._core import intervals, novelty, report, scaling, stream
-from kerceptron._core.structs import padded_zeros
+from kerceptron._core import drift, intervals, novelty, report, scaling
+from kerceptron._core.structs import Saved, padded_zeros
 from kerceptron._description import Array, integer
-from kerceptron._inputs.columns import FLOAT64
-from kerceptron._inputs.targets import MOST_CLASSES, Targets
+from kerceptron._inputs.table import FLOAT64
 
 KEPT_ERRORS = 2048
 NOVELTY_SAMPLE = 1024
 KEPT_DRIFTS = 32
 _FEWEST_ROWS = 20
 _MOST_LANDMARKS, _LANDMARK_CELLS = 128, 8192
-_SAVED = {
-    "report": ("sums", "frequencies", "known_rows"),
-    "intervals": ("by_input", "by_output", "levels", "errors", "recorded"),
-    "novelty": ("sample", "recorded", "passed", "landmarks", "masses", "placed"),
-    "drift": ("usual_error", "usual_deviation", "age", "evidence", "rising", "rows", "noticed"),
-}
 _MORE_ROWS = "Let it learn more rows with partial_fit or predict_then_fit, or call fit again."
 
 
-class Monitor:
-    """Its shape never changes: other columns make another monitor."""
+class Report(Saved, report.Report):
+    saved = ("sums", "counts", "serving")
 
-    def __init__(self, numbers: int, targets: Targets) -> None:
-        """`numbers` is how many inputs the scaler standardises."""
-        core = self.core = stream.Monitor()
-        self.address, self._numbers, self.kind = core.address, numbers, targets.kind
-        has_labels = targets.kind == scaling.LABELS
-        core.report.sums = np.zeros((3, report.HISTOGRAMS + 2 * report.BINS * has_labels))
-        core.report.frequencies = np.zeros(MOST_CLASSES if has_labels else targets.units)
-        core.novelty.sample = np.zeros((NOVELTY_SAMPLE, novelty.MEASURES))
-        landmarks = int(np.clip(_LANDMARK_CELLS // max(numbers, 1), 16, _MOST_LANDMARKS)) // 16 * 16
-        core.novelty.landmarks = np.zeros((numbers, landmarks))
-        core.novelty.masses, core.novelty.distances = np.zeros((2, landmarks))
-        core.drift.rows = np.zeros(KEPT_DRIFTS, np.int64)
-        core.drift.slack, core.drift.most_a_row, core.drift.threshold = 0.75, 3.0, 40.0
-        core.drift.memory, core.drift.warm_up = 2000.0, 200
+    def __init__(self, kind: int) -> None:
+        super().__init__()
+        histograms = 2 * report.BINS * (kind == scaling.LABELS)
+        self.sums = np.zeros((2 * report.BLOCKS, report.HISTOGRAMS + histograms))
+        self.counts = np.zeros(report.COUNTS, np.int64)
 
-        count = targets.units * (targets.kind == scaling.NUMBERS)
-        scales = core.intervals
-        scales.by_input = padded_zeros(FLOAT64, numbers, count * intervals.KNOTS)
-        scales.by_output = padded_zeros(FLOAT64, intervals.OUTPUT_KNOTS, count)
-        scales.levels = np.zeros((count, 3))
-        scales.levels[:, intervals.UNREST] = 1.0
-        scales.errors = np.zeros((KEPT_ERRORS, count))
-        scales.output_knots, scales.output_spacing = np.arange(-3.0, 5.0), 0.7
+
+class Drift(Saved, drift.Drift):
+    saved = (*drift.Drift.fields, "rows", "noticed", "trusted")
+
+    def __init__(self, targets: int) -> None:
+        super().__init__()
+        self.rows, self.noticed = np.zeros(KEPT_DRIFTS, np.int64), 0  # a ring, and its count
+        self.trusted = np.empty((2, targets))  # the range of the targets of regimes that recur
+        self.forget_regimes()
+
+    def forget_regimes(self) -> None:
+        self.trusted[...] = [[scaling.LARGEST], [-scaling.LARGEST]]
+
+    def calm_down(self) -> None:
+        """The errors from here on are the usual ones."""
+        self.evidence = self.postponed = 0.0
+        self.age = self.rising = 0
+
+    def notice(self, row: int) -> None:
+        self.rows[self.noticed % KEPT_DRIFTS] = row
+        self.noticed += 1
+
+
+class Intervals(Saved, intervals.Intervals):
+    saved = ("by_input", "by_output", "levels", "errors", "recorded", "served")
+
+    def __init__(self, numbers: int, targets: int) -> None:
+        super().__init__()
+        self.numbers = numbers
+        self.by_input = padded_zeros(FLOAT64, numbers, targets * intervals.KNOTS)
+        self.by_output = padded_zeros(FLOAT64, intervals.OUTPUT_KNOTS, targets)
+        self.levels = np.zeros((targets, 3))
+        self.levels[:, intervals.UNREST] = 1.0
+        self.errors = np.zeros((KEPT_ERRORS, targets))
+        self.output_knots, self.output_spacing = np.arange(-3.0, 5.0), 0.7
         self.set_rates(1.0)
 
     def set_rates(self, factor: float, *, in_order: bool = True) -> None:
-        """Those of the scales. Only rows `in_order` have a level to follow."""
-        scales = self.core.intervals
-        scales.input_rate = factor * 0.03 / max(self._numbers, 8)
-        scales.output_rate, scales.slow_rate = factor * 0.02, factor * 0.01
-        scales.quick_rate, scales.quick_fade = 0.08 * in_order, 0.93
+        """Only rows `in_order` have a level to follow."""
+        self.input_rate = factor * 0.03 / max(self.numbers, 8)
+        self.output_rate = self.key_rate = factor * 0.02
+        self.slow_rate = factor * 0.01
+        self.quick_rate, self.quick_fade = 0.08 * in_order, 0.93
 
-    def state(self) -> dict[str, Any]:
-        state = {}
-        for part, names in _SAVED.items():
-            values = {name: getattr(getattr(self.core, part), name) for name in names}
-            state[part] = {
-                name: value.copy() if isinstance(value, np.ndarray) else value
-                for name, value in values.items()
-            }
-        return state
-
-    def restore(self, state: Mapping[str, Any]) -> "Monitor":
-        """The state may come from a file."""
-        for part, names in _SAVED.items():
-            core = getattr(self.core, part)
-            for name in names:
-                value, own = state[part][name], getattr(core, name)
-                if np.shape(value) != np.shape(own) or not np.isfinite(value).all():
-                    raise ValueError(f"{name} of the {part} does not fit the columns and targets")
-                if isinstance(own, np.ndarray):
-                    own[...] = value
-                else:
-                    setattr(core, name, integer(name, value, 0) if isinstance(own, int) else value)
-        integer("the landmarks placed", self.core.novelty.placed, 0, len(self.core.novelty.masses))
-        return self
-
-    def with_inputs(self, positions: Array, targets: Targets) -> "Monitor":
-        """A copy for other inputs. `positions` is each one's old position, or −1."""
-        monitor, state = Monitor(len(positions), targets), self.state()
-        by_input, kept = monitor.core.intervals.by_input, np.flatnonzero(positions >= 0)
-        by_input[:, kept] = self.core.intervals.by_input[:, positions[kept]]
-        state["intervals"]["by_input"] = by_input
-        old, landmarks = self.core.novelty, monitor.core.novelty.landmarks
-        room = landmarks.shape[1]  # more inputs never leave room for more
-        landmarks[kept] = old.landmarks[positions[kept], :room]
-        state["novelty"].update(
-            landmarks=landmarks, masses=old.masses[:room], placed=min(old.placed, room)
-        )
-        monitor.core.rows = self.core.rows
-        return monitor.restore(state)
+    def take_over(self, old: "Intervals", origins: Array) -> None:
+        """`origins` is each value's old position, or −1."""
+        kept = np.flatnonzero(origins >= 0)
+        self.by_input[:, kept] = old.by_input[:, origins[kept]]
+        self.restore(old.state() | {"by_input": self.by_input})
 
     def bounds(self, coverage: float) -> Array:
-        """The quantiles of the latest errors, in scales: `(targets, 2)`."""
-        errors = self.core.intervals.errors[: self.core.intervals.recorded]
+        """The quantiles of the latest errors, in scales: `(targets, 2)`.
+
+        Once there are enough of served answers, no others count.
+        """
         needed = max(_FEWEST_ROWS, math.ceil(1 / (1 - coverage) - 1e-9))
         if needed > KEPT_ERRORS:
             raise ValueError(
                 f"coverage must be at most {1 - 1 / KEPT_ERRORS:.4f}, since the model keeps "
                 f"its last {KEPT_ERRORS:,} errors"
             )
-        if len(errors) < needed:
+        count = min(self.served if self.served >= 4 * needed else self.recorded, KEPT_ERRORS)
+        if count < needed:
             raise ValueError(
                 f"a coverage of {coverage:g} needs the errors of {needed} rows that were predicted "
-                f"before they were learned, and the model has {len(errors)}. {_MORE_ROWS}"
+                f"before they were learned, and the model has {count}. {_MORE_ROWS}"
             )
-        tails = [(1 - coverage) / 2, (1 + coverage) / 2]
-        # With this method a new error falls below quantile p with probability p.
-        lower, upper = np.quantile(errors, tails, axis=0, method="weibull")
+        errors = self.errors.take(np.arange(self.recorded - count, self.recorded) % KEPT_ERRORS, 0)
+        errors.sort(axis=0)
+        # At rank p·(n + 1), a new error falls below with probability p.
+        ranks = np.array([1 - coverage, 1 + coverage]) / 2 * (count + 1) - 1
+        lower, upper = np.transpose([np.interp(ranks, np.arange(count), each) for each in errors.T])
         return np.column_stack([np.minimum(lower, 0), np.maximum(upper, 0)])
 
-    def strangeness_sample(self) -> Array:
-        sample = self.core.novelty.sample[: self.core.novelty.recorded]
+
+class Novelty(Saved, novelty.Novelty):
+    saved = ("sample", "recorded", "passed", "landmarks", "masses", "placed")
+
+    def __init__(self, numbers: int) -> None:
+        super().__init__()
+        self.sample = np.zeros((NOVELTY_SAMPLE, novelty.MEASURES))
+        count = int(np.clip(_LANDMARK_CELLS // max(numbers, 1), 16, _MOST_LANDMARKS)) // 16 * 16
+        self.landmarks = np.zeros((numbers, count))
+        self.masses, self.distances = np.zeros((2, count))
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        super().restore(state)
+        integer("the landmarks placed", self.placed, 0, len(self.masses))
+
+    def take_over(self, old: "Novelty", origins: Array) -> None:
+        kept, room = np.flatnonzero(origins >= 0), min(len(self.masses), len(old.masses))
+        self.landmarks[kept, :room] = old.landmarks[origins[kept], :room]
+        self.masses[:room] = old.masses[:room]
+        own = {"landmarks": self.landmarks, "masses": self.masses, "placed": min(old.placed, room)}
+        self.restore(old.state() | own)
+
+    def measured(self) -> Array:
+        sample = self.sample[: self.recorded]
         if len(sample) < _FEWEST_ROWS:
             raise ValueError(
                 f"novelty needs {_FEWEST_ROWS} rows to compare with, and the model has measured "

@@ -1,123 +1,140 @@
-"""The replay buffer's arrays: how large they are, and how they are filled, saved and restored."""
+"""The ring of the latest rows: how large it is, and how it is read, filled and saved."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from kerceptron._core import replay, scaling
 from kerceptron._description import Array, integer, number
-from kerceptron._estimators.stream.loop import target_columns
-from kerceptron._inputs.columns import Columns
+from kerceptron._estimators.batch import Batch
+from kerceptron._inputs.scaler import Scaler
 from kerceptron._inputs.table import Table
-from kerceptron._inputs.targets import Targets
 
-MOST_ROWS = 1 << 15
+MOST_ROWS, SURVEYED_ROWS = 1 << 15, 1 << 10
 MOST_CELLS = 1 << 20
 MOST_ENTRIES = 1 << 18
 MOST_RATE = 1000
 
 
-class Replay:
-    """Its shape never changes: other columns make another buffer."""
+class Replay(replay.Replay):
+    """Its shape never changes: other values make another ring."""
 
-    def __init__(self, columns: Columns, targets: Targets, rate: float) -> None:
-        core = self.core = replay.Replay()
-        self.address = core.address
-        core.rate, core.targets = rate, target_columns(targets)
-        self._first_cell = core.targets + 1
-        width = self._first_cell + columns.count
+    def __init__(
+        self, scaler: Scaler, sparse_width: int, rate: float, fewest_rows: int = 2
+    ) -> None:
+        """Without rehearsal it keeps only what a survey needs."""
+        super().__init__()
+        self.rate, self.numbers, self.sparse_width = rate, scaler.numbers, sparse_width
+        self._columns = scaler.columns
+        self._first_statistic = scaler.columns + scaling.CALENDAR * len(scaler.time_columns)
+        self.targets = np.zeros(1 if scaler.target_kind == scaling.LABELS else scaler.units)
+        width = self.numbers + 1 + len(self.targets)
+        rows = min(MOST_ROWS, MOST_CELLS // width, MOST_ROWS if rate else SURVEYED_ROWS)
         # The system gives memory to these zeros only as they are written.
-        core.ring = np.zeros((max(min(MOST_ROWS, MOST_CELLS // width), 2), width))
-        core.most_entries = MOST_ENTRIES if columns.sparse_width else 0
-        core.spans = np.zeros((len(core.ring), 2), np.int64)
-        core.sparse_keys = np.zeros(core.most_entries * 5 // 4, np.int64)
-        core.sparse_values = np.zeros(len(core.sparse_keys))
+        self.ring = np.zeros((max(rows, fewest_rows, 2), width))
+        self.most_entries = MOST_ENTRIES if sparse_width else 0
+        self.spans = np.zeros((len(self.ring), 2), np.int64)
+        self.sparse_keys = np.zeros(self.most_entries * 5 // 4, np.int64)
+        self.sparse_values = np.zeros(len(self.sparse_keys))
 
-    def _slots(self) -> Array:
-        """Those in use, from the oldest on."""
-        return (self.core.oldest + np.arange(self.core.count)) % len(self.core.ring)
+    def latest(self, count: int) -> Array:
+        """The slots of so many rows, from the oldest of them on."""
+        slots = np.arange(self.oldest + max(self.count - count, 0), self.oldest + self.count)
+        slots[max(len(slots) - (self.oldest + self.count - len(self.ring)), 0) :] -= len(self.ring)
+        return slots
 
-    def cells(self) -> Array:
-        return self.core.ring[self._slots(), self._first_cell :]
+    def values(self, slots: Array) -> Array:
+        return self.ring.take(slots, axis=0)[:, : self.numbers]
 
-    def state(self) -> dict[str, Any]:
-        core, slots = self.core, self._slots()
-        starts, stops = core.spans[slots].T
+    def weights(self, slots: Array) -> Array:
+        return self.ring[slots, self.numbers]
+
+    def Y(self, slots: Array) -> Array:
+        return self.ring[slots, self.numbers + 1 :]
+
+    def _entries(self, slots: Array) -> tuple[Array, Array, Array]:
+        """Each row's number of sparse entries, and all their keys and values."""
+        starts, stops = self.spans[slots].T
         sizes = stops - starts
         entries = np.repeat(stops - np.cumsum(sizes), sizes) + np.arange(sizes.sum())
-        state: dict[str, Any] = {"rate": core.rate, "owed": core.owed, "draws": core.draws}
-        state["rows"] = core.ring[slots]
-        if core.most_entries:
-            state["sizes"] = sizes
-            state.update(keys=core.sparse_keys[entries], values=core.sparse_values[entries])
-        return state
+        return sizes, self.sparse_keys[entries], self.sparse_values[entries]
+
+    def batch(self, slots: Array) -> Batch:
+        values, matrix = self.values(slots), None
+        if self.sparse_width:
+            sizes, keys, amounts = self._entries(slots)
+            shape = len(slots), self.sparse_width
+            matrix = sparse.csr_array((amounts, keys, np.append(0, np.cumsum(sizes))), shape)
+        table, statistics = (
+            Table(values[:, : self._columns], matrix),
+            values[:, self._first_statistic :],
+        )
+        return Batch(table, self.Y(slots), self.weights(slots), statistics=statistics)
+
+    def state(self, checkpoint: bool = True) -> dict[str, Any]:
+        """Only a checkpoint holds rows."""
+        slots = self.latest(self.count if checkpoint else 0)
+        sizes, keys, values = self._entries(slots)
+        state = {
+            "rate": self.rate,
+            "owed": self.owed,
+            "draws": self.draws,
+            "rows": self.ring[slots],
+        }
+        return state | {"live": self.live, "sizes": sizes, "keys": keys, "values": values}
 
     def restore(self, state: Mapping[str, Any]) -> "Replay":
-        """Take as many of the latest rows as there is room for. They may lack the last columns."""
-        core, rows = self.core, state["rows"]
-        sizes = state.get("sizes", np.zeros(len(rows), np.int64))
-        fitting = int(np.count_nonzero(np.cumsum(sizes[::-1]) <= core.most_entries))
-        core.count = count = min(fitting, len(core.ring))
-        core.ring[:count, : rows.shape[1]] = rows[len(rows) - count :]
-        core.ring[:count, rows.shape[1] :] = np.nan
+        """Take as many of the latest rows as there is room for. The state may come from a file."""
+        rows, sizes, keys, values = (state[name] for name in ("rows", "sizes", "keys", "values"))
+        self._check(rows, sizes, keys, values)
+        fitting = int(np.count_nonzero(np.cumsum(sizes[::-1]) <= self.most_entries))
+        self.count = count = min(fitting, len(self.ring))
+        self.live = min(integer("the live rows", state["live"], 0), count)
+        self.ring[:count] = rows[len(rows) - count :]
         sizes = sizes[len(rows) - count :]
-        core.spans[:count] = np.column_stack([np.cumsum(sizes) - sizes, np.cumsum(sizes)])
-        core.entries = core.next_entry = entries = int(sizes.sum())
-        if entries:
-            core.sparse_keys[:entries] = state["keys"][-entries:]
-            core.sparse_values[:entries] = state["values"][-entries:]
-        core.owed, core.draws = state["owed"], state["draws"]
+        self.spans[:count] = np.column_stack([np.cumsum(sizes) - sizes, np.cumsum(sizes)])
+        self.entries = self.next_entry = entries = int(sizes.sum())
+        self.sparse_keys[:entries] = keys[len(keys) - entries :]
+        self.sparse_values[:entries] = values[len(keys) - entries :]
+        self.owed = number("the rehearsals owed", state["owed"], highest=MOST_RATE + 1)
+        self.draws = integer("the rehearsals drawn", state["draws"], 0)
         return self
 
-    @classmethod
-    def from_state(cls, columns: Columns, targets: Targets, state: Mapping[str, Any]) -> "Replay":
-        """The state may come from a file."""
-        buffer = cls(
-            columns, targets, number("the replay's rate", state["rate"], highest=MOST_RATE)
-        )
-        number("the rehearsals owed", state["owed"], highest=MOST_RATE + 1)
-        integer("the rehearsals drawn", state["draws"], 0)
-        rows, first_cell = state["rows"], buffer._first_cell
+    def _check(self, rows: Array, sizes: Array, keys: Array, values: Array) -> None:
         is_whole = (
-            rows.shape[1:] == buffer.core.ring.shape[1:]
-            and not (np.abs(rows) > scaling.LARGEST).any()
-            and not np.isnan(rows[:, :first_cell]).any()
-            and (rows[:, first_cell - 1] >= 0).all()
+            rows.shape == (len(sizes), self.ring.shape[1])
+            and not np.isinf(rows).any()
+            and not np.isnan(rows[:, self.numbers :]).any()
+            and (rows[:, self.numbers] >= 0).all()
+            and ((sizes >= 0) & (4 * sizes <= self.most_entries)).all()
+            and keys.shape == values.shape == (sizes.sum(),)
+            and ((keys >= 0) & (keys < self.sparse_width)).all()
+            and np.isfinite(values).all()
         )
-        if is_whole and columns.sparse_width:
-            sizes, keys, values = state["sizes"], state["keys"], state["values"]
-            is_whole = (
-                sizes.shape == (len(rows),)
-                and ((sizes >= 0) & (4 * sizes <= MOST_ENTRIES)).all()
-                and keys.shape == values.shape == (sizes.sum(),)
-                and ((keys >= 0) & (keys < columns.sparse_width)).all()
-                and np.isfinite(values).all()
-            )
         if not is_whole:
-            raise ValueError("the replay buffer does not fit the columns and targets")
-        return buffer.restore(state)
+            raise ValueError("the kept rows do not fit the columns and targets")
 
-    def fill(self, table: Table, Y: Array, weights: Array, rng: np.random.Generator) -> None:
-        """Take a draw of a table's rows, in random order, since the first will leave first."""
-        candidates = np.flatnonzero(weights)
-        count = min(len(candidates), len(self.core.ring))
-        chosen = rng.choice(candidates, count, replace=False)
-        state: dict[str, Any] = {"owed": 0.0, "draws": 0}
-        if table.sparse is not None:
-            sizes = np.diff(table.sparse.indptr)
+    def fill(self, batch: Batch, scaler: Scaler, chosen: Array) -> None:
+        """Take the first of these rows of a table, as many as fit."""
+        chosen, nothing = chosen[: len(self.ring)], np.zeros(0, np.int64)
+        state = {"sizes": np.zeros(len(chosen), np.int64), "keys": nothing, "values": nothing}
+        if self.sparse_width:
+            sizes = np.diff(batch.table.sparse.indptr)
             chosen = chosen[4 * sizes[chosen] <= MOST_ENTRIES]
             chosen = chosen[np.cumsum(sizes[chosen]) <= MOST_ENTRIES]
-        if entries := table.take_sparse(chosen):
-            starts, keys, values = entries
-            state.update(sizes=np.diff(starts), keys=keys, values=values)
-        state["rows"] = np.column_stack([Y[chosen], weights[chosen], table.take(chosen)])
-        self.restore(state)
+            rows = batch.table.take_sparse(chosen)
+            assert rows is not None
+            state = {"sizes": np.diff(rows.indptr), "keys": rows.indices, "values": rows.values}
+        weights = np.ones(len(chosen)) if batch.weights is None else batch.weights[chosen]
+        kept = np.column_stack([scaler.values(*batch.cells(chosen)), weights, batch.Y[chosen]])
+        self.restore({**state, "rows": kept, "live": len(kept), "owed": 0.0, "draws": 0})
 
     def keep_only(self, held: Mapping[int, Array]) -> None:
-        """Forget the categories whose codes are not held, by column: others may get those."""
-        core, slots = self.core, self._slots()
+        """Forget the codes that are not held, by column: other categories may get those."""
+        slots = self.latest(self.count)
         for column, codes in held.items():
-            cells = core.ring[:, self._first_cell + column]
-            kept = np.floor(cells[slots])
-            cells[slots[(kept >= 0) & ~np.isin(kept, codes)]] = -1
+            kept = np.floor(self.ring[slots, column])
+            is_lost = (kept >= 0) & ~np.isin(kept, codes)
+            self.ring[slots[is_lost], column] -= kept[is_lost] + 1

@@ -1,4 +1,4 @@
-"""`stream_report_`: the monitor's sums as figures, and as a table."""
+"""`stream_report_`: the scores' sums as figures, and as a table."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -8,7 +8,8 @@ import numpy as np
 
 from kerceptron._core import report, scaling
 from kerceptron._description import Array
-from kerceptron._estimators.stream.monitor import Monitor
+from kerceptron._estimators.stream.monitor import Drift, Report
+from kerceptron._inputs.targets import Targets
 
 _TITLES = {
     "rmse": "RMSE",
@@ -39,23 +40,32 @@ def _figures(kind: int, sums: Array, loss_at: int, miss_at: int) -> dict[str, fl
 class StreamReport(Mapping[str, Any]):
     """A snapshot, which prints as a table. `stream_report_` documents its keys."""
 
-    def __init__(self, monitor: Monitor, units: int) -> None:
-        current, previous, earlier = monitor.core.report.sums
-        recent, lifetime = current + previous, current + earlier
+    def __init__(self, scores: Report, drift: Drift, targets: Targets) -> None:
+        # Of the rows that were never served, and of those that were.
+        blocks = scores.sums.reshape(2, report.BLOCKS, -1)
+        recents = blocks[:, report.CURRENT] + blocks[:, report.PREVIOUS]
+        lifetimes = blocks[:, report.CURRENT] + blocks[:, report.EARLIER]
+        unserved, served = lifetimes[:, report.ROWS].astype(int).tolist()
+        self._is_serving = scores.serving > 0
+        recent, lifetime = recents[int(self._is_serving)], lifetimes[int(served > 0)]
+        counts = scores.counts.tolist()
         entries: dict[str, Any] = {}
         for span, sums in (("recent", recent), ("lifetime", lifetime)):
-            ours = _figures(monitor.kind, sums, report.LOSS, report.MISS)
-            baseline = _figures(monitor.kind, sums, report.BASELINE_LOSS, report.BASELINE_MISS)
-            if monitor.kind == scaling.LABELS and units == 2:
+            ours = _figures(targets.kind, sums, report.LOSS, report.MISS)
+            baseline = _figures(targets.kind, sums, report.BASELINE_LOSS, report.BASELINE_MISS)
+            if targets.kind == scaling.LABELS and targets.units == 2:
                 ours["auc"], baseline["auc"] = _auc(sums), 0.5
             entries[span], entries[f"{span}_baseline"] = ours, baseline
             entries[f"{span}_rows"] = int(sums[report.ROWS])
-        drift = monitor.core.drift
         self._entries = entries | {
-            "late_rows": int(lifetime[report.LATE_ROWS]),
-            "missing_values": int(lifetime[report.MISSING]),
-            "unseen_categories": int(lifetime[report.UNSEEN]),
-            "limited_outliers": int(lifetime[report.LIMITED]),
+            "served_rows": served,
+            "unserved_rows": unserved,
+            "repeated_rows": counts[report.REPEATED],
+            "late_rows": counts[report.LATE],
+            "mean_delay": counts[report.DELAYS] / max(served, 1),
+            "missing_values": counts[report.MISSING],
+            "unseen_categories": counts[report.UNSEEN],
+            "limited_outliers": counts[report.LIMITED],
             "drifts": drift.noticed,
             "drift_rows": sorted(drift.rows[: drift.noticed].tolist()),
         }
@@ -72,13 +82,19 @@ class StreamReport(Mapping[str, Any]):
     def __len__(self) -> int:
         return len(self._entries)
 
-    def _labels_came(self) -> str:
-        rows, late = self["lifetime_rows"], self["late_rows"]
-        if late == 0:
-            return "These figures assume instant labels: each is known before the next row."
-        if late == rows:
-            return "These figures score predictions made while the labels were still delayed."
-        return f"Labels were delayed for {late:,} rows. The others assume instant labels."
+    def _whose_errors(self) -> Iterator[str]:
+        served, unserved = self["served_rows"], self["unserved_rows"]
+        if served:
+            yield f"These are the errors of what was served for {served:,} rows."
+        if self["mean_delay"]:
+            yield f"On average {self['mean_delay']:,.1f} other rows were learned while one waited."
+        if unserved:
+            yield f"{unserved:,} rows were never served, as far as the model knows."
+        if not self._is_serving:
+            which = "The recent errors" if served else "These errors"
+            yield f"{which} are from just before each was learned. A service's may be larger."
+        if repeated := self["repeated_rows"]:
+            yield f"{repeated:,} rows came again, and were not scored."
 
     def __repr__(self) -> str:
         if not self["lifetime_rows"]:
@@ -94,7 +110,7 @@ class StreamReport(Mapping[str, Any]):
         return "\n".join(
             [
                 *map(str.rstrip, lines),
-                self._labels_came(),
+                *self._whose_errors(),
                 f"Missing values: {self['missing_values']:,}. "
                 f"Unseen categories: {self['unseen_categories']:,}. "
                 f"Rows with limited outliers: {self['limited_outliers']:,}.",

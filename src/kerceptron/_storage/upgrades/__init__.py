@@ -10,7 +10,7 @@ from typing import Any
 
 from kerceptron._storage.upgrades import columns, network, parameters, pipeline
 
-VERSION = 2
+VERSION = 3
 State = dict[str, Any]
 
 
@@ -29,7 +29,25 @@ def _to_2(class_name: str, state: State) -> None:
             pipeline.to_2(state["pipeline"])
 
 
-_STEPS: dict[int, Callable[[str, State], None]] = {2: _to_2}
+def _to_3(class_name: str, state: State) -> None:
+    if class_name == "Network":
+        network.to_3(state)
+    elif not class_name.startswith("river.") and state["pipeline"] is not None:
+        from kerceptron._storage.upgrades import stream
+
+        network.to_3(state["pipeline"]["network"])
+        columns.to_3(state["pipeline"])
+        stream.to_3(state)
+
+
+_STEPS: dict[int, Callable[[str, State], None]] = {2: _to_2, 3: _to_3}
+
+
+def upgrade_description(kind: type, arguments: State) -> State:
+    """Format 2 had `LinearPath(fast_memory=)`."""
+    if kind.__name__ == "LinearPath":
+        arguments.pop("fast_memory", None)
+    return arguments
 
 
 def upgrade(class_name: str, state: State, version: int) -> State:

@@ -1,0 +1,195 @@
+"""What `MLKClassifier` and `MLKRegressor` share: their parameters, and how they get a network."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from kerceptron._description import Array
+from kerceptron._estimators import table_survey
+from kerceptron._estimators.base import Estimator
+from kerceptron._estimators.batch import Batch
+from kerceptron._estimators.mlk import fitting, recipe, stream_recipe
+from kerceptron._estimators.mlk.first_layer import Assumed
+from kerceptron._estimators.mlk.importances import importances
+from kerceptron._estimators.mlk.rows import Rows
+from kerceptron._estimators.mlk.settings import Settings
+from kerceptron._estimators.mlk.streaming import Streaming
+from kerceptron._estimators.pipeline import Pipeline
+from kerceptron._estimators.stream.calibration import Fitted
+from kerceptron._estimators.tasks import Classifier
+from kerceptron._inputs.scaler import ScalerOptions
+from kerceptron._layers import AnyLayer, Budget
+from kerceptron.features import FeatureMap
+from kerceptron.kernels import Kernel
+from kerceptron.updates import RLS, Momentum
+
+_SETTLING_ROWS = 256  # of a stream under least squares
+
+PARAMETERS = """
+
+    By default the model is a sparse additive layer, then a Gaussian dual layer whose support
+    points move, with a linear path beside it. X may be an array, a list, a DataFrame or a sparse
+    matrix, with gaps, times, text and ids. It is scaled inside. What `"auto"` chooses may improve
+    between releases.
+
+    Parameters
+    ----------
+    budget : int, Budget or None, default=256
+        The most support points in each dual layer. Time and memory grow in step with it.
+    kernel, features : from `kerceptron.kernels` or `kerceptron.features`, or None, default=None
+        The last layer's form, on scaled inputs. Give at most one of these and `gamma`.
+    gamma : float or "auto", default="auto"
+        The default Gaussian kernel's γ, for scaled inputs.
+    alpha : float or "auto", default="auto"
+        The last layer's regularization λ, or its ridge with `update="rls"`.
+    learning_rate : float or "auto", default="auto"
+        The last layer's μ. The additive layer and the points' rate keep in proportion.
+    forgetting : float in (0, 1] or "auto", default="auto"
+        On a stream, the share of the past that each row keeps: 0.999 adapts within about a
+        thousand rows, and 1 or "auto" settles. With any value, it speeds up when errors rise.
+    replay : float or "auto", default="auto"
+        How many earlier rows a stream rehearses for each new one. They are drawn from a bounded
+        buffer, which `fit` fills too, and which only a checkpoint holds. "auto" is ½, or 0 with
+        least squares, `budget=None` or your own `hidden_layers`.
+    max_categories : int, default=1048576
+        The budget for category values and sparse columns together. Memory is taken only as they
+        come. Past the budget, the least used give up their places.
+    update : "auto", "adaptive", "normalized", "sgd", Momentum, or for a regressor "rls" or RLS
+        The last layer's rule. "auto", the default, is "adaptive". Least squares is far more exact
+        on smooth series, in O(budget²).
+    hidden_layers : sequence of layers, or None, default=None
+        What comes before the last layer: None is the additive layer, and `()` nothing. A layer
+        without a schedule or a budget gets the model's.
+    max_iter : int or "auto", default="auto"
+        The passes of `fit`. With 1, each row is learned once, from an empty support set.
+    shuffle : bool, default=True
+        Whether `fit` shuffles each pass. A stream is never shuffled.
+    n_jobs : int or None, default=None
+        Threads for prediction.
+    random_state : int, RandomState or None, default=None
+        Fixes the start and the shuffles.
+    verbose : int, default=0
+        Whether to show a progress bar.
+"""
+
+ATTRIBUTES = """
+    Attributes
+    ----------
+    network_ : Network
+        The network inside. `scale` puts raw rows in its units.
+    n_samples_seen_ : int
+        The rows learned. Those of `fit` count once.
+    n_features_in_, feature_names_in_ : int, and ndarray of str
+        The number of raw columns, and their names if they have any.
+    categories_ : dict
+        The categories of each text column, by its position.
+    feature_importances_ : ndarray
+        One share for each raw column.
+    stream_report_ : mapping
+        How well a stream's rows were predicted before they were learned.
+    loss_curve_, n_iter_ : list of float, and int
+        The mean loss of each pass of `fit`, and the number of passes.
+    metadata : object
+        What was passed to `save`, on a model that `load` returned. Otherwise None.
+"""
+
+
+class MLK(Streaming):
+    _PASSIVE = Estimator._PASSIVE | {"max_iter", "shuffle"}
+
+    def __init__(
+        self,
+        *,
+        budget: int | Budget | None = 256,
+        kernel: Kernel | None = None,
+        features: FeatureMap | None = None,
+        gamma: float | str = "auto",
+        alpha: float | str = "auto",
+        learning_rate: float | str = "auto",
+        forgetting: float | str = "auto",
+        replay: float | str = "auto",
+        max_categories: int = 1 << 20,
+        update: str | Momentum | RLS = "auto",
+        hidden_layers: Sequence[AnyLayer] | None = None,
+        max_iter: int | str = "auto",
+        shuffle: bool = True,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.budget = budget
+        self.kernel = kernel
+        self.features = features
+        self.gamma = gamma
+        self.alpha = alpha
+        self.learning_rate = learning_rate
+        self.forgetting = forgetting
+        self.replay = replay
+        self.max_categories = max_categories
+        self.update = update
+        self.hidden_layers = hidden_layers
+        self.max_iter = max_iter
+        self.shuffle = shuffle
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _settings(self) -> Settings:
+        return Settings.checked(self, isinstance(self, Classifier))
+
+    def _check_parameters(self) -> None:
+        self._settings()
+
+    def _scaler_options(self, whole_table: bool) -> ScalerOptions:
+        return recipe.scaler_options(self._settings(), self._is_additive(), whole_table)
+
+    def _is_additive(self) -> bool:
+        return self._settings().is_additive
+
+    def _fit_network(self, pipeline: Pipeline, batch: Batch, rng: Any) -> Fitted:
+        return fitting.fit(pipeline, batch, self._settings(), rng, self._progress)
+
+    def _start_network(self, pipeline: Pipeline) -> dict[str, Any]:
+        settings = self._settings()
+        pipeline.restart_at = int(settings.solves)  # it never forgets a row, so it needs good units
+        pipeline.set_replay(settings.replay)
+        outline = Assumed(Rows.none(pipeline), settings, self._random())
+        pipeline.adopt(stream_recipe.start(outline, settings))
+        return {}
+
+    def _restart(self, pipeline: Pipeline) -> None:
+        def learn(draft: Pipeline, batch: Batch) -> None:
+            fitting.solve_again(draft, batch, self._settings(), pipeline.network._design.seed)
+
+        table_survey.restart(pipeline, learn, _SETTLING_ROWS)
+
+    def _change_network(self, pipeline: Pipeline, changed: set[str]) -> None:
+        settings = self._settings()
+        if fixed := changed - stream_recipe.changeable(settings):
+            raise self._needs_refit(fixed)
+        stream_recipe.follow(pipeline.network, settings, changed)
+        if "replay" in changed:
+            pipeline.set_replay(settings.replay)
+        if "forgetting" in changed:
+            memory = self._scaler_options(whole_table=False).memory
+            pipeline.options = pipeline.options._replace(memory=memory)
+            pipeline.keys.memory = memory
+
+    @property
+    def feature_importances_(self) -> Array:
+        """One share for each raw column, summing to 1. It is computed at each reading.
+
+        A share is the mean squared change of the outputs when the column's value is taken from
+        another row. The rows are the latest ones, or in a model that was saved without those are
+        drawn from the columns' scales. A sparse column is measured by its linear weights alone.
+        """
+        return importances(self._fitted)
+
+    @property
+    def loss_curve_(self) -> list[float]:
+        """The mean loss of each pass of `fit`: log loss, or squared error in scaled units."""
+        return self._note("loss_curve")
+
+    @property
+    def n_iter_(self) -> int:
+        """The passes that `fit` made."""
+        return len(self.loss_curve_)

@@ -1,0 +1,119 @@
+"""Learning a call's rows in order: run the loop, and do what it stops for."""
+
+import bisect
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kerceptron._core import codes
+from kerceptron._core.stream_state import ANSWER, LEARN
+from kerceptron._description import Array
+from kerceptron._estimators.batch import Batch
+from kerceptron._estimators.pipeline import Pipeline
+from kerceptron._estimators.stream import answering, change, growth, survey
+from kerceptron._estimators.stream.answering import FEW_ROWS, NO_ROWS, NO_WEIGHTS, rows_of
+from kerceptron._estimators.stream.delay import Delay
+from kerceptron._inputs.targets import Labels
+from kerceptron._network.slices import slices
+from kerceptron._system.locks import uninterrupted
+
+
+class Lesson(NamedTuple):
+    """A call that learns."""
+
+    batch: Batch
+    restart: survey.Restart
+    late: Delay | None = None  # with one, each row is answered that long before it is learned
+    served: Array | None = None  # what was answered elsewhere, by unit
+    advance: Callable[[int], Any] | None = None
+
+
+def learn(pipeline: Pipeline, lesson: Lesson) -> Array:
+    """Returns the answers by unit, which are 0 while nothing has been learned.
+
+    The caller holds `locks.learners`.
+    """
+    batch, late = lesson.batch, lesson.late
+    count = stop = len(batch.Y)
+    answers, changes = NO_ROWS, batch.table.changes
+    if late:
+        answers = np.zeros((count, max(pipeline.targets.units + len(batch.new_labels), 1)))
+        stop = max(count - late.rows, 0) if late.more else count
+        if late.waiting < min(late.rows, count) and pipeline.weighted:
+            first = slice(late.waiting, late.rows)
+            early = answering.answer(pipeline, batch.table.select(first), ANSWER, True)[0]
+            answers[first, : early.shape[1]] = early
+    if stop <= FEW_ROWS and not changes:
+        _learn_slice(pipeline, lesson, 0, stop, answers)
+    else:
+        _learn_slices(pipeline, lesson, stop, answers)
+    if pipeline.has_evicted:  # only now, since the call's later rows still carried the old codes
+        with pipeline.locks.queue, pipeline.locks.lock:
+            pipeline.columns.keep_only(pipeline.held_codes())
+            pipeline.has_evicted = False
+    if not late:
+        return answers
+    answered, late.waiting = late.waiting, count - stop
+    return answers[answered:, : max(pipeline.targets.units, 1)]
+
+
+def _learn_slices(pipeline: Pipeline, lesson: Lesson, stop: int, answers: Array) -> None:
+    changes, width = lesson.batch.table.changes, max(pipeline.scaler.width, answers.shape[1], 1)
+    cuts = sorted(changes)
+    for part in slices(stop, pipeline.network._rows_per_slice(), width):
+        inner = cuts[bisect.bisect_right(cuts, part.start) : bisect.bisect_left(cuts, part.stop)]
+        for start, end in zip([part.start, *inner], [*inner, part.stop], strict=True):
+            if start in changes:
+                with pipeline.locks.queue, pipeline.locks.lock, uninterrupted():
+                    growth.follow_columns(pipeline, changes[start])
+            _learn_slice(pipeline, lesson, start, end, answers)
+        if lesson.advance:
+            lesson.advance(part.stop - part.start)
+
+
+def _learn_slice(pipeline: Pipeline, lesson: Lesson, start: int, stop: int, answers: Array) -> None:
+    """With a delay, the rows to be answered meanwhile follow the slice's own."""
+    batch, late, served = lesson.batch, lesson.late, lesson.served
+    part = seen = slice(start, stop)
+    delay = min(late.rows, stop - start) if late else 0
+    if late and delay:
+        ahead = np.arange(start + late.rows, min(stop + late.rows, len(answers)))
+        seen = np.append(np.arange(start, start + delay), ahead)  # type: ignore[assignment]
+    out = answers[seen] if late else NO_ROWS
+    weights = NO_WEIGHTS if batch.weights is None else batch.weights[part]
+    told = NO_ROWS if served is None else served[part]
+    rows = *rows_of(batch.table, seen, pipeline.columns.count), batch.Y[part], weights, told, out
+    progress = pipeline.progress
+    with pipeline.locks.queue, pipeline.locks.lock:
+        progress.done, progress.stop = 0, stop - start
+        progress.answered = progress.delay = delay
+        if late:
+            progress.sampling = answering.sampling(pipeline, late.rows)
+        while status := pipeline.run(pipeline.network._engine.for_learning, LEARN, *rows):
+            _attend(pipeline, lesson, status, start + progress.done)
+    if delay:
+        answers[seen] = out
+
+
+def _attend(pipeline: Pipeline, lesson: Lesson, status: int, row: int) -> None:
+    """Do what the loop stopped for before this row, or raise the error that it met."""
+    if status == codes.SURVEY:
+        survey.survey(pipeline, lesson.restart)
+        return
+    with uninterrupted():
+        if status == codes.ALARM:
+            change.judge_alarm(pipeline)
+        elif status == codes.NEEDS_UNIT:
+            assert isinstance(pipeline.targets, Labels)
+            batch = lesson.batch
+            labels = pipeline.targets.with_unit(batch.new_labels[row], batch.label_dtype)
+            growth.rearrange(pipeline, targets=labels)
+            survey.weigh(pipeline)
+        elif (
+            pipeline.keys.make_room()
+            if status == codes.NEEDS_KEYS
+            else pipeline.network._resume(row)
+        ):
+            pipeline.has_evicted = True
+            pipeline.replay.keep_only(pipeline.held_codes())

@@ -1,0 +1,199 @@
+"""Measuring a stream again, on the rows of its ring: often at first, and then now and then."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from kerceptron._core import intervals, moments, scaling
+from kerceptron._core.scaling import CENTRE, LOWER_BOUND, SPREAD, UPPER_BOUND
+from kerceptron._description import Array
+from kerceptron._estimators.pipeline import Pipeline
+from kerceptron._estimators.stream import growth
+from kerceptron._estimators.stream.keys import key_columns
+from kerceptron._estimators.stream.replay import SURVEYED_ROWS
+from kerceptron._inputs import measuring
+from kerceptron._inputs.measuring import Scales
+from kerceptron._system.locks import uninterrupted
+
+# Starts a young stream afresh from the rows of its ring, and sets its next `restart_at`.
+Restart = Callable[[Pipeline], None]
+
+_LONGEST_GAP = 8192  # rows between two surveys
+_SAMPLE_CELLS = 1 << 17
+_RECENCY = 4.0  # the latest rows weigh so many times their share
+_NEGLIGIBLE = 1e-3  # of the mean weight
+_OTHER_UNIT, _OTHER_LEVEL = 4.0, 3.0  # times the spread
+
+
+def weigh(pipeline: Pipeline, slots: Array | None = None) -> Array:
+    """Bring the mean weight of the live rows to 1. Returns theirs, in that unit."""
+    ring, scaler = pipeline.replay, pipeline.scaler
+    slots = ring.latest(ring.live) if slots is None else slots
+    if not len(slots):  # the model was saved without its rows
+        pipeline.next_survey = pipeline.weighted + 1
+    weights, size = ring.weights(slots), len(scaler.weight_factors)
+    is_uneven = len(weights) and weights.min() < weights.max()
+    if is_uneven:  # or one wild weight would silence all others
+        place = len(weights) - 2 - len(weights) // 1000
+        weights = np.minimum(
+            weights, scaling.HEAVIEST * min(np.partition(weights, place)[place], scaling.LARGEST)
+        )
+    classes = scaler.classes(ring.Y(slots))
+    sums, counts = np.bincount(classes, weights, size), np.bincount(classes, minlength=size)
+    scaler.weigh(pipeline.targets, pipeline.class_weight, sums, counts)
+    weighted = weights * scaler.weight_factors[classes]
+    if is_uneven:  # a few heavy rows are worth few rows, and must take shorter steps
+        scaler.weight_factors /= np.sqrt(np.mean((weights / weights.mean()) ** 2))
+    return weighted
+
+
+def weighty_rows(pipeline: Pipeline, count: int) -> tuple[Array, Array]:
+    """The slots and the weights of those of the latest rows whose weight is not negligible."""
+    slots = pipeline.replay.latest(count)
+    weights = weigh(pipeline, slots)
+    if weights.min(initial=1) > _NEGLIGIBLE:
+        return slots, weights
+    return slots[weights > _NEGLIGIBLE], weights[weights > _NEGLIGIBLE]
+
+
+def sample(pipeline: Pipeline, slots: Array) -> Array:
+    """The values of a sample of these rows."""
+    size = np.clip(_SAMPLE_CELLS // max(pipeline.scaler.numbers, 1), 128, SURVEYED_ROWS)
+    return pipeline.replay.values(slots[measuring.sample_of(len(slots), size)])
+
+
+def is_far(old: Scales, new: Scales) -> Array:
+    """Whether each column has another unit or another level."""
+    has_moved = np.abs(new.centres - old.centres) > _OTHER_LEVEL * np.fmax(old.spreads, new.spreads)
+    has_shrunk = (new.spreads > 0) & (_OTHER_UNIT * new.spreads < old.spreads)
+    return has_moved | has_shrunk | (new.spreads > _OTHER_UNIT * old.spreads)
+
+
+def blended(old: Scales, new: Scales, shares: Array | float) -> Scales:
+    """A column that stands still keeps its spread, or takes its jump for one if it had none."""
+    jumps = np.abs(new.centres - old.centres)
+    jumps *= (old.spreads == 0) & (jumps > 1e-14 * np.abs(old.centres))
+    spreads = np.where(new.spreads > 0, new.spreads, np.fmax(old.spreads, jumps / 2))
+    shares = np.where(old.spreads > 0, shares, 1.0)
+    spreads = spreads**shares * old.spreads ** (1 - shares)
+    centres = shares * new.centres + (1 - shares) * old.centres
+    has_none = np.isnan(new.spreads)
+    return Scales(
+        np.where(has_none, old.centres, centres), np.where(has_none, old.spreads, spreads)
+    )
+
+
+def rescale_targets(pipeline: Pipeline, centres: Array, spreads: Array) -> bool:
+    """Change the targets' units, and the network to match, so that it predicts the same.
+
+    If that would be wild in the new units, it starts from 0 instead. Returns whether it does.
+    """
+    scales = pipeline.scaler.target_scales
+    inverses = 1 / np.where(spreads > 0, spreads, np.inf)
+    factors, offsets = scales[SPREAD] * inverses, (scales[CENTRE] - centres) * inverses
+    is_lost = np.fmax(factors, np.abs(offsets)) > scaling.FAR
+    factors, offsets = np.where(is_lost, 0.0, factors), np.where(is_lost, 0.0, offsets)
+    pipeline.network._map_outputs(factors, offsets)
+    scales[CENTRE], scales[SPREAD] = centres, spreads
+    kept = np.where(factors > 0, factors, 1.0)
+    pipeline.intervals.levels[:, intervals.SLOW] += np.log(np.clip(kept, 0.1, 10))
+    pipeline.drift.usual_error *= kept.mean()
+    pipeline.drift.usual_deviation *= kept.mean()
+    return bool(is_lost.any())
+
+
+def measure_targets(pipeline: Pipeline, slots: Array, weights: Array) -> bool:
+    """The units change only by a wide margin, and by `rescale_targets`, whose result it gives."""
+    scales, is_frozen = pipeline.scaler.target_scales, pipeline.options.freezes
+    Y, old = pipeline.replay.Y(slots), Scales(*scales[:LOWER_BOUND])
+    found = measuring.target_scales(Y, weights, True, pipeline.drift.trusted)
+    centres, spreads = blended(old, Scales(*found[:LOWER_BOUND]), 1.0)
+    has_moved = np.abs(centres - old.centres) > spreads
+    has_moved |= (spreads > 1.5 * old.spreads) | (1.5 * spreads < old.spreads)
+    if len(slots) < min(
+        pipeline.weighted // 2, SURVEYED_ROWS // 2
+    ):  # too few to say that it shrank
+        has_moved &= spreads >= old.spreads
+        found[LOWER_BOUND] = np.minimum(found[LOWER_BOUND], scales[LOWER_BOUND])
+        found[UPPER_BOUND] = np.maximum(found[UPPER_BOUND], scales[UPPER_BOUND])
+    if not pipeline.surveyed:
+        has_moved, spreads = np.ones(len(spreads), bool), found[SPREAD]
+    elif is_frozen:
+        has_moved &= old.spreads == 0
+    is_lost = has_moved.any() and rescale_targets(
+        pipeline, *np.where(has_moved, [centres, spreads], old)
+    )
+    reach = scaling.FAR * scales[SPREAD]
+    scales[LOWER_BOUND] = np.minimum(found[LOWER_BOUND], centres - reach)
+    scales[UPPER_BOUND] = np.maximum(found[UPPER_BOUND], centres + reach)
+    return is_lost
+
+
+def measure_inputs(pipeline: Pipeline, slots: Array, fresh: int) -> Array:
+    """Move the scales towards the rows', by the share of them that is `fresh`. Returns moments."""
+    scaler, values = pipeline.scaler, sample(pipeline, slots)
+    old, (new, found) = scaler.scales, scaler.measured(values)
+    present = found[:, moments.PRESENT] / len(values)
+    is_complete = (
+        (present == 1)
+        & (new.spreads >= 0)
+        & ((scaler.counts == 0) | (scaler.is_complete[: scaler.numbers] > 0))
+    )
+    scaler.is_complete[: scaler.numbers] = is_complete
+    if len(slots) >= SURVEYED_ROWS // 2:
+        scaler.counts[is_far(old, new)] = 0
+    scaler.counts[:] = np.minimum(scaler.counts + fresh * present, pipeline.options.memory)
+    shares = np.minimum(_RECENCY * fresh * present / np.maximum(scaler.counts, 1e-9), 1.0)
+    scaler.scales = blended(old, new, shares * (not pipeline.options.freezes))
+    return found
+
+
+def notice_variety(pipeline: Pipeline, found: Array, Y: Array) -> None:
+    """Rows that are this varied do not come again by chance, but only as in epochs."""
+    found = np.vstack([found[: pipeline.columns.count], measuring.moments_of(Y)])
+    distinct, present = np.maximum(found[:, moments.DISTINCT], 1), found[:, moments.PRESENT]
+    is_continuous = (present >= 64) & (distinct >= 0.95 * present)
+    is_varied = np.log2(distinct).sum() > 30 or is_continuous.any() or pipeline.columns.sparse_width
+    pipeline.repeats.is_on |= int(bool(is_varied and pipeline.is_watched))
+
+
+def _find_ids(pipeline: Pipeline, slots: Array, found: Array) -> None:
+    ring, earlier = pipeline.replay, pipeline.keys.columns.tolist()
+    targets = pipeline.scaler.targets(ring.Y(slots))
+    chosen = key_columns(pipeline.columns, lambda j: ring.ring[slots, j], targets, found, earlier)
+    if chosen != earlier:
+        growth.rearrange(pipeline, key_columns=chosen)
+
+
+def schedule(pipeline: Pipeline) -> None:
+    """The gaps double at first, and then are a quarter of the rows since the last change."""
+    rows = pipeline.weighted - pipeline.unsettled
+    gap = max(rows, 1) if rows < SURVEYED_ROWS else min(rows // 4, _LONGEST_GAP)
+    if pipeline.restart_at:
+        gap = min(gap, max(pipeline.restart_at - pipeline.replay.count, 1))
+    pipeline.surveyed, pipeline.next_survey = pipeline.weighted, pipeline.weighted + gap
+
+
+def survey(pipeline: Pipeline, restart: Restart) -> None:
+    ring = pipeline.replay
+    if 0 < pipeline.restart_at <= ring.count:
+        restart(pipeline)
+        return
+    with uninterrupted():
+        memory = max(int(pipeline.options.memory), SURVEYED_ROWS)
+        slots, weights = weighty_rows(pipeline, min(ring.live, memory))
+        fresh = min(pipeline.weighted - pipeline.surveyed, len(slots))
+        has_doubled = pipeline.weighted.bit_length() > pipeline.surveyed.bit_length()
+        if not len(slots):
+            schedule(pipeline)
+            return
+        is_numbers = pipeline.targets.kind == scaling.NUMBERS
+        is_lost = is_numbers and measure_targets(pipeline, slots, weights)
+        found = measure_inputs(pipeline, slots, fresh)
+        if not pipeline.repeats.is_on:
+            notice_variety(pipeline, found, ring.Y(slots[-SURVEYED_ROWS:]))
+        schedule(pipeline)
+        if is_lost:
+            growth.rearrange(pipeline, forgets_targets=True)
+        elif has_doubled and len(slots) >= 64:
+            _find_ids(pipeline, slots, found)

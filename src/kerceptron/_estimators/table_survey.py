@@ -1,0 +1,99 @@
+"""Measuring a whole table, or a young stream's first rows: weights, keys and scales."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from kerceptron._description import Array
+from kerceptron._estimators.batch import Batch
+from kerceptron._estimators.pipeline import Pipeline
+from kerceptron._estimators.stream import growth, survey
+from kerceptron._estimators.stream.keys import Keys, key_columns
+from kerceptron._inputs import measuring
+from kerceptron._inputs.table import Table
+from kerceptron._system.locks import uninterrupted
+
+_FEWEST_SAMPLED, _SAMPLED_CELLS = 2048, 1 << 21
+
+
+def extremes_of(table: Table, rows: Array) -> Array:
+    """The least and the greatest of each column, or NaN."""
+    extremes = np.full((2, table.shape[1]), np.nan)
+    for part in table.split(rows):
+        cells = table.take(part)
+        extremes[0] = np.fmin(extremes[0], np.fmin.reduce(cells))
+        extremes[1] = np.fmax(extremes[1], np.fmax.reduce(cells))
+    return extremes
+
+
+def weigh(pipeline: Pipeline, sums: Array, counts: Array) -> None:
+    pipeline.scaler.weigh(pipeline.targets, pipeline.class_weight, sums, counts)
+    if not pipeline.scaler.weight_factors @ sums:
+        raise ValueError("every row's weight is zero, so there is nothing to learn from")
+
+
+def choose_keys(pipeline: Pipeline, cells: Array, Y: Array) -> None:
+    """From a sample of the rows. The targets have been measured."""
+    scaler, columns, targets = pipeline.scaler, pipeline.columns, pipeline.targets
+    found = measuring.moments_of(cells)
+    survey.notice_variety(pipeline, found, Y)
+    chosen = key_columns(columns, lambda j: cells[:, j], scaler.targets(Y), found)
+    if chosen != pipeline.keys.columns.tolist():
+        keys = Keys(columns, chosen, targets, pipeline.keys.most)
+        pipeline.arrange(columns, targets, keys, pipeline.replay.rate)
+        pipeline.scaler.take_over(scaler)
+
+
+def measure(pipeline: Pipeline, batch: Batch, rng: np.random.Generator | None) -> Batch:
+    """Returns the batch with the keys' statistics, and with weights whose mean is 1.
+
+    Without a generator, the keys count the rows in their own order.
+    """
+    table, Y, scaler = batch.table, batch.Y, pipeline.scaler
+    weights, classes = (
+        np.ones(len(Y)) if batch.weights is None else batch.weights,
+        scaler.classes(Y),
+    )
+    size = len(scaler.weight_factors)
+    weigh(pipeline, np.bincount(classes, weights, size), np.bincount(classes, weights > 0, size))
+    weights = weights * scaler.weight_factors[classes]
+    rows = np.flatnonzero(weights > 1e-6)
+    scaler.measure_targets(Y[rows], weights[rows], in_order=rng is None)
+
+    size = max(_SAMPLED_CELLS // max(table.shape[1], 1), _FEWEST_SAMPLED)
+    sample = rows[measuring.sample_of(len(rows), size)]
+    cells = table.take(sample)
+    choose_keys(pipeline, cells, Y[sample])
+    scaler, order = pipeline.scaler, np.arange(len(Y))
+    order = rng.permutation(order) if rng and pipeline.keys.count else order
+    lower, upper = scaler.target_scales[2:4]
+    statistics = pipeline.keys.tally(
+        table, np.clip(Y, lower, upper) if len(lower) else Y, weights, order
+    )
+    extremes = extremes_of(table, rows) if len(sample) < len(rows) else None
+    scaler.measure_inputs(scaler.values(cells, statistics[sample]), extremes)
+    scaler.counts *= len(rows) / len(sample)
+    return batch._replace(weights=weights, statistics=statistics)
+
+
+def restart(pipeline: Pipeline, learn: Callable[[Pipeline, Batch], None], last_at: int) -> None:
+    """Start a young stream afresh, as from a table of its rows. It does so until it has `last_at`.
+
+    `learn` gives a draft of the pipeline its network.
+    """
+    ring, draft = pipeline.replay, pipeline.draft()
+    batch = ring.batch(ring.latest(ring.count))
+    has_weight = survey.weigh(pipeline).any()
+    if has_weight:
+        learn(draft, measure(draft, batch, None))
+    with uninterrupted():
+        if has_weight:
+            if draft.keys.names != pipeline.keys.names:
+                growth.rearrange(pipeline, key_columns=draft.keys.columns.tolist())
+            pipeline.scaler.restore(draft.scaler.state())
+            pipeline.repeats.is_on |= draft.repeats.is_on
+            pipeline.adopt(draft.network)
+        pipeline.restart_at = 2 * ring.count * (ring.count < last_at)
+        pipeline.set_replay(ring.rate)
+        pipeline.drift.calm_down()
+        survey.schedule(pipeline)

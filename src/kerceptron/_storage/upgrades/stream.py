@@ -1,0 +1,127 @@
+"""From format 2 to 3, for an estimator's scaler and stream. Its columns come first."""
+
+from typing import Any
+
+import numpy as np
+
+from kerceptron._description import Array
+from kerceptron._inputs.columns import Columns
+
+State = dict[str, Any]
+# Rows of the old statistics, and entries of the old totals.
+_MEAN, _VARIANCE, _COUNT, _GAP, _ENVELOPE = 0, 1, 2, 5, 6
+_WEIGHT_SUM, _WEIGHTED_ROWS, _USUAL_WEIGHT = range(3)
+_LARGEST = 1e150
+
+
+def _scaler(pipeline: State, numbers: int, classes: int) -> State:
+    """The runs and the former levels are dropped."""
+    inputs, targets = np.split(pipeline["scaler"]["statistics"], [numbers], axis=1)
+    totals = pipeline["scaler"]["totals"]
+    if (inputs[_VARIANCE] < 0).any() or (targets[_VARIANCE] < 0).any():
+        raise ValueError("the scaler holds a negative variance")
+    spreads = np.sqrt(np.maximum(inputs[_VARIANCE], inputs[_GAP] ** 2 / 4))
+    inverses = 1 / np.where(spreads > 0, spreads, np.inf)
+    centre, spread = targets[_MEAN], np.sqrt(targets[_VARIANCE])
+    reach = np.maximum(10, 3 * targets[_ENVELOPE]) * spread
+    usual = totals[_USUAL_WEIGHT] or totals[_WEIGHT_SUM] / max(totals[_WEIGHTED_ROWS], 1) or 1.0
+    return {
+        "centres": inputs[_MEAN],
+        "inverse_spreads": np.where(inputs[_COUNT] > 0, inverses, np.nan),
+        "is_complete": np.zeros(numbers),
+        "counts": inputs[_COUNT],
+        "target_scales": np.array(
+            [centre, spread, centre - reach, centre + reach, 0 * reach - _LARGEST]
+        ),
+        "weight_factors": np.full(classes, 1 / usual),
+    }
+
+
+def _values(cells: Array, columns: Columns) -> Array:
+    """Codes gain their tags, and times their calendar."""
+    cells, calendar = cells.copy(), []
+    for j, vocabulary in columns.vocabularies.items():
+        known = np.array([vocabulary.cells.get(value, -1) for value in vocabulary.values] + [-1])
+        is_code = (cells[:, j] >= 0) & (cells[:, j] < len(known))
+        cells[is_code, j] = known[cells[is_code, j].astype(int)]
+    for j in columns.time_columns if columns.is_additive else ():
+        days, time_of_day = np.divmod(cells[:, j], 86_400)
+        calendar += [time_of_day, (days + 3) % 7, days % 365.2425]
+    return np.column_stack([cells, *calendar])
+
+
+def _replay(estimator: State, columns: Columns, targets: int) -> State:
+    """The ring also takes the first rows of an RBF stream."""
+    pipeline = estimator["pipeline"]
+    old = pipeline["replay"] or {"rate": 0.0, "owed": 0.0, "draws": 0}
+    Y, weights, cells = np.split(
+        old.get("rows", np.zeros((0, targets + 1 + columns.count))), [targets, targets + 1], axis=1
+    )
+    # These had been scaled, and multiplied by their class's weight.
+    classes = Y[:, 0].astype(int) * (pipeline["target_kind"] == "labels")
+    means = np.bincount(classes, weights[:, 0])[classes] / np.bincount(classes)[classes]
+    weights = weights / (means[:, None] * pipeline["scaler"]["weight_factors"][0])
+    if (first_rows := estimator["notes"].pop("first_rows", None)) is not None:
+        cells, Y, weights = np.split(first_rows, [columns.count, -1], axis=1)
+        pipeline["restart_at"] = 1 << len(cells).bit_length()
+    nothing = {"sizes": np.zeros(len(Y), int), "keys": np.zeros(0, int), "values": np.zeros(0)}
+    rows = np.hstack([_values(cells, columns), weights, Y])
+    return nothing | old | {"rows": rows, "live": len(rows)}
+
+
+def _monitor(old: State) -> State:
+    """Nothing is known to have been served."""
+    sums = old["report"]["sums"]
+    late, missing, unseen, limited = (sums[0] + sums[2])[[1, 6, 7, 8]]
+    scores = np.delete(sums, [1, 6, 7, 8], axis=1)
+    counts = np.array([late, 0, 0, missing, unseen, limited])
+    return {
+        "report": {"sums": np.vstack([scores, 0 * scores]), "counts": counts, "serving": 0},
+        "intervals": old["intervals"] | {"served": 0},
+        "novelty": old["novelty"] | {"sample": np.pad(old["novelty"]["sample"], [(0, 0), (0, 1)])},
+    }
+
+
+def _drift(old: State | None, targets: int) -> State:
+    """Its errors had another unit, so it learns the usual ones anew."""
+    state = dict.fromkeys(["usual_error", "usual_deviation", "evidence", "postponed"], 0.0)
+    noticed = old["drift"] if old else {"rows": np.zeros(32, int), "noticed": 0}
+    trusted = np.outer([_LARGEST, -_LARGEST], np.ones(targets))
+    return state | {
+        "age": 0,
+        "rising": 0,
+        "rows": noticed["rows"],
+        "noticed": noticed["noticed"],
+        "trusted": trusted,
+    }
+
+
+def to_3(estimator: State) -> None:
+    """It has no keys yet, and no level has a gain. It is surveyed before its next row."""
+    pipeline = estimator["pipeline"]
+    columns, monitor = Columns.from_state(pipeline["columns"]), pipeline["monitor"]
+    has_labels = pipeline["target_kind"] == "labels"
+    units = len(pipeline["targets"]["columns"]) if has_labels else pipeline["targets"]["units"]
+    weighted = int(pipeline["scaler"]["totals"][_WEIGHTED_ROWS]) or pipeline["rows_seen"]
+    numbers = columns.width if columns.is_additive else columns.count
+    scaler = pipeline["scaler"] = _scaler(pipeline, numbers, max(units, 1) if has_labels else 1)
+    options = pipeline["scaler_options"]
+    pipeline["scaler_options"] = {name: options[name] for name in ("dtype", "reach", "freezes")}
+    pipeline["scaler_options"]["memory"] = 1e5 if options["freezes"] else options["memory"] / 5
+
+    priors = scaler["target_scales"][0]
+    if not len(priors):
+        report = (
+            monitor["report"] if monitor else {"frequencies": np.ones(units), "known_rows": units}
+        )
+        priors = report["frequencies"][:units] / max(report["known_rows"], 1)
+    most = estimator["applied"].get("max_categories", 1 << 20)
+    records = np.zeros((0, 3 + 4 * min(max(units - has_labels, 1), 8)))
+    pipeline["keys"] = {"columns": [], "most": most, "keys": np.zeros(0, int), "records": records}
+    pipeline["keys"].update(priors=priors, prior_weight=float(weighted), counts=np.zeros((0, 2)))
+
+    pipeline.update(learned=pipeline.pop("rows_seen"), restart_at=0)
+    pipeline.update(dict.fromkeys(["weighted", "next_survey", "surveyed", "unsettled"], weighted))
+    pipeline["replay"] = _replay(estimator, columns, 1 if has_labels else units)
+    pipeline["drift"] = _drift(monitor, scaler["target_scales"].shape[1])
+    pipeline["monitor"] = monitor and _monitor(monitor)
