@@ -22,7 +22,7 @@ def _kernels(options: Namespace) -> list[kernels.Kernel]:
 
 def _one_hot(X: Any) -> Any:
     from kerceptron._inputs.reading import read
-from kerceptron._inputs.survey import first_columns
+    from kerceptron._inputs.survey import first_columns
 
     columns = first_columns(X, is_additive=False, whole_table=True)
     cells = read(columns, X, "cost").take(slice(None)).T
