@@ -38,18 +38,20 @@ def with_instant_labels(stream: datasets.Dataset) -> np.ndarray:
         next_row = X[row : row + 1]
         bands = [model.predict_interval(next_row, coverage=each) for each in COVERAGES]
         covered.append(_inside(np.concatenate(bands), y[row]))
-        model.partial_fit(X[row : row + STRIDE], y[row : row + STRIDE])
+        model.predict_then_fit(X[row : row + STRIDE], y[row : row + STRIDE])
     return 100 * np.mean(covered, axis=0)
 
 
-def with_late_labels(stream: datasets.Dataset, *, told: bool) -> float:
-    """A block's labels come after all of it. The model may be told so by `delay`."""
+def with_late_labels(stream: datasets.Dataset) -> float:
+    """A block's labels come after all of it."""
     model, covered = MLKRegressor(random_state=0), []
     for block in datasets.blocks(len(stream.y)):
         X, y = stream.X[block], stream.y[block]
         if block.start >= len(stream.y) // 10:
             covered.extend(_inside(model.predict_interval(X), y))
-        model.predict_then_fit(X, y, delay=len(y) * told)
+        elif block.start:
+            model.predict(X)
+        model.partial_fit(X, y)
     return 100 * float(np.mean(covered))
 
 
@@ -69,7 +71,7 @@ def run(data: Path | None) -> None:
     rows = []
     for name in sorted(name for name, entry in datasets.STREAMS.items() if not entry.classifies):
         stream = datasets.load(data, name)
-        late = [with_late_labels(stream, told=told) for told in (True, False)]
+        late = [with_late_labels(stream)]
         rows.append([name, *(f"{each:.1f}" for each in [*with_instant_labels(stream), *late])])
-    header = ["Stream", *titles, "90%, late, with `delay`", "90%, late, without"]
+    header = ["Stream", *titles, "90%, labels late"]
     publish("stream_intervals", table(header, rows))

@@ -12,7 +12,7 @@ from bench import datasets
 from bench.peers import results
 from bench.report import publish, table
 from kerceptron import MLKClassifier, MLKRegressor
-from kerceptron._estimators.mlk import stream_recipe
+from kerceptron._estimators.mlk import style
 
 PEERS = {
     "late": {
@@ -22,15 +22,12 @@ PEERS = {
     },
     "now": {"Vowpal Wabbit": "vowpal_wabbit_now", "forest": "forest_now"},
 }
-SET_ASIDE = ("bike_hourly", "gas_drift", "outdoor")  # no default was chosen by looking at these
 AS_IT_IS = contextlib.nullcontext()
-_FORGETFUL = {task: rates._replace(remembers=False) for task, rates in stream_recipe.RATES.items()}
 VARIANTS: dict[str, tuple[dict[str, Any], Any]] = {
     "`replay=0`": ({"replay": 0}, AS_IT_IS),
     "`replay=2`": ({"replay": 2}, AS_IT_IS),
     "`forgetting=0.999`": ({"forgetting": 0.999}, AS_IT_IS),
-    "No fast memory": ({}, mock.patch.dict(stream_recipe.RATES, _FORGETFUL)),
-    "No splines": ({}, mock.patch.object(stream_recipe, "MOST_WITH_HATS", 0)),
+    "No splines": ({}, mock.patch.object(style, "_WIDE_STREAM", 0)),
 }
 
 
@@ -48,14 +45,15 @@ def _started(stream: datasets.Dataset, rows: slice, **options: Any) -> Any:
 
 
 def errors(stream: datasets.Dataset, **options: Any) -> dict[str, float]:
-    """Each block is predicted whole, as if its labels were late, and then learned row by row."""
+    """Late, each block is predicted whole and then learned. At once is a run of its own."""
     first, *blocks = datasets.blocks(len(stream.y))
-    model, method = _started(stream, first, **options), _method(stream)
+    late, now = (_started(stream, first, **options) for _ in range(2))
     answers: dict[str, list[np.ndarray]] = {"late": [], "now": []}
     for block in blocks:
         X, y = stream.X[block], stream.y[block]
-        answers["late"].append(getattr(model, method)(X))
-        answers["now"].append(model.predict_then_fit(X, y, method=method))
+        answers["late"].append(getattr(late, _method(stream))(X))
+        late.partial_fit(X, y)
+        answers["now"].append(now.predict_then_fit(X, y, method=_method(stream)))
     return {
         when: datasets.stream_error(np.concatenate(each), stream) for when, each in answers.items()
     }
@@ -77,17 +75,9 @@ def stopped_errors(stream: datasets.Dataset) -> tuple[float, float]:
 
 
 def _summary(ratios: dict[str, list[float]]) -> list[list[str]]:
-    """Rows for the table, with a figure in every third column."""
-    groups = {
-        "**Geometric mean**": list(ratios),
-        "Of those used in tuning": [name for name in ratios if name not in SET_ASIDE],
-        "Of those set aside (†)": list(SET_ASIDE),
-    }
-    rows = []
-    for title, names in groups.items():
-        means = gmean([ratios[name] for name in names])
-        rows.append([title, *(cell for mean in means for cell in ("", "", f"{mean:.2f}"))])
-    return rows
+    """A row for the table, with a figure in every third column."""
+    means = gmean(list(ratios.values()))
+    return [["**Geometric mean**", *(cell for mean in means for cell in ("", "", f"{mean:.2f}"))]]
 
 
 def run(data: Path | None) -> None:
@@ -96,7 +86,7 @@ def run(data: Path | None) -> None:
     for stream in streams:
         name = stream.name
         defaults[name] = ours = errors(stream)
-        row, ratios[name] = [name + " †" * (name in SET_ASIDE)], []
+        row, ratios[name] = [name], []
         for when, peers in PEERS.items():
             theirs = {title: results.get(data, peer, name).error for title, peer in peers.items()}
             best = min(theirs, key=theirs.__getitem__)
