@@ -24,6 +24,7 @@ from kerceptron._layers import AnyLayer, Budget
 from kerceptron._storage.upgrades import upgrade
 from kerceptron.features import FeatureMap
 from kerceptron.kernels import Kernel
+from kerceptron.losses import Huber, Quantile, Tweedie
 from kerceptron.updates import RLS, Momentum
 
 __all__ = ["MLKClassifier", "MLKRegressor"]
@@ -64,6 +65,7 @@ _SHARED_PARAMETERS = (
     "update",
     "hidden_layers",
     "class_weight",
+    "loss",
 )
 _PARAMETER_NAMES = (*_SHARED_PARAMETERS, *_OWN_PARAMETERS)
 
@@ -253,7 +255,9 @@ class MLKRegressor(_MLK, base.MiniBatchRegressor):
     __doc__ = (
         "A Multilayer Kerceptron for a number. It predicts 0 before its first row."
         + _PARAMETERS
-        + """
+        + """    loss : str, or from `kerceptron.losses`
+        As in `kerceptron.MLKRegressor`.
+
     Examples
     --------
     >>> from kerceptron.river import MLKRegressor
@@ -265,6 +269,30 @@ class MLKRegressor(_MLK, base.MiniBatchRegressor):
     """
     )
     _KIND = mlk.MLKRegressor
+
+    def __init__(
+        self,
+        *,
+        budget: int | Budget | None = 256,
+        kernel: Kernel | None = None,
+        features: FeatureMap | None = None,
+        gamma: float | str = "auto",
+        alpha: float | str = "auto",
+        learning_rate: float | str = "auto",
+        forgetting: float | str = "auto",
+        replay: float | str = "auto",
+        max_categories: int = 1 << 20,
+        update: str | Momentum | RLS = "auto",
+        hidden_layers: Sequence[AnyLayer] | None = None,
+        keys: Iterable[Any] | None = None,
+        categories: Categories | None = None,
+        seed: int | None = None,
+        loss: str | Tweedie | Quantile | Huber = "squared",
+    ) -> None:
+        arguments = locals()
+        super().__init__(**{name: arguments[name] for name in _MLK.__init__.__kwdefaults__ or ()})
+        self.loss = loss
+        self._model._check_all_parameters()
 
     def predict_one(self, x: Mapping[Any, Any], **_: Any) -> float:
         """Predict a row.

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kerceptron._core import codes
 from kerceptron._core.counting import each
 from kerceptron._core.intervals import error_scale
 from kerceptron._core.jit import compiled, inlined
@@ -13,6 +14,7 @@ from kerceptron._core.keys import NOISE, describe, known, look_up
 from kerceptron._core.layout import Net
 from kerceptron._core.levels import LEAST_SHARE, find_levels
 from kerceptron._core.loops import call_forward
+from kerceptron._core.losses import WIDEST_LOG
 from kerceptron._core.novelty import measure_strangeness
 from kerceptron._core.scaling import (
     CENTRE,
@@ -81,6 +83,8 @@ def own_scale(stream: Stream, net: Net, b: int, unit: int) -> float:
         terms += keys.records[stream.slots[b, k], NOISE] if known(keys, stream.slots[b], k) else 0.0
     output = np.float64(net.layers[net.depth - 1].passes.sums[b, unit])
     scale = error_scale(stream.intervals, stream.scaled.standardised[b], unit, output, terms)
+    if stream.scaler.loss == codes.TWEEDIE:  # its variance grows as a power of the mean
+        scale *= math.exp(stream.scaler.loss_parameter / 2 * min(max(output, -10.0), 10.0))
     return max(scale, _BLIND_SCALE) if stream.scaled.first_gaps[b] else scale
 
 
@@ -93,7 +97,9 @@ def find_outputs(stream: Stream, net: Net, b: int, answer: Vector64) -> None:
     for i in each(last.units if scaler.target_kind == LABELS else 0):
         largest = max(largest, np.float64(sums[i]))
     for i in each(last.units):
-        if scaler.target_kind == NUMBERS:
+        if scaler.loss == codes.TWEEDIE:
+            output = scales[CENTRE, i] * math.exp(min(max(sums[i], -WIDEST_LOG), WIDEST_LOG))
+        elif scaler.target_kind == NUMBERS:
             output = scales[CENTRE, i] + scales[SPREAD, i] * sums[i]
         elif scaler.target_kind == INDICATORS:
             output = 1.0 / (1.0 + math.exp(stream.sharpness * (stream.midpoint - sums[i])))
@@ -120,7 +126,9 @@ def complete(stream: Stream, net: Net, b: int, answer: Vector64, is_kept: bool) 
                 levels, keys, stream.slots[b], i, output, answer, i * stride + LEVELS
             )
             others += added * keys.has_labels
-        if scaler.target_kind == NUMBERS:
+        if scaler.loss == codes.TWEEDIE:
+            served = max(output + added, LEAST_SHARE * output)
+        elif scaler.target_kind == NUMBERS:
             served = max(output + added, scaler.target_scales[FLOOR, i])
         else:  # no level makes an event impossible
             served = max(output + added, LEAST_SHARE * output)
@@ -143,6 +151,9 @@ def add_scales(stream: Stream, net: Net, b: int, answer: Vector64) -> None:
 
 @inlined
 def _logit(stream: Stream, summed: float, served: float) -> float:
+    """The answer before its link."""
+    if stream.scaler.target_kind == NUMBERS:
+        return math.log(max(served, 1e-300)) if stream.scaler.loss == codes.TWEEDIE else served
     if stream.levels.total_gain == 0:
         return stream.sharpness * (summed - stream.midpoint)
     rest = 1.0 - served if stream.scaler.target_kind == INDICATORS else 1.0

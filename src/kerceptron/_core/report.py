@@ -6,17 +6,20 @@ as the previous block: the two latest make the recent figures, which so forget a
 
 import math
 
+from kerceptron._core import codes
 from kerceptron._core.counting import each
 from kerceptron._core.jit import compiled, inlined
-from kerceptron._core.scaling import LABELS, NUMBERS
+from kerceptron._core.losses import loss_value
+from kerceptron._core.scaling import LABELS, NUMBERS, Scaler
 from kerceptron._core.structs import Integers, Matrix64, Struct, Vector64
 from kerceptron._core.views import length
 
 # The rows of `Report.sums`: these for rows that were never served, and again for those that were.
 CURRENT, PREVIOUS, EARLIER, BLOCKS = range(4)
 # Its columns. A loss is squared error or log loss, and a miss is absolute error or a wrong label.
+# A regressor's own loss is the one that it learns by.
 # With two classes, the histogram of the second's probability follows, for each class in turn.
-ROWS, LOSS, MISS, BASELINE_LOSS, BASELINE_MISS, HISTOGRAMS = range(6)
+ROWS, LOSS, MISS, BASELINE_LOSS, BASELINE_MISS, OWN_LOSS, BASELINE_OWN_LOSS, HISTOGRAMS = range(8)
 BINS = 512
 BLOCK = 500
 # The entries of `Report.counts`. `DELAYS` sums the rows learned while each late one waited.
@@ -29,6 +32,7 @@ _LARGEST_SUM = 1e305
 class Report(Struct):
     sums: Matrix64
     counts: Integers
+    constants: Vector64  # the baseline of a loss whose best constant is not the mean
     serving: int  # counts down from the last served row
 
 
@@ -75,9 +79,15 @@ def _score_output(sums: Vector64, kind: int, error: float, baseline: float, shar
 
 @compiled
 def score_row(
-    report: Report, kind: int, answers: Vector64, means: Vector64, raw: Vector64, is_served: bool
+    report: Report,
+    scaler: Scaler,
+    answers: Vector64,
+    means: Vector64,
+    raw: Vector64,
+    is_served: bool,
 ) -> None:
-    """The baseline answers with each unit's mean target."""
+    """The baseline answers with each unit's mean target, or with `report.constants`."""
+    kind = scaler.target_kind
     first, units = BLOCKS * is_served, length(means)
     sums, previous, earlier = report.sums[first], report.sums[first + 1], report.sums[first + 2]
     report.serving = SERVICE_ENDS if is_served else max(report.serving - 1, 0)
@@ -85,7 +95,12 @@ def score_row(
     if kind == LABELS:
         _score_label(sums, answers, means, int(raw[0]), units)
     for i in each(0 if kind == LABELS else units):
-        _score_output(sums, kind, abs(answers[i] - raw[i]), abs(means[i] - raw[i]), 1.0 / units)
+        constant = report.constants[i] if length(report.constants) else means[i]
+        _score_output(sums, kind, abs(answers[i] - raw[i]), abs(constant - raw[i]), 1.0 / units)
+        if scaler.loss != codes.SQUARED:
+            loss, parameter = scaler.loss, scaler.loss_parameter
+            sums[OWN_LOSS] += loss_value(loss, parameter, answers[i], raw[i]) / units
+            sums[BASELINE_OWN_LOSS] += loss_value(loss, parameter, constant, raw[i]) / units
     if sums[ROWS] >= BLOCK:
         for k in range(length(sums)):
             earlier[k] = min(earlier[k] + sums[k], _LARGEST_SUM)

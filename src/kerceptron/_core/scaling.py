@@ -11,6 +11,7 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
+from kerceptron._core import codes
 from kerceptron._core.counting import each, packs
 from kerceptron._core.jit import array_type, compiled, entry_point, inlined
 from kerceptron._core.simd import (
@@ -57,6 +58,9 @@ class Scaler(Struct):
     category_columns: Integers
     time_columns: Integers
     target_kind: int
+    loss: int  # for numbers, in their raw units
+    loss_parameter: float
+    steepness: float  # a factor on the network's errors
     reach: float  # inputs are cut off at this many spreads
     centres: Vector64
     inverse_spreads: Vector64  # 0 for a constant value, and NaN for one that has not come yet
@@ -161,8 +165,12 @@ def scale_targets(scaler: Scaler, raw: Vector64, targets: Vector, units: int) ->
         target = target_of(scaler, raw, i)
         if scaler.target_kind == NUMBERS:
             is_wild |= not scales[LOWER_BOUND, i] <= target <= scales[UPPER_BOUND, i]
-            has_unit = scales[SPREAD, i] > 0 and not is_wild
-            target = (target - scales[CENTRE, i]) / scales[SPREAD, i] if has_unit else 0.0
+            if scaler.loss == codes.TWEEDIE:  # the log link takes the targets over their mean
+                has_unit = scales[CENTRE, i] > 0 and not is_wild
+                target = target / scales[CENTRE, i] if has_unit else 1.0
+            else:
+                has_unit = scales[SPREAD, i] > 0 and not is_wild
+                target = (target - scales[CENTRE, i]) / scales[SPREAD, i] if has_unit else 0.0
         targets[i] = target
     return is_wild
 

@@ -36,6 +36,7 @@ from kerceptron._core.scaling import (
     LABELS,
     LARGEST,
     NUMBERS,
+    SPREAD,
     input_trust,
     scale_inputs,
     scale_targets,
@@ -58,10 +59,12 @@ from kerceptron._core.stream_state import (
     Stream,
     find_stream,
 )
+from kerceptron._core.structs import Vector64
 from kerceptron._core.views import bits_of, length, prefetch, view_of
 from kerceptron._core.watching import count_oddities, judge, keep_errors, learn_noise
 
 Array = NDArray[Any]
+_NEGLIGIBLE = 1e-3  # the errors of lighter rows are no sign of change
 
 
 @compiled
@@ -86,10 +89,15 @@ def _take_in(stream: Stream, net: Net, r: int, weight: float) -> None:
 
 
 @inlined
-def _error_size(net: Net) -> float:
-    last, squares = net.layers[net.depth - 1], 0.0
-    for i in each(last.units):
-        squares += (last.passes.outputs[0, i] - net.target[i]) ** 2
+def _error_size(stream: Stream, raw: Vector64) -> float:
+    """That of the network's outputs, in spreads or in probability."""
+    scaler, squares = stream.scaler, 0.0
+    for i in each(length(stream.keys.priors)):
+        unit = scaler.target_scales[SPREAD, i] if scaler.target_kind == NUMBERS else 1.0
+        error = stream.answer[i * (LEVELS + stream.levels.count) + OUTPUT] - target_of(
+            scaler, raw, i
+        )
+        squares += (error / unit) ** 2 if unit > 0 else 0.0
     return math.sqrt(squares)
 
 
@@ -114,7 +122,13 @@ def _learn(stream: Stream, net: Net, r: int, like: Array) -> int:
     is_wild, points = scale_targets(scaler, raw, net.target, last.units), last.count
     trust = input_trust(scaler, stream.scaled)
     net.doubt = 1.0 - trust
-    status = call_step(net.step_address, like, stream.net, like, 0.0 if is_wild else weight * trust)
+    status = call_step(
+        net.step_address,
+        like,
+        stream.net,
+        like,
+        0.0 if is_wild else weight * trust * scaler.steepness,
+    )
     net.doubt = 0.0
     if status != codes.DONE:
         return status
@@ -141,8 +155,8 @@ def _learn(stream: Stream, net: Net, r: int, like: Array) -> int:
             )
         if not (is_wild or is_repeat):
             _take_in(stream, net, r, weight)
-        if weight > 0.001:
-            watch_error(stream.drift, _error_size(net), is_wild)
+        if weight > _NEGLIGIBLE:
+            watch_error(stream.drift, _error_size(stream, raw), is_wild)
         stream.weighted += 1
     if given > 0:
         store_row(stream.replay, net, stream.scaled.values, raw, given)
@@ -158,7 +172,7 @@ def _rehearse(stream: Stream, net: Net, like: Array) -> int:
         weight = scale_weight(scaler, draw_row(replay, net, scaled.values), replay.targets)
         if not scale_targets(scaler, replay.targets, net.target, net.layers[net.depth - 1].units):
             scale_inputs(scaler, scaled, 0, net.layers[0].passes.x[0])
-            weight *= input_trust(scaler, scaled)
+            weight *= input_trust(scaler, scaled) * scaler.steepness
             net.rehearses = 1
             status = call_step(net.step_address, like, stream.net, like, weight)
             net.rehearses = 0

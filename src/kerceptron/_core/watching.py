@@ -86,8 +86,9 @@ def judge(
     for i in each(length(stream.keys.priors)):
         stream.answers[i] = rows.served[r, i] if is_told else answer[i * stride + SERVED]
     kind, is_served = stream.scaler.target_kind, is_ours or is_told
-    score_row(report, kind, stream.answers, stream.keys.priors, raw, is_served)
-    if is_ours and not is_wild:
+    score_row(report, stream.scaler, stream.answers, stream.keys.priors, raw, is_served)
+    # The levels pull towards the mean, so a loss with another aim goes without them.
+    if is_ours and not (is_wild or length(report.constants)):
         _earn_gains(stream, raw, answer, weight)
     if kind == NUMBERS and (is_served or not report.serving):
         if place < 0:

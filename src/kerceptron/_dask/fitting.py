@@ -164,7 +164,7 @@ def fit(
     stream_recipe.take_over(pipeline, net, settings, geometry, sharpness, count, error)
     held: tuple[Array, ...] = ()
     if trial and not settings.classifies:
-        held = trials.held_out(sample, trial, net, errors[-1].squared)
+        held = trials.held_out(sample, trial, net, errors)
     fitted = calibration.Fitted({"loss_curve": [each.loss for each in errors]}, *held)
     pipeline.learned = found.rows
     calibration.hand_over(pipeline, measured.sample, fitted)

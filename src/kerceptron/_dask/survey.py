@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 
+from kerceptron._checks.arrays import refuse_cells
 from kerceptron._dask import columns
 from kerceptron._dask.partitions import SAME_PARTITIONS, in_partition, shared
 from kerceptron._description import Array
@@ -16,6 +17,7 @@ from kerceptron._estimators.batch import Batch, checked_batch
 from kerceptron._inputs.columns import Columns
 from kerceptron._inputs.table import Table
 from kerceptron._inputs.targets import Labels, Targets, as_targets
+from kerceptron.losses import _described
 
 
 class _Summary(NamedTuple):
@@ -60,6 +62,8 @@ def _summarise(estimator: Estimator, number: int, X: Any, y: Any, weights: Any) 
         if isinstance(targets, Labels):
             targets = targets.with_all_units(y)
         batch = checked_batch(Table(np.zeros((len(y), 0))), y, weights, targets)
+        if (allowed := _described(getattr(estimator, "loss", "squared"))._targets).rule:
+            refuse_cells("y", batch.Y, allowed.holds, allowed.rule)
         glance = columns.glance(X)
     classes, weights = classes_and_weights(batch, targets)
     totals = np.bincount(classes, weights), np.bincount(classes, weights > 0)

@@ -158,7 +158,9 @@ class Estimator(BaseEstimator):
         if whole_table and isinstance(targets, Labels):
             targets = targets.with_all_units(y)
         batch = checked_batch(table, y, sample_weight, targets)
-        return self._new_pipeline(columns, targets, whole_table), batch
+        pipeline = self._new_pipeline(columns, targets, whole_table)
+        pipeline.scaler.check_targets(batch.Y)
+        return pipeline, batch
 
     def _new_pipeline(self, columns: Columns, targets: Targets, whole_table: bool) -> Pipeline:
         chosen = columns.category_columns[:MOST_COLUMNS] if columns.is_additive else ()
@@ -248,6 +250,8 @@ class Estimator(BaseEstimator):
         self, pipeline: Pipeline, batch: Batch, classes: Any, served: Any, late: Delay | None
     ) -> tuple[Array, Targets]:
         rows, targets = len(batch.Y), pipeline.targets
+        if pipeline.options.loss != "squared":
+            pipeline.scaler.check_targets(batch.Y)
         if classes is not None:
             targets = _declared(targets, classes, batch)
         if served is not None:

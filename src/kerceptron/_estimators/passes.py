@@ -7,9 +7,11 @@ import numpy as np
 
 from kerceptron._core import scaling
 from kerceptron._description import Array
+from kerceptron._inputs.scaler import Scaler
 from kerceptron._inputs.table import SparseRows
 from kerceptron._network import Network
 from kerceptron._network.slices import slices
+from kerceptron.losses import _described
 
 Advance = Callable[[int], Any]
 _LAST_ROWS = 2048  # or a quarter of the pass
@@ -19,6 +21,7 @@ class ScaledTable(Protocol):
     kind: int  # of the targets
     numbers: Array  # of the rows to learn
     weights: Array
+    scaler: Scaler
 
     def inputs(self, rows: Array) -> Any: ...
 
@@ -31,7 +34,7 @@ class PassErrors(NamedTuple):
     """Weighted means over one pass, of outputs from before each row was learned."""
 
     loss: float
-    squared: float  # for each target; a label counts as one
+    squared: float  # for each target; a label counts as one, and a deviance as a square
 
 
 class Pass(NamedTuple):
@@ -40,18 +43,23 @@ class Pass(NamedTuple):
     last_outputs: Array  # from just before each was learned
 
 
-def losses(kind: int, outputs: Array, targets: Array) -> Array:
-    """Each row's squared error, or its log loss."""
-    if kind == scaling.NUMBERS:
-        return np.einsum("ij,ij->i", outputs - targets, outputs - targets)
-    if kind == scaling.LABELS:
+def squares(outputs: Array, targets: Array) -> Array:
+    return np.einsum("ij,ij->i", outputs - targets, outputs - targets)
+
+
+def losses(net: Network, outputs: Array, targets: Array) -> Array:
+    """Each row's, by the network's own loss."""
+    activation, loss = net.layers[-1].activation, net._design.loss
+    if loss != "cross_entropy":
+        return _described(loss)._errors(outputs, targets, activation).sum(axis=1)
+    if activation == "softmax":
         return -np.log(np.maximum(np.einsum("ij,ij->i", outputs, targets), 1e-15))
     return -np.log(np.maximum(np.where(targets > 0, outputs, 1 - outputs), 1e-15)).sum(axis=1)
 
 
 def one_pass(net: Network, rows: ScaledTable, order: Array, advance: Advance) -> Pass:
     loss = squared = 0.0
-    units = net.layers[-1].units
+    units, has_log_link = net.layers[-1].units, rows.scaler.own_loss._has_log_link
     last_start = len(order) - min(_LAST_ROWS, len(order) // 4)
     last_outputs = [np.zeros((0, units))]
     for part in slices(len(order), net._rows_per_slice(), max(net._width or 1, units)):
@@ -59,9 +67,12 @@ def one_pass(net: Network, rows: ScaledTable, order: Array, advance: Advance) ->
         targets = rows.targets(chosen)
         weights = rows.weights.take(chosen)
         inputs, sparse = rows.inputs(chosen), rows.sparse(chosen)
-        outputs = net._learn_ready(inputs, targets, weights, part.start, sparse)
-        loss += float(losses(rows.kind, outputs, targets) @ weights)
-        squared += float(losses(scaling.NUMBERS, outputs, targets) @ weights)
+        outputs = net._learn_ready(
+            inputs, targets, weights * rows.scaler.steepness, part.start, sparse
+        )
+        own = losses(net, outputs, targets)
+        loss += float(own @ weights)
+        squared += float((own if has_log_link else squares(outputs, targets)) @ weights)
         if part.stop > last_start:
             last_outputs.append(outputs[max(last_start - part.start, 0) :])
         advance(len(chosen))

@@ -23,6 +23,7 @@ from kerceptron._inputs.targets import KINDS, Targets
 from kerceptron._network import Network
 from kerceptron._network.additive import without_rare_categories
 from kerceptron._system.locks import Locks
+from kerceptron.losses import _described
 
 _BLOCK = 32  # the most rows that a network predicts at once
 _WATCHERS = ("report", "intervals", "novelty", "levels")
@@ -82,7 +83,8 @@ class Pipeline(Loop):
         self.has_evicted = False
         self.locks = Locks("estimator")
         self.drift = Drift(targets.units * (targets.kind == scaling.NUMBERS))
-        self.repeats, self.report = Repeats(), Report(targets.kind)
+        constants = 0 if _described(options.loss)._is_of_mean else targets.units
+        self.repeats, self.report = Repeats(), Report(targets.kind, constants)
         self.arrange(columns, targets, keys, 0.0)
 
     def arrange(self, columns: Columns, targets: Targets, keys: Keys, rate: float) -> None:

@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kerceptron._checks.arrays import refuse_cells
 from kerceptron._core import moments, scaling
-from kerceptron._core.scaling import CENTRE, FLOOR, LARGEST, LOWER_BOUND, SPREAD, UPPER_BOUND
+from kerceptron._core.losses import WIDEST_LOG
+from kerceptron._core.scaling import FLOOR, LARGEST, LOWER_BOUND, SPREAD, UPPER_BOUND
 from kerceptron._core.structs import padded_zeros, restored
 from kerceptron._description import Array, choice, number
 from kerceptron._inputs import measuring
@@ -14,6 +16,7 @@ from kerceptron._inputs.columns import Columns
 from kerceptron._inputs.measuring import Scales
 from kerceptron._inputs.table import FLOAT64
 from kerceptron._inputs.targets import Labels, Targets
+from kerceptron.losses import _described
 
 _PERIODS = np.array([scaling.DAY, 7, scaling.DAYS_A_YEAR])  # each in its own unit
 _PERIOD_SECONDS = _PERIODS * [1, scaling.DAY, scaling.DAY]
@@ -25,6 +28,7 @@ class ScalerOptions(NamedTuple):
     reach: float  # scaled inputs are cut off at this many spreads
     memory: float  # the scales follow about this many rows
     freezes: bool  # whether they stand still once the first rows have set them
+    loss: Any = "squared"  # of numbers
 
 
 def check_class_weight(class_weight: Any) -> None:
@@ -60,7 +64,9 @@ class Scaler(scaling.Scaler):
         self.one_hot_sizes = np.array(columns.one_hot_sizes, np.int64)
         self.category_columns = np.array(columns.category_columns, np.int64)
         self.time_columns = np.array(times, np.int64)
-        self.reach = options.reach
+        self.reach, self.steepness = options.reach, 1.0
+        self.own_loss = _described(options.loss)
+        self.own_loss._install(self)
         for name in ("centres", "inverse_spreads", "is_complete"):
             setattr(self, name, padded_zeros(FLOAT64, self.numbers))
         self.inverse_spreads[: self.numbers] = np.nan
@@ -97,7 +103,15 @@ class Scaler(scaling.Scaler):
             raise ValueError("the scaler holds a negative spread, count or weight")
         number("the scaler's reach", self.options.reach, strict=True)
         number("the scaler's memory", self.options.memory, strict=True)
+        self.network_loss()
         return self
+
+    def network_loss(self) -> Any:
+        """The loss in the network's units. Its `steepness` follows those."""
+        if self.target_kind != scaling.NUMBERS:
+            return "cross_entropy"
+        loss, self.steepness = self.own_loss._in_units(self.target_scales[SPREAD].mean() or 1.0)
+        return self.options.loss if loss is self.own_loss else loss
 
     def take_over(self, old: "Scaler") -> Array:
         """Keep what an earlier scaler knew. Returns each value's position in that, or −1."""
@@ -106,7 +120,7 @@ class Scaler(scaling.Scaler):
         own, earlier = self._views(), old._views()
         for name in ("centres", "inverse_spreads", "is_complete", "counts"):
             own[name][origins >= 0] = earlier[name][origins[origins >= 0]]
-        self.target_scales[...] = old.target_scales
+        self.target_scales[...], self.steepness = old.target_scales, old.steepness
         self.weight_factors[: len(old.weight_factors)] = old.weight_factors
         return origins
 
@@ -162,6 +176,7 @@ class Scaler(scaling.Scaler):
         if self.target_kind == scaling.NUMBERS:
             self.target_scales[:FLOOR] = measuring.target_scales(Y, weights, in_order)
             self.target_scales[FLOOR] = np.where(Y.min(axis=0) < 0, -LARGEST, 0)
+            self.network_loss()
 
     def weigh(self, targets: Targets, class_weight: Any, sums: Array, counts: Array) -> None:
         """Take each class's total weight and its rows. Other targets count as one class."""
@@ -204,7 +219,12 @@ class Scaler(scaling.Scaler):
             return np.eye(self.units, dtype=self.dtype)[self.classes(Y)]
         if self.target_kind == scaling.NUMBERS:
             centre, spread, lower, upper, _ = self.target_scales
-            Y = (np.clip(Y, lower, upper) - centre) / np.where(spread > 0, spread, 1)
+            Y = np.clip(Y, lower, upper)
+            if self.own_loss._has_log_link:
+                return np.where(centre > 0, Y / np.where(centre > 0, centre, 1), 1).astype(
+                    self.dtype
+                )
+            Y = (Y - centre) / np.where(spread > 0, spread, 1)
         return Y.astype(self.dtype)
 
     def are_wild(self, Y: Array) -> Array:
@@ -214,7 +234,25 @@ class Scaler(scaling.Scaler):
         return ((lower > Y) | (upper < Y)).any(axis=1)
 
     def target_units(self) -> tuple[Array, Array]:
-        return self.target_scales[CENTRE], self.target_scales[SPREAD]
+        """The prediction before its link is the first, plus the second times the output."""
+        centres, spreads = self.target_scales[:LOWER_BOUND]
+        if self.own_loss._has_log_link:
+            return np.log(np.maximum(centres, 1e-300)), np.ones(len(centres))
+        return centres, spreads
+
+    def predictions(self, outputs: Array) -> Array:
+        """From the network's outputs to raw numbers, or to probabilities, which they are."""
+        if self.target_kind != scaling.NUMBERS:
+            return outputs
+        centres, spreads = self.target_units()
+        if self.own_loss._has_log_link:
+            return np.exp(centres + np.clip(outputs, -WIDEST_LOG, WIDEST_LOG))
+        return centres + spreads * outputs
+
+    def check_targets(self, Y: Array) -> None:
+        allowed = self.own_loss._targets
+        if allowed.rule:
+            refuse_cells("y", Y, allowed.holds, allowed.rule)
 
     def raw(self, inputs: Array) -> Array:
         """Undo `inputs`. A one-hot column comes back as the code of its strongest category."""

@@ -39,7 +39,7 @@ def checked_design(
             f"layers must be a list of one or more DualLayer or ExplicitLayer, not {layers!r}"
         )
     if not isinstance(loss, _Loss):
-        choice("loss", loss, _NAMED, "losses.Huber(...) or losses.EpsilonInsensitive(...)")
+        choice("loss", loss, _NAMED, "one of kerceptron.losses")
     name = dtype if isinstance(dtype, str) else np.dtype(dtype).name
     dtype = np.dtype(choice("dtype", name, ("float32", "float64")))
     batch_size = integer("batch_size", batch_size)

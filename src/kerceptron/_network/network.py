@@ -39,8 +39,9 @@ class Network:
     layers : iterable of DualLayer or ExplicitLayer
         From the input to the output, in any mix.
     loss : str, or from `kerceptron.losses`, default="squared"
-        `"squared"`; `"hinge"`, for targets of ±1; or `"cross_entropy"`, for targets in [0, 1] and
-        a last layer with sigmoid or softmax.
+        `"squared"`; `"hinge"`, for targets of ±1; `"cross_entropy"`, for targets in [0, 1] and a
+        last layer with sigmoid or softmax; or `"poisson"` or `"gamma"`, under which the outputs
+        are the logarithms of the means.
     batch_size : int, default=1
         The rows whose gradients are averaged. Above 1, all layers must be explicit, with `"sgd"`
         or `updates.Momentum`.
@@ -462,6 +463,10 @@ class Network:
         """`set_layer` for all layers at once. They keep their form and their sizes."""
         with self._learners:
             self._change(checked_design(layers, *self._design[1:]))
+
+    def _replace_loss(self, loss: Loss) -> None:
+        if loss != self._design.loss:
+            self._change(self._design._replace(loss=loss))
 
     def _change(self, design: Design) -> None:
         if self._machine is None:

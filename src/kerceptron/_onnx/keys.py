@@ -103,6 +103,8 @@ class Lookup:
         pipeline = self._pipeline
         has_gains = pipeline.levels.total_gain > 0
         served = outputs + self._levels(outputs) if has_gains else outputs
+        if pipeline.scaler.own_loss._has_log_link:
+            return served.apply("Max", outputs * level_rules.LEAST_SHARE)
         if pipeline.targets.kind == scaling.NUMBERS:
             return served.apply("Max", pipeline.scaler.target_scales[scaling.FLOOR])
         if not has_gains:

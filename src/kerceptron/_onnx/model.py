@@ -5,6 +5,7 @@ import os
 
 import numpy as np
 
+from kerceptron._core.losses import WIDEST_LOG
 from kerceptron._description import Array
 from kerceptron._estimators.base import Estimator
 from kerceptron._estimators.pipeline import Pipeline
@@ -68,7 +69,12 @@ def _serialized(model: Estimator, pipeline: Pipeline) -> bytes:
         _indicators(graph, lookup.answers(sums.apply("Sigmoid")), targets.units)
         return graph.serialized({})
     centre, spread = scaler.target_units()
-    numbers = lookup.answers(sums * spread + centre)
+    if scaler.own_loss._has_log_link:
+        numbers = lookup.answers(
+            (sums.apply("Clip", -WIDEST_LOG, WIDEST_LOG) + centre).apply("Exp")
+        )
+    else:
+        numbers = lookup.answers(sums * spread + centre)
     if targets.flat:
         graph.output("prediction", numbers.reshape(-1), np.float64, [ROWS])
     else:

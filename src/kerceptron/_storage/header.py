@@ -23,7 +23,7 @@ _CLASSES = {
     "features": "Additive Identity Monomials RandomFourier Nystroem RadialBasis Custom",
     "schedules": "InverseScaling Exponential Linear Adaptive",
     "updates": "Momentum RLS",
-    "losses": "Huber EpsilonInsensitive",
+    "losses": "Huber EpsilonInsensitive Quantile Tweedie",
     "river": "MLKClassifier MLKRegressor",
 }
 

@@ -16,6 +16,7 @@ from kerceptron._inputs.targets import Labels, Targets
 from kerceptron._layers import AnyLayer, Budget
 from kerceptron.features import FeatureMap
 from kerceptron.kernels import Kernel
+from kerceptron.losses import Huber, Quantile, Tweedie
 from kerceptron.updates import RLS, Momentum
 
 
@@ -31,6 +32,10 @@ class MLKRegressor(Regressor, MLK):
     __doc__ = (
         "A Multilayer Kerceptron for one or more numeric targets."
         + PARAMETERS
+        + """    loss : str, or Tweedie, Quantile or Huber from `kerceptron.losses`, default="squared"
+        Also "poisson" and "gamma". Those and `Tweedie` have a log link. For exposure, give the
+        rate as the target, and the exposure as its weight.
+"""
         + ATTRIBUTES
         + """
     Examples
@@ -43,6 +48,31 @@ class MLKRegressor(Regressor, MLK):
     True
     """
     )
+
+    def __init__(
+        self,
+        *,
+        budget: int | Budget | None = 256,
+        kernel: Kernel | None = None,
+        features: FeatureMap | None = None,
+        gamma: float | str = "auto",
+        alpha: float | str = "auto",
+        learning_rate: float | str = "auto",
+        forgetting: float | str = "auto",
+        replay: float | str = "auto",
+        max_categories: int = 1 << 20,
+        update: str | Momentum | RLS = "auto",
+        hidden_layers: Sequence[AnyLayer] | None = None,
+        max_iter: int | str = "auto",
+        shuffle: bool = True,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        loss: str | Tweedie | Quantile | Huber = "squared",
+    ) -> None:
+        arguments = locals()
+        super().__init__(**{name: arguments[name] for name in MLK._get_param_names()})
+        self.loss = loss
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, *, served: Any = None) -> Self:
         self._stream(X, y, sample_weight, None, served)

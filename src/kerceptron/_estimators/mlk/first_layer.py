@@ -136,7 +136,11 @@ class Outline:
         seeds = np.random.default_rng(self.seed).standard_normal((len(keys), units))
         matrix[fixed:] = seeds * SEED_NORM / math.sqrt(units)
         path = np.zeros((len(matrix), rows.units))
-        if style.solves_path and rows.kind == scaling.NUMBERS:
+        if (
+            style.solves_path
+            and rows.kind == scaling.NUMBERS
+            and not rows.scaler.own_loss._has_log_link
+        ):
             path[self._numbers] = path[rows.width + self._numbers] = self._slopes
         return Weights(matrix, keys=np.column_stack(unpacked_keys(keys)), path=path)
 

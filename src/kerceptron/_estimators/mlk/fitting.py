@@ -34,7 +34,7 @@ def fit(
         trained = training.train(Outline(rows, settings, rng), plan, rng, bar.update)
     held, outputs = trained.first_pass.last_rows, trained.first_pass.last_outputs
     if trial and not settings.classifies:
-        held, outputs = trials.held_out(rows, trial, trained.network, trained.errors[-1].squared)
+        held, outputs = trials.held_out(rows, trial, trained.network, trained.errors)
     stream_recipe.take_over(
         pipeline,
         trained.network,

@@ -8,7 +8,7 @@ from kerceptron import features, kernels
 from kerceptron._core import scaling
 from kerceptron._description import Array
 from kerceptron._estimators.mlk.settings import LONGEST_MEMORY, Settings
-from kerceptron._inputs.scaler import ScalerOptions
+from kerceptron._inputs.scaler import Scaler, ScalerOptions
 from kerceptron._layers import AnyLayer, DualLayer, ExplicitLayer, LinearPath, Weights
 from kerceptron._network import Network
 from kerceptron.updates import RLS, Momentum
@@ -59,7 +59,7 @@ def scaler_options(settings: Settings, is_additive: bool, whole_table: bool) -> 
     memory = min(max(settings.memory, 100.0), _SCALES_MEMORY)
     # A stream's young scales can put an ordinary value very far out.
     reach = _PATH_REACH if is_additive and whole_table else scaling.FAR
-    return ScalerOptions("float32", reach, memory, freezes=False)
+    return ScalerOptions("float32", reach, memory, freezes=False, loss=settings.loss)
 
 
 def first_units(settings: Settings, inputs: int, has_keys: bool) -> int:
@@ -154,9 +154,9 @@ def layers(
     return [*hidden, DualLayer(units, kernel, bias=True, budget=settings.budget, **options)]
 
 
-def network(specs: list[AnyLayer], kind: int, inputs: int, dtype: Any, seed: int) -> Network:
-    loss = "squared" if kind == scaling.NUMBERS else "cross_entropy"
-    return Network(specs, loss=loss, dtype=dtype, seed=seed)._start(inputs)
+def network(specs: list[AnyLayer], scaler: Scaler, seed: int) -> Network:
+    net = Network(specs, loss=scaler.network_loss(), dtype=scaler.dtype, seed=seed)
+    return net._start(scaler.width)
 
 
 def restarted(net: Network, specs: list[AnyLayer]) -> Network:

@@ -13,6 +13,7 @@ from kerceptron._estimators.pipeline import Pipeline
 from kerceptron._inputs.table import SparseRows, Table
 from kerceptron._network import Network
 from kerceptron._network.additive import packed_keys
+from kerceptron.losses import _described
 
 _CELLS_KEPT = 1 << 26
 
@@ -53,7 +54,7 @@ class Rows:
 
     def __init__(self, pipeline: Pipeline, batch: Batch) -> None:
         assert batch.weights is not None
-        self._scaler = pipeline.scaler
+        self.scaler = pipeline.scaler
         self._batch = batch
         self.weights = batch.weights
         self.numbers = np.flatnonzero(batch.weights)
@@ -71,11 +72,11 @@ class Rows:
             self._inputs = np.concatenate(
                 [
                     np.zeros((0, self.width), self.dtype),
-                    *(self._scaler.inputs(*part) for part in parts),
+                    *(self.scaler.inputs(*part) for part in parts),
                 ]
             )
         if len(batch.Y) * self.units <= _CELLS_KEPT:
-            self._targets = self._scaler.targets(batch.Y)
+            self._targets = self.scaler.targets(batch.Y)
 
     @classmethod
     def none(cls, pipeline: Pipeline) -> "Rows":
@@ -90,7 +91,7 @@ class Rows:
 
     def inputs(self, rows: Array) -> Array:
         if self._inputs is None:
-            return self._scaler.inputs(*self._batch.cells(rows))
+            return self.scaler.inputs(*self._batch.cells(rows))
         return self._inputs.take(rows, axis=0)
 
     def sparse(self, rows: Array) -> SparseRows | None:
@@ -98,7 +99,7 @@ class Rows:
 
     def targets(self, rows: Array) -> Array:
         if self._targets is None:
-            return self._scaler.targets(self._batch.Y.take(rows, axis=0))
+            return self.scaler.targets(self._batch.Y.take(rows, axis=0))
         return self._targets.take(rows, axis=0)
 
     def hidden(self, net: Network, rows: Array, depth: int) -> Array:
@@ -116,14 +117,17 @@ class Rows:
         return rng.choice(self.numbers, min(len(self.numbers), count), replace=False)
 
     def prior(self) -> Array:
-        """The bias that gives the mean target, which is then the output far from all points."""
+        """The bias that gives the best constant, which is then the output far from all points."""
         Y, weights = self._batch.Y, self.weights
         if self.kind == scaling.LABELS:
             logits = np.log(np.bincount(Y[:, 0].astype(np.int64), weights, self.units) + 1)
             return logits - logits.mean()
         if self.kind == scaling.INDICATORS:
             return np.log(weights @ Y + 1) - np.log(weights @ (1 - Y) + 1)
-        return np.zeros(Y.shape[1])
+        loss = _described(self.scaler.network_loss())
+        if loss._is_of_mean:
+            return np.zeros(Y.shape[1])
+        return loss._best_constant(self.targets(self.numbers))
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         """Distinct rows, with rare classes given more than their share."""

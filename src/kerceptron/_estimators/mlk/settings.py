@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerceptron import features, kernels
+from kerceptron import features, kernels, losses
 from kerceptron._description import WrongKindError, choice, integer, number
 from kerceptron._estimators.stream.replay import MOST_RATE
 from kerceptron._layers import UPDATES, AnyLayer, Budget, DualLayer
@@ -33,6 +33,7 @@ class Settings(NamedTuple):
     shuffle: bool
     given_replay: float | None
     max_categories: int
+    loss: Any
 
     @classmethod
     def checked(cls, model: Any, classifies: bool) -> "Settings":
@@ -73,6 +74,7 @@ class Settings(NamedTuple):
             bool(model.shuffle),
             unless_auto("replay", number, highest=MOST_RATE),
             integer("max_categories", model.max_categories, 1, features.MOST_CATEGORIES),
+            _checked_loss(getattr(model, "loss", "squared"), model.update),
         )
 
     @property
@@ -107,6 +109,15 @@ class Settings(NamedTuple):
         if self.forgetting is None:
             return LONGEST_MEMORY
         return 1 / max(1 - self.forgetting, 1e-18)
+
+
+def _checked_loss(loss: Any, update: Any) -> Any:
+    if not isinstance(loss, losses.Tweedie | losses.Quantile | losses.Huber):
+        others = "losses.Tweedie(...), losses.Quantile(...) or losses.Huber(...)"
+        choice("loss", loss, ["squared", "poisson", "gamma"], others)
+    if loss != "squared" and (update == "rls" or isinstance(update, RLS)):
+        raise ValueError(f"RLS needs squared loss, and not {loss!r}")
+    return loss
 
 
 def _checked_update(

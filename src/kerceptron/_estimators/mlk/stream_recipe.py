@@ -31,7 +31,7 @@ def start(outline: Outline, settings: Settings) -> Network:
     rows = outline.rows
     style = stream_style(settings, rows.columns.width, rows.width, rows.is_sparse)
     specs = recipe.layers(settings, style.rates, outline.geometry(style), rows, schedule(settings))
-    return recipe.network(specs, rows.kind, rows.width, rows.dtype, outline.seed)
+    return recipe.network(specs, rows.scaler, outline.seed)
 
 
 def take_over(

@@ -90,9 +90,10 @@ class Streaming(Estimator):
         """How good the answers were, once their labels came. Prints as a table.
 
         The keys `"recent"`, for the last 500 to 1,000 rows, and `"lifetime"` each give a dict of
-        `"rmse"` and `"mae"`, or of `"log_loss"`, `"accuracy"` and, for two classes, `"auc"`.
-        `"recent_baseline"` and `"lifetime_baseline"` score the running mean of the targets, or the
-        frequencies of the labels, and `"recent_rows"` and `"lifetime_rows"` count the rows scored.
+        `"rmse"` and `"mae"`, or of `"log_loss"`, `"accuracy"` and, for two classes, `"auc"`. With
+        another `loss` than squared, `"loss"` is its mean. `"recent_baseline"` and
+        `"lifetime_baseline"` score the best constant so far, or the frequencies of the labels, and
+        `"recent_rows"` and `"lifetime_rows"` count the rows scored.
         Those are the `"served_rows"`. Only while there are none are they the `"unserved_rows"`,
         as predicted just before they were learned. `"repeated_rows"` are never scored.
 
@@ -104,7 +105,8 @@ class Streaming(Estimator):
         """
         pipeline = self._fitted
         with pipeline.locks.queue, pipeline.locks.lock:
-            return StreamReport(pipeline.report, pipeline.drift, pipeline.targets)
+            has_own_loss = pipeline.options.loss != "squared"
+            return StreamReport(pipeline.report, pipeline.drift, pipeline.targets, has_own_loss)
 
     def novelty(self, X: Any) -> Array:
         """About the share of the rows learned that were less strange than each of these.

@@ -83,7 +83,7 @@ def start(
     forgets = budget is not None and budget.policy == "oldest"
     schedule = schedules.Linear(steps, final=float(forgets))
     specs = recipe.layers(plan.settings, plan.style.rates, geometry, rows, schedule)
-    net = recipe.network(specs, rows.kind, rows.width, rows.dtype, outline.seed)
+    net = recipe.network(specs, rows.scaler, outline.seed)
     outline.count_uses(net)
     if plan.draws_support and budget and budget.size and isinstance(specs[-1], DualLayer):
         drawn = rows.draw(min(budget.size, len(rows.numbers)), rng)

@@ -14,7 +14,7 @@ from kerceptron._estimators.mlk.first_layer import Outline
 from kerceptron._estimators.mlk.rows import Rows
 from kerceptron._estimators.mlk.settings import Settings
 from kerceptron._estimators.mlk.style import Style, styles
-from kerceptron._estimators.passes import losses
+from kerceptron._estimators.passes import PassErrors, losses, squares
 from kerceptron._network import Network
 
 _FEWEST_ROWS, _FEWEST_TO_CHOOSE = 25, 100
@@ -30,7 +30,7 @@ class Trial(NamedTuple):
     style: Style
     held: Array  # the rows' numbers
     outputs: Array
-    errors: Array  # squared, and weighted
+    errors: Array  # weighted: squared for classes, and by the loss for numbers
     training_error: float  # the mean of the same, in the last pass
 
 
@@ -63,6 +63,11 @@ def _folds(
     return folds
 
 
+def last_error(rows: Rows, errors: list[PassErrors]) -> float:
+    """That of the last pass, measured as a trial's are."""
+    return errors[-1].loss / rows.units if rows.kind == scaling.NUMBERS else errors[-1].squared
+
+
 def _trial(style: Style, folds: list[Fold], settings: Settings, passes: int) -> Trial:
     outputs, training_errors = [], []
     for outline, held in folds:
@@ -71,9 +76,11 @@ def _trial(style: Style, folds: list[Fold], settings: Settings, passes: int) -> 
         rng = np.random.default_rng(outline.seed)  # every style gets the same luck
         trained = training.train(outline, plan, rng, lambda count: None)
         outputs.append(rows.outputs(trained.network, held))
-        training_errors.append(trained.errors[-1].squared)
+        training_errors.append(last_error(rows, trained.errors))
     held, found = np.concatenate([fold.held for fold in folds]), np.concatenate(outputs)
-    errors = losses(scaling.NUMBERS, found, rows.targets(held)) * rows.weights[held]
+    targets, is_numbers = rows.targets(held), rows.kind == scaling.NUMBERS
+    errors = losses(trained.network, found, targets) if is_numbers else squares(found, targets)
+    errors = errors * rows.weights[held]
     errors /= 1 if rows.kind == scaling.LABELS else rows.units
     return Trial(style, held, found, errors, float(np.mean(training_errors)))
 
@@ -105,15 +112,19 @@ def choose(rows: Rows, settings: Settings, rng: np.random.Generator) -> tuple[St
     return best.style, best
 
 
-def held_out(rows: Rows, trial: Trial, net: Network, training_error: float) -> tuple[Array, Array]:
+def held_out(
+    rows: Rows, trial: Trial, net: Network, errors: list[PassErrors]
+) -> tuple[Array, Array]:
     """Rows, and outputs whose errors on them are like those of `net` on new rows.
 
-    The fit had more steps and rows than its trial. Its gain in `training_error` carries over to
+    The fit had more steps and rows than its trial. Its gain in the last pass carries over to
     new rows as far as the trial did not overfit. But it does no better on new rows than on its own.
     """
     tiny = np.finfo(np.float32).tiny
-    gain = (training_error + tiny) / (trial.training_error + tiny)
+    gain = (last_error(rows, errors) + tiny) / (trial.training_error + tiny)
     carried = min(trial.training_error / (trial.errors.mean() + tiny), 1.0)
+    if rows.scaler.options.loss != "squared":  # its errors do not shrink towards the targets
+        return trial.held, trial.outputs
     targets = rows.targets(trial.held)
     misses, own_misses = trial.outputs - targets, rows.outputs(net, trial.held) - targets
     least = np.abs(own_misses).mean(axis=0) / (np.abs(misses).mean(axis=0) + tiny)

@@ -61,7 +61,7 @@ class _Rows:
 
     def __init__(self, pipeline: Pipeline, batch: Batch, least: int, rng: Any) -> None:
         assert batch.weights is not None
-        self._scaler = pipeline.scaler
+        self.scaler = pipeline.scaler
         self._batch = batch
         self._width = pipeline.columns.width
         self.weights = batch.weights
@@ -74,15 +74,15 @@ class _Rows:
         self.distinct = len(distinct([self.points]))
 
     def inputs(self, rows: Array) -> Array:
-        return self._scaler.inputs(self._batch.table.take(rows))
+        return self.scaler.inputs(self._batch.table.take(rows))
 
     def sparse(self, rows: Array) -> None:
         return None
 
     def targets(self, rows: Array) -> Array:
         if self.kind != scaling.NUMBERS:
-            return self._scaler.targets(self._batch.Y[rows])
-        mean, spread = self._scaler.target_units()  # not cut off, or it would not interpolate
+            return self.scaler.targets(self._batch.Y[rows])
+        mean, spread = self.scaler.target_units()  # not cut off, or it would not interpolate
         return (self._batch.Y[rows] - mean) / spread
 
     def parts(self, rows: Array, centers: int = 0) -> list[Array]:

@@ -67,10 +67,10 @@ def hand_over(pipeline: Pipeline, batch: Batch, fitted: Fitted) -> None:
         )
         pipeline.drift.usual_deviation = pipeline.drift.usual_error / 2
     if pipeline.targets.kind == scaling.NUMBERS:
+        survey.note_constants(pipeline, batch.Y[candidates])
         _learn_scales(pipeline, batch, candidates, rng)
         if held is not None and outputs is not None:
-            centre, spread = pipeline.scaler.target_units()
-            predicted = np.ascontiguousarray(centre + spread * outputs[-KEPT_ERRORS:])
+            predicted = np.ascontiguousarray(pipeline.scaler.predictions(outputs[-KEPT_ERRORS:]))
             _run(pipeline, CALIBRATE, batch, held[-KEPT_ERRORS:], predicted)
     if pipeline.columns.is_additive and (
         pipeline.network._is_full or pipeline.keys.slots.capacity == pipeline.keys.most

@@ -52,65 +52,67 @@ def _recurs(pipeline: Pipeline, new_rows: int) -> int:
     return new_rows + (blocks - alike[-1]) * _BLOCK if len(alike) else 0
 
 
-def _errors(pipeline: Pipeline, slots: Array) -> tuple[float, Array, Array]:
-    """The mean error in the targets' best units, and those units: their centres and spreads."""
-    scaler, batch = pipeline.scaler, pipeline.replay.batch(slots)
-    rows, network = np.arange(len(slots)), pipeline.network
-    inputs = scaler.inputs(*batch.cells(rows))
-    outputs = network._hidden_ready(inputs, batch.table.take_sparse(rows), len(network.layers))
-    centres, spreads = scaler.target_units()
-    targets = scaler.targets(batch.Y)
-    if scaler.target_kind == scaling.NUMBERS:
-        varying, centred = outputs - outputs.mean(axis=0), batch.Y - batch.Y.mean(axis=0)
-        slopes = np.sum(varying * centred, axis=0) / (np.sum(varying**2, axis=0) + 1e-30)
-        is_other = survey.is_far(Scales(0 * slopes, spreads), Scales(0 * slopes, np.abs(slopes)))
-        spreads = np.where(is_other & (slopes > 0), slopes, spreads)
-        centres = np.mean(batch.Y - spreads * outputs, axis=0)
-        targets = (batch.Y - centres) / np.where(spreads > 0, spreads, np.inf)
-    return float(np.linalg.norm(outputs - targets, axis=1).mean()), centres, spreads
+def _outputs(pipeline: Pipeline, slots: Array) -> Array:
+    """The network's, for some kept rows, in raw units."""
+    scaler, network = pipeline.scaler, pipeline.network
+    batch, rows = pipeline.replay.batch(slots), np.arange(len(slots))
+    inputs, entries = scaler.inputs(*batch.cells(rows)), batch.table.take_sparse(rows)
+    return scaler.predictions(network._hidden_ready(inputs, entries, len(network.layers)))
+
+
+def _best_line(outputs: Array, Y: Array) -> tuple[Array, Array]:
+    """The factors and offsets that take the outputs to the targets. A factor near 1 is 1."""
+    varying = outputs - outputs.mean(axis=0)
+    factors = np.sum(varying * (Y - Y.mean(axis=0)), axis=0) / (np.sum(varying**2, axis=0) + 1e-300)
+    is_other = survey.is_far(Scales(0 * factors, 1 + 0 * factors), Scales(0 * factors, factors))
+    factors = np.where(is_other, factors, 1.0)
+    return factors, np.mean(Y - factors * outputs, axis=0)
+
+
+def _change_unit(pipeline: Pipeline, slots: Array, factors: Array, offsets: Array) -> None:
+    """Each target is `factors` times what it was plus `offsets`, and has been since these rows."""
+    scaler, ring = pipeline.scaler, pipeline.replay
+    scaler.target_scales[:FLOOR] *= factors
+    scaler.target_scales[[CENTRE, LOWER_BOUND, UPPER_BOUND]] += offsets
+    pipeline.network._replace_loss(scaler.network_loss())
+    pipeline.keys.change_unit(factors, offsets)
+    pipeline.levels.recent[...] = 0
+    outputs, first = pipeline.keys.outputs, scaler.numbers - len(pipeline.keys.statistics)
+    for i in range(outputs):
+        means = slice(first + i, scaler.numbers, outputs + 1)
+        ring.ring[slots, means] = factors[i] * ring.ring[slots, means] + offsets[i]
+        scaler.centres[means] = factors[i] * scaler.centres[means] + offsets[i]
+        scaler.inverse_spreads[means] /= factors[i]
 
 
 def _follows_units(pipeline: Pipeline, slots: Array) -> bool:
-    """Take the scales of the new rows, if the network is then nearly as right as it used to be."""
-    scaler, ring = pipeline.scaler, pipeline.replay
-    old, new = scaler.scales, scaler.measured(survey.sample(pipeline, slots))[0]
-    is_far = (
-        survey.is_far(old, new) & (new.spreads > 0) & (np.arange(scaler.numbers) < scaler.columns)
-    )
-    is_far[scaler.time_columns] = False
-    inverses = scaler.inverse_spreads.copy()
+    """Take the units of the new rows, if the network is then nearly as right as it used to be."""
+    scaler, latest = pipeline.scaler, slots[-_LONGEST_BURST:]
+    spreads, inverses = scaler.target_scales[SPREAD], scaler.inverse_spreads.copy()
+    old, (new, _) = scaler.scales, scaler.measured(survey.sample(pipeline, slots))
+    is_far = survey.is_far(old, new) & (new.spreads > 0)
+    is_far[scaler.columns :] = is_far[scaler.time_columns] = False
     scaler.scales = survey.blended(old, new, is_far)
-    error, centres, spreads = _errors(pipeline, slots[-_LONGEST_BURST:])
-    old_centres, old_spreads = (each.copy() for each in scaler.target_units())
-    has_units = (
-        is_far.any()
-        or survey.is_far(Scales(old_centres, old_spreads), Scales(centres, spreads)).any()
-    )
-    has_units |= (np.abs(centres - old_centres) > 2 * old_spreads).any()
+
+    outputs, Y = _outputs(pipeline, latest), pipeline.replay.Y(latest)
+    factors, offsets, has_moved = np.ones(len(spreads)), np.zeros(len(spreads)), False
+    if scaler.target_kind != scaling.NUMBERS:
+        errors = outputs - scaler.targets(Y)
+    else:
+        if not scaler.own_loss._has_log_link:
+            factors, offsets = _best_line(outputs, Y)
+        shifts = np.mean(factors * outputs + offsets - outputs, axis=0)
+        has_moved = bool(((factors != 1) | (np.abs(shifts) > 2 * spreads)).any())
+        errors = (factors * outputs + offsets - Y) / np.maximum(factors * spreads, 1e-150)
+    allowed = min(_NEARLY_USUAL * pipeline.drift.usual_error + 0.2, 1.0)
     if not (
-        has_units
-        and error < min(_NEARLY_USUAL * pipeline.drift.usual_error + 0.2, 1.0)
-        and (old_spreads > 0).all()
+        (has_moved or is_far.any()) and np.abs(errors).mean() * errors.shape[1] ** 0.5 < allowed
     ):
         scaler.centres[: scaler.numbers], scaler.inverse_spreads[:] = old.centres, inverses
         return False
     scaler.counts[is_far] = len(slots)
-    if scaler.target_kind == scaling.NUMBERS:
-        factors = spreads / old_spreads
-        offsets = centres - factors * old_centres
-        scales = scaler.target_scales
-        scales[[CENTRE, LOWER_BOUND, UPPER_BOUND]] = (
-            factors * scales[[CENTRE, LOWER_BOUND, UPPER_BOUND]] + offsets
-        )
-        scales[SPREAD] = spreads
-        pipeline.keys.change_unit(factors, offsets)
-        pipeline.levels.recent[...] = 0
-        for j, name in enumerate(scaler.names):
-            if name[0] == "key" and name[2] is not None:
-                i = name[2]
-                ring.ring[slots, j] = factors[i] * ring.ring[slots, j] + offsets[i]
-                scaler.centres[j] = factors[i] * scaler.centres[j] + offsets[i]
-                scaler.inverse_spreads[j] /= factors[i]
+    if has_moved:
+        _change_unit(pipeline, slots, factors, offsets)
     return True
 
 
@@ -136,14 +138,11 @@ def judge_alarm(pipeline: Pipeline) -> None:
     elif age := _recurs(pipeline, new_rows):
         ring.live = min(max(ring.live, age + _LONGEST_BURST), ring.count)
         _trust(pipeline, ring.Y(slots))
-    elif _follows_units(pipeline, slots):
-        ring.live = new_rows
-        drift.forget_regimes()
-        drift.notice(pipeline.learned)
-    elif drift.rising < _LONGEST_BURST and pipeline.scaler.are_wild(ring.Y(slots)).mean() > 0.5:
-        drift.postponed = 2 * drift.evidence - cusum.THRESHOLD
-        return
     else:
+        is_wild = pipeline.scaler.are_wild(ring.Y(slots)).mean() > 0.5
+        if not _follows_units(pipeline, slots) and is_wild and drift.rising < _LONGEST_BURST:
+            drift.postponed = 2 * drift.evidence - cusum.THRESHOLD
+            return
         ring.live = new_rows
         drift.forget_regimes()
         drift.notice(pipeline.learned)

@@ -20,13 +20,14 @@ _MORE_ROWS = "Let it learn more rows with partial_fit or predict_then_fit, or ca
 
 
 class Report(Saved, report.Report):
-    saved = ("sums", "counts", "serving")
+    saved = ("sums", "counts", "constants", "serving")
 
-    def __init__(self, kind: int) -> None:
+    def __init__(self, kind: int, constants: int) -> None:
         super().__init__()
         histograms = 2 * report.BINS * (kind == scaling.LABELS)
         self.sums = np.zeros((2 * report.BLOCKS, report.HISTOGRAMS + histograms))
         self.counts = np.zeros(report.COUNTS, np.int64)
+        self.constants = np.zeros(constants)
 
 
 class Drift(Saved, drift.Drift):

@@ -12,6 +12,7 @@ from kerceptron._estimators.stream.monitor import Drift, Report
 from kerceptron._inputs.targets import Targets
 
 _TITLES = {
+    "loss": "loss",
     "rmse": "RMSE",
     "mae": "MAE",
     "log_loss": "log loss",
@@ -40,7 +41,7 @@ def _figures(kind: int, sums: Array, loss_at: int, miss_at: int) -> dict[str, fl
 class StreamReport(Mapping[str, Any]):
     """A snapshot, which prints as a table. `stream_report_` documents its keys."""
 
-    def __init__(self, scores: Report, drift: Drift, targets: Targets) -> None:
+    def __init__(self, scores: Report, drift: Drift, targets: Targets, has_own_loss: bool) -> None:
         # Of the rows that were never served, and of those that were.
         blocks = scores.sums.reshape(2, report.BLOCKS, -1)
         recents = blocks[:, report.CURRENT] + blocks[:, report.PREVIOUS]
@@ -53,6 +54,10 @@ class StreamReport(Mapping[str, Any]):
         for span, sums in (("recent", recent), ("lifetime", lifetime)):
             ours = _figures(targets.kind, sums, report.LOSS, report.MISS)
             baseline = _figures(targets.kind, sums, report.BASELINE_LOSS, report.BASELINE_MISS)
+            if has_own_loss:
+                rows = float(sums[report.ROWS]) or math.nan
+                ours["loss"] = float(sums[report.OWN_LOSS]) / rows
+                baseline["loss"] = float(sums[report.BASELINE_OWN_LOSS]) / rows
             if targets.kind == scaling.LABELS and targets.units == 2:
                 ours["auc"], baseline["auc"] = _auc(sums), 0.5
             entries[span], entries[f"{span}_baseline"] = ours, baseline
@@ -71,7 +76,8 @@ class StreamReport(Mapping[str, Any]):
         }
         self.beats_baseline: bool | None = None
         if recent[report.ROWS] >= _FEWEST_JUDGED:
-            self.beats_baseline = bool(recent[report.LOSS] < recent[report.BASELINE_LOSS])
+            name = "loss" if has_own_loss else next(iter(entries["recent"]))
+            self.beats_baseline = entries["recent"][name] < entries["recent_baseline"][name]
 
     def __getitem__(self, key: str) -> Any:
         return self._entries[key]

@@ -88,18 +88,30 @@ def rescale_targets(pipeline: Pipeline, centres: Array, spreads: Array) -> bool:
 
     If that would be wild in the new units, it starts from 0 instead. Returns whether it does.
     """
-    scales = pipeline.scaler.target_scales
-    inverses = 1 / np.where(spreads > 0, spreads, np.inf)
-    factors, offsets = scales[SPREAD] * inverses, (scales[CENTRE] - centres) * inverses
+    scaler = pipeline.scaler
+    old_spreads = scaler.target_scales[SPREAD].copy()
+    origins, units = (each.copy() for each in scaler.target_units())
+    scaler.target_scales[CENTRE], scaler.target_scales[SPREAD] = centres, spreads
+    new_origins, new_units = scaler.target_units()
+    inverses = 1 / np.where(new_units > 0, new_units, np.inf)
+    factors, offsets = units * inverses, (origins - new_origins) * inverses
     is_lost = np.fmax(factors, np.abs(offsets)) > scaling.FAR
-    factors, offsets = np.where(is_lost, 0.0, factors), np.where(is_lost, 0.0, offsets)
-    pipeline.network._map_outputs(factors, offsets)
-    scales[CENTRE], scales[SPREAD] = centres, spreads
-    kept = np.where(factors > 0, factors, 1.0)
-    pipeline.intervals.levels[:, intervals.SLOW] += np.log(np.clip(kept, 0.1, 10))
-    pipeline.drift.usual_error *= kept.mean()
-    pipeline.drift.usual_deviation *= kept.mean()
+    pipeline.network._map_outputs(np.where(is_lost, 0, factors), np.where(is_lost, 0, offsets))
+    pipeline.network._replace_loss(scaler.network_loss())
+    has_both = (old_spreads > 0) & (spreads > 0)
+    shrinking = np.clip(
+        np.where(has_both, old_spreads, 1) / np.where(has_both, spreads, 1), 0.1, 10
+    )
+    pipeline.intervals.levels[:, intervals.SLOW] += np.log(shrinking)
+    pipeline.drift.usual_error *= shrinking.mean()
+    pipeline.drift.usual_deviation *= shrinking.mean()
     return bool(is_lost.any())
+
+
+def note_constants(pipeline: Pipeline, Y: Array) -> None:
+    """The report's baseline, where that is not the mean."""
+    if len(pipeline.report.constants):
+        pipeline.report.constants[:] = pipeline.scaler.own_loss._best_constant(Y)
 
 
 def measure_targets(pipeline: Pipeline, slots: Array, weights: Array) -> bool:
@@ -110,9 +122,9 @@ def measure_targets(pipeline: Pipeline, slots: Array, weights: Array) -> bool:
     centres, spreads = blended(old, Scales(*found[:LOWER_BOUND]), 1.0)
     has_moved = np.abs(centres - old.centres) > spreads
     has_moved |= (spreads > 1.5 * old.spreads) | (1.5 * spreads < old.spreads)
-    if len(slots) < min(
-        pipeline.weighted // 2, SURVEYED_ROWS // 2
-    ):  # too few to say that it shrank
+    if pipeline.scaler.own_loss._has_log_link:  # a mean of 0 would stop all learning
+        has_moved = (has_moved | (centres > 3 * old.centres)) & (centres > 0)
+    if 2 * len(slots) < min(pipeline.weighted, SURVEYED_ROWS):  # too few to say that it shrank
         has_moved &= spreads >= old.spreads
         found[LOWER_BOUND] = np.minimum(found[LOWER_BOUND], scales[LOWER_BOUND])
         found[UPPER_BOUND] = np.maximum(found[UPPER_BOUND], scales[UPPER_BOUND])
@@ -126,6 +138,7 @@ def measure_targets(pipeline: Pipeline, slots: Array, weights: Array) -> bool:
     reach = scaling.FAR * scales[SPREAD]
     scales[LOWER_BOUND] = np.minimum(found[LOWER_BOUND], centres - reach)
     scales[UPPER_BOUND] = np.maximum(found[UPPER_BOUND], centres + reach)
+    note_constants(pipeline, Y)
     return is_lost
 
 

@@ -73,10 +73,15 @@ def _monitor(old: State) -> State:
     """Nothing is known to have been served."""
     sums = old["report"]["sums"]
     late, missing, unseen, limited = (sums[0] + sums[2])[[1, 6, 7, 8]]
-    scores = np.delete(sums, [1, 6, 7, 8], axis=1)
+    scores = np.insert(np.delete(sums, [1, 6, 7, 8], axis=1), [5, 5], 0, axis=1)
     counts = np.array([late, 0, 0, missing, unseen, limited])
     return {
-        "report": {"sums": np.vstack([scores, 0 * scores]), "counts": counts, "serving": 0},
+        "report": {
+            "sums": np.vstack([scores, 0 * scores]),
+            "counts": counts,
+            "constants": np.zeros(0),
+            "serving": 0,
+        },
         "intervals": old["intervals"] | {"served": 0},
         "novelty": old["novelty"] | {"sample": np.pad(old["novelty"]["sample"], [(0, 0), (0, 1)])},
     }
