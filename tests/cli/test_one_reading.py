@@ -78,7 +78,9 @@ FILES = {
 
 
 def learned(X, y):
-    return MLKRegressor(budget=16, random_state=0).partial_fit(X, y)
+    model = MLKRegressor(budget=16, random_state=0)
+    model.predict_then_fit(X, y)
+    return model
 
 
 @pytest.mark.parametrize("seed", range(3))

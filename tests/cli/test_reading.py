@@ -179,7 +179,8 @@ def test_libsvm_gives_the_model_of_the_dense_rows(run, zero_based):
     y = np.where(X[:, 1] > 0, 1, -1)
     dump_svmlight_file(X, y, "sparse", zero_based=zero_based)
     Path("sparse.gz").write_bytes(gzip.compress(Path("sparse").read_bytes()))
-    model = kerceptron.MLKClassifier(random_state=0).partial_fit(X, y)
+    model = kerceptron.MLKClassifier(random_state=0)
+    model.predict_then_fit(X, y)
     Path("windows").write_text(Path("sparse").read_text(), "utf-8-sig", newline="\r\n")
     for name in "sparse", "sparse.gz", "windows", "-":
         run(f"{TRAIN} {name} --keep-order", stdin="sparse")

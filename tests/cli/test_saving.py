@@ -28,7 +28,8 @@ def rows_in(path):
 
 def assert_learned_in_order(frame, **options):
     X = frame[["a", "b"]]
-    model = MLKRegressor(random_state=0, **options).partial_fit(X, frame["y"])
+    model = MLKRegressor(random_state=0, **options)
+    model.predict_then_fit(X, frame["y"])
     assert_array_equal(kerceptron.load("m.npz").predict(X), model.predict(X))
 
 

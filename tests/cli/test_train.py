@@ -104,7 +104,7 @@ def test_weights_and_rows_without_a_target(run, waves):
     assert "skipped 1 row " in said
     kept = waves.dropna()
     model = MLKRegressor(random_state=0)
-    model.partial_fit(kept[["a", "b"]], kept["y"], sample_weight=kept["w"])
+    model.predict_then_fit(kept[["a", "b"]], kept["y"], sample_weight=kept["w"])
     assert_array_equal(predictions(waves), model.predict(waves[["a", "b"]]))
 
 
