@@ -37,8 +37,8 @@ class _Loss(Description):
     def _targets(self) -> _Targets:
         return _Targets()
 
-    def _in_units(self, spread: float) -> tuple["_Loss", float]:
-        """The loss for targets over `spread`, and the factor that makes it as steep as squares."""
+    def _in_units(self, centre: float, spread: float) -> tuple["_Loss", float]:
+        """The loss in the network's units, and the factor that makes it as steep as squares."""
         return self, 1.0
 
     def _best_constant(self, Y: Array) -> Array:
@@ -123,7 +123,7 @@ class Huber(_Loss):
         net.loss = codes.HUBER
         net.loss_parameter = self.delta
 
-    def _in_units(self, spread: float) -> tuple[_Loss, float]:
+    def _in_units(self, centre: float, spread: float) -> tuple[_Loss, float]:
         return Huber(self.delta / spread), max(spread / self.delta / 2, 1.0)
 
     def _best_constant(self, Y: Array) -> Array:
@@ -209,6 +209,9 @@ class Tweedie(_Loss):
         net.loss = codes.TWEEDIE
         net.loss_parameter = self.power
 
+    def _in_units(self, centre: float, spread: float) -> tuple[_Loss, float]:
+        return self, min((centre or spread) / spread, 1.0)
+
 
 class Quantile(_Loss):
     """The pinball loss. Of the error e: (1 − level)·e above the target, and −level·e below it.
@@ -241,7 +244,7 @@ class Quantile(_Loss):
         net.loss = codes.QUANTILE
         net.loss_parameter = self.level
 
-    def _in_units(self, spread: float) -> tuple[_Loss, float]:
+    def _in_units(self, centre: float, spread: float) -> tuple[_Loss, float]:
         return self, 0.7 / math.sqrt(self.level * (1 - self.level))
 
     def _best_constant(self, Y: Array) -> Array:

@@ -153,3 +153,11 @@ def test_a_model_from_python_finds_its_categories_in_any_case_and_even_na(run, s
     Path("new.csv").write_text("zone\nNORTH\nNA\n?\n")
     wanted = model.predict(pd.DataFrame({"zone": ["north", "NA", None]}))
     assert_array_equal(predicted(run, "new.csv"), wanted)
+
+
+def test_a_model_of_one_hot_inputs_takes_a_new_mark_on_resuming(run):
+    folder = Path(__file__).parents[1] / "fixtures" / "v1" / "tables"
+    Path("m.npz").write_bytes((folder / "command_regressor.model").read_bytes())
+    run("train --model m.npz --resume --missing=-77", str(folder / "rows.csv"))
+    model = kerceptron.load("m.npz")
+    assert model.predict_one({"size": -77}) == model.predict_one({})

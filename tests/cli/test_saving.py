@@ -109,6 +109,20 @@ def test_an_error_in_a_file_keeps_what_an_earlier_pipe_taught(run, late, earlier
     assert (Path("m.npz").read_bytes(), Path("m.npz.checkpoint").read_bytes()) == (earlier, rescued)
 
 
+@posix
+@pytest.mark.parametrize("ending", ["", "1,oops,1\n"])
+def test_only_the_private_checkpoint_holds_the_rows(run, waves, ending):
+    Path("rows.csv").write_text(waves.to_csv(index=False) + ending)
+    run(f"{TRAIN} - --checkpoint-every 700", stdin="rows.csv", status=int(bool(ending)))
+
+    def rows_held(name):
+        content = Path(name).read_bytes()
+        return sum(value.tobytes() in content for value in waves["a"].to_numpy())
+
+    assert rows_held("m.npz") < 100 < rows_held("m.npz.checkpoint")
+    assert Path("m.npz.checkpoint").stat().st_mode & 0o777 == 0o600
+
+
 def test_a_checkpoint_is_stale_once_the_model_is_replaced(run, waves):
     run(f"{TRAIN} waves.csv --keep-order --checkpoint-every 700")
     MLKRegressor().partial_fit(waves[["a", "b"]][:9], waves["y"][:9]).save("m.npz")

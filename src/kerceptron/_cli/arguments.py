@@ -92,6 +92,7 @@ def _add_train(command: argparse.ArgumentParser) -> None:
     add("--model", metavar="OUT", required=True, help="where to save the model")
     _add_roles(command)
     add("--weight", metavar="COLUMN", help="each row's weight")
+    add("--loss", metavar="NAME", help="squared, poisson, gamma, tweedie:1.5 or quantile:0.9")
     add("--budget", type=_whole(1), metavar="POINTS", help="support points a layer (default: 256)")
     add("--passes", type=_whole(1), metavar="N", help="default: 1, and more for a small file")
     add("--keep-order", action=_EITHER, help="do not shuffle: for rows in time order")

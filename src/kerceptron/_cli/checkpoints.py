@@ -85,7 +85,7 @@ class Checkpoints:
     def _save_checkpoint(self) -> None:
         own = self._metadata if isinstance(self._metadata, dict) else {_WRAPPED: self._metadata}
         metadata = {**own, _CONTINUES: _checksum(self._path)}
-        self.model.save(self._checkpoint, metadata=metadata)
+        self.model.save(self._checkpoint, metadata=metadata, checkpoint=True)
 
     def _save_both(self) -> None:
         """A kill between the two leaves a stale checkpoint beside a newer model."""

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from kerceptron._core import codes
 from kerceptron._core.counting import each
-from kerceptron._core.intervals import error_scale
+from kerceptron._core.intervals import category_place, error_scale
 from kerceptron._core.jit import compiled, inlined
-from kerceptron._core.keys import NOISE, describe, known, look_up
+from kerceptron._core.keys import describe, look_up
 from kerceptron._core.layout import Net
 from kerceptron._core.levels import LEAST_SHARE, find_levels
 from kerceptron._core.loops import call_forward
@@ -76,11 +76,12 @@ def present(stream: Stream, net: Net, r: int, b: int, left_out: float) -> None:
 
 
 @compiled
-def own_scale(stream: Stream, net: Net, b: int, unit: int) -> float:
+def own_scale(stream: Stream, net: Net, b: int, cells: Vector64, unit: int) -> float:
     """The mean absolute error to expect of row `b`, in the network's units."""
-    keys, terms = stream.keys, 0.0
-    for k in each(keys.count):
-        terms += keys.records[stream.slots[b, k], NOISE] if known(keys, stream.slots[b], k) else 0.0
+    terms = 0.0
+    for c in each(length(stream.scaler.category_columns)):
+        j = stream.scaler.category_columns[c]
+        terms += stream.intervals.by_category[category_place(stream.intervals, j, cells[j])]
     output = np.float64(net.layers[net.depth - 1].passes.sums[b, unit])
     scale = error_scale(stream.intervals, stream.scaled.standardised[b], unit, output, terms)
     if stream.scaler.loss == codes.TWEEDIE:  # its variance grows as a power of the mean
@@ -143,10 +144,10 @@ def complete(stream: Stream, net: Net, b: int, answer: Vector64, is_kept: bool) 
 
 
 @compiled
-def add_scales(stream: Stream, net: Net, b: int, answer: Vector64) -> None:
+def add_scales(stream: Stream, net: Net, b: int, cells: Vector64, answer: Vector64) -> None:
     scales, stride = stream.scaler.target_scales, LEVELS + stream.levels.count
     for i in each(length(stream.intervals.levels)):
-        answer[i * stride + SCALE] = scales[SPREAD, i] * own_scale(stream, net, b, i)
+        answer[i * stride + SCALE] = scales[SPREAD, i] * own_scale(stream, net, b, cells, i)
 
 
 @inlined
@@ -174,7 +175,7 @@ def _give(stream: Stream, net: Net, r: int, b: int, task: int) -> None:
     find_outputs(stream, net, b, answer)
     complete(stream, net, b, answer, is_kept)
     if is_kept or task == BOUND:
-        add_scales(stream, net, b, answer)
+        add_scales(stream, net, b, stream.rows.cells[r], answer)
     stride = LEVELS + stream.levels.count
     for i in each(last.units):
         out[i] = served = answer[i * stride + SERVED]

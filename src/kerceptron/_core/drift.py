@@ -9,6 +9,7 @@ from kerceptron._core.structs import Struct
 FEWEST_ROWS = 64
 _SLACK, _MOST_SURPRISE = 0.75, 1.5
 THRESHOLD = FEWEST_ROWS * (_MOST_SURPRISE - _SLACK)
+_NOISE_AGEING = 12.0
 WARM_UP, _MEMORY = 200, 2000  # rows
 
 
@@ -18,11 +19,20 @@ class Drift(Struct):
     age: int  # the rows since the last change
     evidence: float  # the cumulative sum
     rising: int  # the rows since it was last zero
+    squared_errors: float  # fading sums: of the network, and of the mean target
+    squared_deviations: float
     postponed: float  # the further evidence that this alarm needs
 
 
 @compiled
-def watch_error(drift: Drift, error: float, is_wild: bool) -> None:
+def noise_ageing(drift: Drift) -> float:
+    """It grows with the share of the targets' variance that the network does not explain."""
+    share = min(drift.squared_errors / (drift.squared_deviations + 1e-30), 1.0)
+    return _NOISE_AGEING * (share * share) ** 2
+
+
+@compiled
+def watch_error(drift: Drift, error: float, deviation: float, is_wild: bool) -> None:
     """A wild target counts as a large error, but never as a usual one."""
     drift.age += 1
     excess, unit = error - drift.usual_error, drift.usual_error + drift.usual_deviation + 1e-6
@@ -33,6 +43,8 @@ def watch_error(drift: Drift, error: float, is_wild: bool) -> None:
     if drift.evidence == 0:
         drift.postponed = 0.0
     if not is_wild:
-        share = 1.0 / min(drift.age, _MEMORY)
+        drift.squared_errors += error * error - drift.squared_errors / _MEMORY
+        drift.squared_deviations += deviation * deviation - drift.squared_deviations / _MEMORY
+        share = 1.0 / (_MEMORY if drift.evidence > 0 else min(drift.age, _MEMORY))
         drift.usual_error += share * excess
         drift.usual_deviation += share * (abs(excess) - drift.usual_deviation)

@@ -1,7 +1,7 @@
 """What prediction intervals rest on: a scale for each row's error, and the errors in such scales.
 
 The scale's logarithm is a sum of splines, of each input and of the prediction, plus a term for each
-key and a level that follows the latest errors. It descends the Laplace likelihood, whose gradient
+category and a level that follows the latest errors. It descends the Laplace likelihood, whose gradient
 is |error|/scale − 1.
 A poor scale costs only width, since the quantiles of the scaled errors give the coverage.
 
@@ -10,6 +10,8 @@ splines hurry, only as far as the latest errors have foretold the next: that is 
 """
 
 import math
+
+import numpy as np
 
 from kerceptron._core.counting import packs
 from kerceptron._core.jit import compiled, inlined
@@ -23,8 +25,9 @@ from kerceptron._core.simd import (
     store,
     total,
 )
+from kerceptron._core.slots import mixed
 from kerceptron._core.structs import Matrix64, Struct, Vector64
-from kerceptron._core.views import length
+from kerceptron._core.views import bits_of, length
 
 KNOTS = 5  # of an input, one standard deviation apart
 OUTPUT_KNOTS = 8  # a pack of them
@@ -39,6 +42,7 @@ SLOW, QUICK, UNREST = range(3)
 class Intervals(Struct):
     by_input: Matrix64  # (targets · KNOTS, inputs)
     by_output: Matrix64  # (targets, OUTPUT_KNOTS)
+    by_category: Vector64  # hashed, a power of two of them
     levels: Matrix64  # (targets, 3)
     errors: Matrix64  # a ring, (rows, targets)
     recorded: int  # how many rows have entered it
@@ -48,7 +52,7 @@ class Intervals(Struct):
     output_spacing: float
     input_rate: float
     output_rate: float
-    key_rate: float
+    category_rate: float
     slow_rate: float
     quick_rate: float
     quick_fade: float
@@ -71,13 +75,19 @@ def _input_position(z: Vector64, j: int) -> Pack:
     return minimum(maximum(load(z, j), -_LAST_KNOT), _LAST_KNOT) + _LAST_KNOT
 
 
+@inlined
+def category_place(intervals: Intervals, column: int, cell: float) -> int:
+    tag = bits_of(cell - np.floor(cell)) if cell == cell else 1
+    return mixed(mixed(tag) + column) & (length(intervals.by_category) - 1)
+
+
 @compiled
 def error_scale(
-    intervals: Intervals, z: Vector64, target: int, output: float, keys: float
+    intervals: Intervals, z: Vector64, target: int, output: float, categories: float
 ) -> float:
     """The mean absolute error to expect of a row with the standardised values `z`.
 
-    It is in the network's units. `keys` is the sum of their terms.
+    It is in the network's units. `categories` is the sum of their terms.
     """
     terms = _output_hats(intervals, output) * load(intervals.by_output[target], 0)
     for j in packs(z, intervals.numbers):
@@ -86,7 +96,7 @@ def error_scale(
             weights = intervals.by_input[target * KNOTS + knot]
             terms = fma(_hat(position - knot), load(weights, j), terms)
     levels = intervals.levels[target]
-    logarithm = total(terms) + keys + levels[SLOW] + levels[UNREST] * levels[QUICK]
+    logarithm = total(terms) + categories + levels[SLOW] + levels[UNREST] * levels[QUICK]
     return math.exp(min(max(logarithm, _LOWEST_LOG), _HIGHEST_LOG))
 
 
@@ -96,7 +106,7 @@ def learn_scale(
 ) -> float:
     """`scale` is `error_scale` of the same row, and `error` is in the same units.
 
-    Returns the gradient, for the terms of its keys.
+    Returns the gradient, for the terms of its categories.
     """
     gradient = min(abs(error) / scale - 1.0, _LARGEST_GRADIENT)
     if scale <= math.exp(_LOWEST_LOG) if gradient < 0 else scale >= math.exp(_HIGHEST_LOG):

@@ -4,7 +4,7 @@ import functools
 import importlib
 import itertools
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar
@@ -114,7 +114,7 @@ class EntryPoint(dict[Any, Any]):
 
     def _compile(self, dtype: np.dtype[Any]) -> Any:
         require_compiler()
-        source = Path(self._function.__code__.co_filename)
+        source = Path(self._function.__globals__["__file__"])
         cache = Cache(f"{source.stem}.{self._function.__name__}_{dtype.name}", source.parent)
         # Code from different processes is linked by name, so each result has its own.
         copy = FunctionType(self._function.__code__, self._function.__globals__)
@@ -163,12 +163,12 @@ def entry_point(arguments: Arguments, returns: Any = None) -> Callable[[Any], En
     return lambda function: EntryPoint(function, arguments, returns)
 
 
-def compile_all() -> list[Path]:
-    """Fill the cache for every entry point of the core, in both dtypes. Returns its files."""
+def compile_all(dtypes: Sequence[str] = ("float32", "float64")) -> list[Path]:
+    """Fill the cache for every entry point of the core, in these dtypes. Returns its files."""
     for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
         importlib.import_module(f"{__package__}.{module.name}")
     paths = []
-    for each, dtype in itertools.product(_ENTRY_POINTS, map(np.dtype, ["float32", "float64"])):
+    for each, dtype in itertools.product(_ENTRY_POINTS, map(np.dtype, dtypes)):
         path = each[dtype]._cache.path
         if path is None:
             raise OSError(

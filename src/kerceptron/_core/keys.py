@@ -21,8 +21,8 @@ from kerceptron._core.views import length, view_of
 
 Array = NDArray[Any]
 
-# A key's record starts with these. `NOISE` is its term in the scale of intervals.py.
-ROWS, WEIGHT, NOISE, OUTPUTS = range(4)
+# A key's record starts with these.
+ROWS, WEIGHT, OUTPUTS = range(3)
 # For each output there follow the sum of the targets, and what levels.py keeps.
 SUM, LAST_ERROR, RECENT_ERROR, RECENT_TARGET, PER_OUTPUT = range(5)
 
@@ -120,8 +120,11 @@ def describe(
 def add_row(
     keys: Keys, names: Integers, slots: Integers, raw: Vector64, weight: float, units: int
 ) -> None:
-    """Count the row that was looked up last. Its new keys join, as far as there is room."""
-    keys.prior_weight = min(keys.prior_weight + weight, keys.memory)
+    """Count the row that was looked up last. Its new keys join, as far as there is room.
+
+    The priors of so many `units` follow it.
+    """
+    keys.prior_weight = min(keys.prior_weight + weight * (units > 0), keys.memory)
     for i in each(units):
         target = 1.0 * (raw[0] == i) if keys.has_labels else raw[i]
         keys.priors[i] += min(weight / keys.prior_weight, 1.0) * (target - keys.priors[i])
@@ -150,7 +153,7 @@ def _arguments(real: Any) -> tuple[Any, ...]:
 
 @entry_point(_arguments)
 def tally_rows(address: int, X: Array, Y: Array, weights: Array, spare: Array, out: Array) -> int:
-    """Write each row's statistics, and then count it if it has a weight.
+    """Write each row's statistics, and then count it if it has a weight. The priors stand still.
 
     Returns how many rows were done before the table needed room.
     """
@@ -161,5 +164,5 @@ def tally_rows(address: int, X: Array, Y: Array, weights: Array, spare: Array, o
         look_up(keys, view_of(X)[r], names, slots)
         describe(keys, slots, view_of(out)[r], 0, view_of(Y)[r], 0.0)
         if weights[r] > 0:
-            add_row(keys, names, slots, view_of(Y)[r], weights[r], length(keys.priors))
+            add_row(keys, names, slots, view_of(Y)[r], weights[r], 0)
     return X.shape[0]

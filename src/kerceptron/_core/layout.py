@@ -243,6 +243,7 @@ class Net(Struct):
     skipped_error: float  # see step._worth_a_step
     next_skipped_error: float
     overshoot: float  # see adaptive.py
+    ageing: float  # a stream of mostly noise settles as if it were this much older again
     doubt: float  # of a row with wild inputs, whose error is no sign of drift: from 0 to 1
     error_size: float  # of this row: ‖δᴸ‖ over the row's weight, or −1 if it has none
     batch_size: int

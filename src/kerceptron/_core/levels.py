@@ -28,6 +28,7 @@ RATES = (1.0, 0.05, 0.003)  # of the levels of all rows
 LEAST_SHARE = 0.1  # of a probability, that the levels must leave
 _KEY_ERROR_RATE, _KEY_TARGET_RATE = 0.003, 0.5
 _RIDGE, _MEMORY = 10.0, 5e4  # rows
+_ENOUGH_EPISODES = 20.0  # until then, the gains must sum to less
 _ROWS_A_SOLUTION, _MOVES = 16, 2
 
 
@@ -42,6 +43,7 @@ class Levels(Struct):
     agreements: Vector64  # of the levels with the errors
     energy: float  # of the errors' squares
     evidence: float  # of the weights
+    episodes: float  # how many delays the evidence spans, since errors within one are alike
     pending: int  # rows since the last solution
     spare: Vector64
 
@@ -123,33 +125,37 @@ def add_evidence(
 def _move_gain(levels: Levels, ridge: float) -> None:
     """Move gain from the level that gains least by it to the one that gains most, as in SMO.
 
-    What the gains lack to 1 is a further level, at `count`, that is always 0.
+    What the gains lack to their most is a further level, at `count`, that is always 0.
     """
     gains, products, count = levels.gains, levels.products, levels.count
     gains[count] = 0.0
+    most = min(levels.episodes / _ENOUGH_EPISODES, 1.0) ** 2
     taker = giver = count
-    best, worst = 0.0, 0.0 if levels.total_gain < 1 else 1e300
+    best, worst = 0.0, 0.0 if levels.total_gain < most else 1e300
     for f in each(count):
         slope = levels.agreements[f] - dot(products[f], gains, count) - ridge * gains[f]
         if slope > best:
             taker, best = f, slope
         if slope < worst and gains[f] > 0:
             giver, worst = f, slope
-    gains[count] = 1.0 - levels.total_gain
+    gains[count] = max(most - levels.total_gain, 0.0)
     curvature = products[taker, taker] + products[giver, giver] - 2.0 * products[taker, giver]
     curvature += ridge * ((taker < count) + (giver < count))
     if best > worst and curvature > 0:
         moved = min((best - worst) / curvature, gains[giver])
         gains[taker] += moved
         gains[giver] -= moved
-    levels.total_gain = 1.0 - gains[count]
     gains[count] = 0.0
+    levels.total_gain = 0.0
+    for f in each(count):
+        levels.total_gain += gains[f]
 
 
 @compiled
-def end_evidence(levels: Levels, weight: float) -> None:
+def end_evidence(levels: Levels, weight: float, delay: int) -> None:
     """After the last unit of a served row. Now and then the gains follow the evidence."""
     levels.evidence += weight
+    levels.episodes += 1.0 / (1.0 + delay)
     levels.pending += 1
     if levels.pending < _ROWS_A_SOLUTION:
         return

@@ -61,11 +61,12 @@ class Scaler(Struct):
     loss: int  # for numbers, in their raw units
     loss_parameter: float
     steepness: float  # a factor on the network's errors
-    reach: float  # inputs are cut off at this many spreads
+    reaches: Vector64  # each input is cut off at this many spreads
     centres: Vector64
     inverse_spreads: Vector64  # 0 for a constant value, and NaN for one that has not come yet
     is_complete: Vector64  # 1 for a value that has never been missing
     target_scales: Matrix64
+    heaviest: float  # a weight is cut off here, as it is given
     weight_factors: Vector64  # for each class, or one for all rows
 
 
@@ -123,11 +124,12 @@ def scale_inputs(scaler: Scaler, row: Scaled, r: int, inputs: Vector) -> None:
     squares = extremes = first_gaps = filled(values, 0.0)
     for j in packs(values, scaler.numbers):
         z = (load(values, j) - load(scaler.centres, j)) * load(scaler.inverse_spreads, j)
-        store(with_gaps, j, minimum(scaler.reach, maximum(-scaler.reach, z)))
+        reach = load(scaler.reaches, j)
+        store(with_gaps, j, minimum(reach, maximum(0.0 - reach, z)))
         cut = minimum(_WILD, maximum(-_WILD, z))
         first_gaps += if_less(-math.inf, cut, 0.0, load(scaler.is_complete, j))  # NaN fails
         z = if_less(-math.inf, cut, z, 0.0)
-        store(standardised, j, minimum(scaler.reach, maximum(-scaler.reach, z)))
+        store(standardised, j, minimum(reach, maximum(0.0 - reach, z)))
         size = minimum(_WILD, magnitude(z))
         squares = fma(size, size, squares)
         extremes = maximum(extremes, size)
@@ -178,7 +180,7 @@ def scale_targets(scaler: Scaler, raw: Vector64, targets: Vector, units: int) ->
 @inlined
 def scale_weight(scaler: Scaler, weight: float, raw_targets: Vector64) -> float:
     unit = int(raw_targets[0]) if scaler.target_kind == LABELS else 0
-    return min(weight * scaler.weight_factors[unit], HEAVIEST)
+    return min(min(weight, scaler.heaviest) * scaler.weight_factors[unit], HEAVIEST)
 
 
 def _arguments(real: Any) -> tuple[Any, ...]:

@@ -18,7 +18,7 @@ _LAST_HALF_LIFE = 60  # from here on the factor is 0
 
 
 @inlined
-def set_rate_factor(layer: Layer, row: int) -> bool:
+def set_rate_factor(layer: Layer, row: int, ageing: float) -> bool:
     """Returns whether the factor is valid: not negative, and keeping 2μλ below 1."""
     schedule = layer.schedule
     elapsed = row / schedule.time_scale
@@ -33,7 +33,7 @@ def set_rate_factor(layer: Layer, row: int) -> bool:
     elif schedule.code == codes.LINEAR_DECAY:
         factor = 1.0 + (final - 1.0) * min(elapsed, 1.0)
     elif schedule.code == codes.ADAPTIVE_SCHEDULE:
-        factor = 1.0 / math.sqrt(1.0 + schedule.clock[AGE] / schedule.time_scale)
+        factor = 1.0 / math.sqrt(1.0 + schedule.clock[AGE] * (1.0 + ageing) / schedule.time_scale)
     else:
         factor = call_schedule(layer, row)
     schedule.factor = factor

@@ -34,7 +34,9 @@ def _feed_forward(net: Net, is_new: bool) -> int:
         net.failed_layer = index
         if layer.form == codes.GRAM and layer.count == layer.capacity:
             return codes.NEEDS_ROOM
-        if layer.schedule.code != codes.CONSTANT and not set_rate_factor(layer, net.rows_seen):
+        if layer.schedule.code != codes.CONSTANT and not set_rate_factor(
+            layer, net.rows_seen, net.ageing
+        ):
             return codes.BAD_SCHEDULE
         if layer.form != codes.ADDITIVE:
             forward_row(layer)

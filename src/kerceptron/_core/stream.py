@@ -22,7 +22,7 @@ from kerceptron._core.answering import (
 )
 from kerceptron._core.counting import each
 from kerceptron._core.denormals import flush_denormals_for, restore_denormals
-from kerceptron._core.drift import THRESHOLD, watch_error
+from kerceptron._core.drift import THRESHOLD, noise_ageing, watch_error
 from kerceptron._core.jit import array_type, compiled, entry_point, inlined
 from kerceptron._core.keys import add_row
 from kerceptron._core.layout import Net, find_net
@@ -89,16 +89,15 @@ def _take_in(stream: Stream, net: Net, r: int, weight: float) -> None:
 
 
 @inlined
-def _error_size(stream: Stream, raw: Vector64) -> float:
-    """That of the network's outputs, in spreads or in probability."""
-    scaler, squares = stream.scaler, 0.0
+def _watch_errors(stream: Stream, raw: Vector64, is_wild: bool) -> None:
+    """Those of the network's outputs and of the mean targets, in spreads or in probability."""
+    scaler, stride, errors, deviations = stream.scaler, LEVELS + stream.levels.count, 0.0, 0.0
     for i in each(length(stream.keys.priors)):
         unit = scaler.target_scales[SPREAD, i] if scaler.target_kind == NUMBERS else 1.0
-        error = stream.answer[i * (LEVELS + stream.levels.count) + OUTPUT] - target_of(
-            scaler, raw, i
-        )
-        squares += (error / unit) ** 2 if unit > 0 else 0.0
-    return math.sqrt(squares)
+        if unit > 0:
+            errors += ((stream.answer[i * stride + OUTPUT] - target_of(scaler, raw, i)) / unit) ** 2
+            deviations += ((stream.keys.priors[i] - target_of(scaler, raw, i)) / unit) ** 2
+    watch_error(stream.drift, math.sqrt(errors), math.sqrt(deviations), is_wild)
 
 
 @compiled
@@ -156,10 +155,10 @@ def _learn(stream: Stream, net: Net, r: int, like: Array) -> int:
         if not (is_wild or is_repeat):
             _take_in(stream, net, r, weight)
         if weight > _NEGLIGIBLE:
-            watch_error(stream.drift, _error_size(stream, raw), is_wild)
-        stream.weighted += 1
+            _watch_errors(stream, raw, is_wild)
     if given > 0:
-        store_row(stream.replay, net, stream.scaled.values, raw, given)
+        stream.weighted += 1
+        store_row(stream.replay, net, stream.scaled.values, raw, min(given, LARGEST))
     stream.learned += 1
     return codes.DONE
 
@@ -186,6 +185,7 @@ def _rehearse(stream: Stream, net: Net, like: Array) -> int:
 def _learn_rows(stream: Stream, net: Net, like: Array) -> int:
     rows, progress = stream.rows, stream.progress
     while True:
+        net.ageing = noise_ageing(stream.drift) if stream.scaler.target_kind == NUMBERS else 0.0
         status = _rehearse(stream, net, like)
         if status != codes.DONE:
             return status
@@ -226,7 +226,7 @@ def _hand_over(stream: Stream, net: Net, r: int, task: int, like: Array) -> None
     if task == LEARN_SCALES:
         learn_noise(stream, net, rows.targets[r], 1.0)
     elif task == CALIBRATE:
-        add_scales(stream, net, 0, stream.answer)
+        add_scales(stream, net, 0, rows.cells[r], stream.answer)
         keep_errors(stream, rows.targets[r], stream.answer, False)
 
 
@@ -273,5 +273,6 @@ def run_rows(
         for start in range(0, cells.shape[0], block):
             answer_rows(stream, net, start, min(block, cells.shape[0] - start), task, like)
     forget_sparse(net)
+    net.ageing = 0.0
     restore_denormals(state)
     return status

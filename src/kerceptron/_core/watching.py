@@ -2,9 +2,8 @@
 
 from kerceptron._core.answering import add_scales, complete, own_scale
 from kerceptron._core.counting import each
-from kerceptron._core.intervals import learn_scale, next_errors
+from kerceptron._core.intervals import category_place, learn_scale, next_errors
 from kerceptron._core.jit import compiled, inlined
-from kerceptron._core.keys import NOISE, ROWS, known
 from kerceptron._core.layout import Net
 from kerceptron._core.levels import add_evidence, end_evidence
 from kerceptron._core.report import DELAYS, LATE, LIMITED, MISSING, UNSEEN, score_row
@@ -18,17 +17,21 @@ from kerceptron._core.views import length
 @compiled
 def learn_noise(stream: Stream, net: Net, raw: Vector64, trust: float) -> None:
     """The scales learn from `stream.answers`, for the row that the network saw last."""
-    intervals, keys, slots = stream.intervals, stream.keys, stream.slots[0]
+    intervals, categories = stream.intervals, stream.scaler.category_columns
     sums, z = net.layers[net.depth - 1].passes.sums[0], stream.scaled.standardised[0]
     for i in each(length(intervals.levels)):
         spread = stream.scaler.target_scales[SPREAD, i]
         if spread > 0 and trust > 0.01:
-            error, scale = (raw[i] - stream.answers[i]) / spread, own_scale(stream, net, 0, i)
+            error, scale = (
+                (raw[i] - stream.answers[i]) / spread,
+                own_scale(stream, net, 0, stream.scaled.values, i),
+            )
             gradient = learn_scale(intervals, z, i, float(sums[i]), error, scale)
-            for k in each(keys.count):
-                if known(keys, slots, k):
-                    record = keys.records[slots[k]]
-                    record[NOISE] += intervals.key_rate * gradient * (record[ROWS] > 8)
+            for c in each(length(categories)):
+                place = category_place(
+                    intervals, categories[c], stream.scaled.values[categories[c]]
+                )
+                intervals.by_category[place] += intervals.category_rate * gradient
 
 
 @compiled
@@ -41,7 +44,7 @@ def keep_errors(stream: Stream, raw: Vector64, answer: Vector64, is_served: bool
 
 
 @inlined
-def _earn_gains(stream: Stream, raw: Vector64, answer: Vector64, weight: float) -> None:
+def _earn_gains(stream: Stream, raw: Vector64, answer: Vector64, weight: float, delay: int) -> None:
     scaler, levels = stream.scaler, stream.levels
     stride = LEVELS + levels.count
     for i in range(stream.keys.has_labels, length(stream.keys.priors)):
@@ -49,7 +52,7 @@ def _earn_gains(stream: Stream, raw: Vector64, answer: Vector64, weight: float) 
         if unit > 0:
             error = target_of(scaler, raw, i) - answer[i * stride + OUTPUT]
             add_evidence(levels, answer, i * stride + LEVELS, error, unit, weight)
-    end_evidence(levels, weight)
+    end_evidence(levels, weight, delay)
 
 
 @compiled
@@ -73,12 +76,13 @@ def judge(
     rows, report, stride = stream.rows, stream.report, LEVELS + stream.levels.count
     answer, raw = stream.answer, rows.targets[r]
     place, learned = claim(stream.waiting, key)
+    delay = stream.learned - learned if place >= 0 else 0
     if weight == 0:
         return
     if place >= 0:
         answer = stream.waiting.answers[place]
-        report.counts[LATE] += stream.learned > learned
-        report.counts[DELAYS] += stream.learned - learned
+        report.counts[LATE] += delay > 0
+        report.counts[DELAYS] += delay
     elif not is_answered:
         complete(stream, net, 0, answer, False)
     is_ours = place >= 0 or is_answered
@@ -89,9 +93,9 @@ def judge(
     score_row(report, stream.scaler, stream.answers, stream.keys.priors, raw, is_served)
     # The levels pull towards the mean, so a loss with another aim goes without them.
     if is_ours and not (is_wild or length(report.constants)):
-        _earn_gains(stream, raw, answer, weight)
+        _earn_gains(stream, raw, answer, weight, delay)
     if kind == NUMBERS and (is_served or not report.serving):
         if place < 0:
-            add_scales(stream, net, 0, answer)
+            add_scales(stream, net, 0, rows.cells[r], answer)
         keep_errors(stream, raw, answer, is_served)
         learn_noise(stream, net, raw, weight)

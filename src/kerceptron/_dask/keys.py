@@ -39,6 +39,8 @@ def _described(shard: Shard, model: Model, others: dict[str, Any]) -> Shard:
 def describe(pipeline: Pipeline, shards: Shards) -> None:
     """Fill the pipeline's keys, and give each shard its rows' statistics."""
     keys, bounds = pipeline.keys, pipeline.scaler.target_scales[2:4]
+    if not keys.count:
+        return
     # The values of the categories are of no use to the workers here.
     columns = Columns.from_state(pipeline.columns.state({}))
     model = shared((columns, pipeline.targets, keys.state(checkpoint=True), bounds))
@@ -49,9 +51,6 @@ def describe(pipeline: Pipeline, shards: Shards) -> None:
     np.add.at(records, places, np.vstack([part["records"] for part in parts]))
     keys.counts[:, core.ALL_ROWS] = shards.sizes.sum()
     keys.counts[:, core.NEW_ROWS] = np.bincount(names % core.PLACES, minlength=keys.count)
-    weights = [part["prior_weight"] for part in parts]
-    keys.priors[:] = np.average([part["priors"] for part in parts], 0, weights)
-    keys.prior_weight = sum(weights)
     common = keys.state(checkpoint=True)
     kept = np.sort(np.argsort(-records[:, core.ROWS], kind="stable")[: keys.most])
     keys.hold(names[kept], records[kept])
@@ -60,5 +59,4 @@ def describe(pipeline: Pipeline, shards: Shards) -> None:
     for part in parts:
         rest = records[np.searchsorted(names, part["keys"])] - part["records"]
         others.append(shared(common | {"keys": part["keys"], "records": rest}))
-    if keys.count:
-        shards.change(lambda k, shard: dask.delayed(_described)(shard, model, others[k]))
+    shards.change(lambda k, shard: dask.delayed(_described)(shard, model, others[k]))

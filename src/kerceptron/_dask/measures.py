@@ -120,6 +120,7 @@ def measure(shards: Shards, pipeline: Pipeline, size: int, rng: np.random.Genera
     tail_Y, tail_weights = map(np.concatenate, zip(*(look.tails for look in looks), strict=True))
     pipeline.scaler.measure_targets(np.vstack([Y, tail_Y]), np.append(weights, tail_weights))
     table_survey.choose_keys(pipeline, cells, Y)
+    pipeline.keys.take_priors(pipeline.scaler.within_bounds(Y), weights)
     key_statistics.describe(pipeline, shards)
     tasks = [dask.delayed(_statistics)(shards[k], look.rows) for k, look in enumerate(looks)]
     statistics = np.vstack(dask.compute(*tasks)) if pipeline.keys.count else None

@@ -17,6 +17,7 @@ class Batch(NamedTuple):
     new_labels: dict[int, Any] = {}  # by the row where each first appears  # noqa: RUF012
     label_dtype: np.dtype[Any] = FLOAT64
     statistics: Array | None = None  # of the keys, where they were found beforehand
+    groups: Array | None = None  # rows with one number here must not vouch for each other
 
     def cells(self, rows: slice | Array) -> tuple[Array, Array | None]:
         """What the scaler takes."""

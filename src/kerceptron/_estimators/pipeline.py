@@ -134,6 +134,13 @@ class Pipeline(Loop):
             held[j] = np.union1d(held[j], codes)
         return held
 
+    def forget_evicted(self) -> None:
+        """The keys and the ring lose the categories that the network lost. The columns follow."""
+        held = self.network._held_codes()
+        self.keys.keep_only(held)
+        self.replay.keep_only(held)
+        self.has_evicted = True
+
     def state(self, checkpoint: bool) -> dict[str, Any]:
         """Unless for a `checkpoint`, it holds no row, and no category too rare to count."""
         with self.locks.queue, self.locks.lock:

@@ -44,6 +44,20 @@ def choose_keys(pipeline: Pipeline, cells: Array, Y: Array) -> None:
         pipeline.scaler.take_over(scaler)
 
 
+def _first_of_equals(table: Table, order: Array) -> Array:
+    """For each row, the first in this order that has the same cells."""
+    rng, hashes = np.random.default_rng(0), np.zeros(table.shape[0], np.uint64)
+    factors = rng.integers(1 << 63, size=table.shape[1], dtype=np.uint64) | np.uint64(1)
+    for part in table.parts():
+        bits = table.take(part).view(np.uint64)
+        hashes[part] = (bits ^ (bits >> np.uint64(32))) @ factors
+        if entries := table.take_sparse(part):
+            terms = (entries.values * np.sqrt(entries.indices + np.pi)).view(np.uint64)
+            hashes[part] += np.diff(np.append(np.uint64(0), terms.cumsum())[entries.indptr])
+    _, firsts, places = np.unique(hashes[order], return_index=True, return_inverse=True)
+    return order[firsts[places]][np.argsort(order)]
+
+
 def measure(pipeline: Pipeline, batch: Batch, rng: np.random.Generator | None) -> Batch:
     """Returns the batch with the keys' statistics, and with weights whose mean is 1.
 
@@ -64,16 +78,18 @@ def measure(pipeline: Pipeline, batch: Batch, rng: np.random.Generator | None) -
     sample = rows[measuring.sample_of(len(rows), size)]
     cells = table.take(sample)
     choose_keys(pipeline, cells, Y[sample])
-    scaler, order = pipeline.scaler, np.arange(len(Y))
-    order = rng.permutation(order) if rng and pipeline.keys.count else order
-    lower, upper = scaler.target_scales[2:4]
-    statistics = pipeline.keys.tally(
-        table, np.clip(Y, lower, upper) if len(lower) else Y, weights, order
-    )
+    scaler, keys, within = pipeline.scaler, pipeline.keys, pipeline.scaler.within_bounds(Y)
+    order = rng.permutation(len(Y)) if rng and keys.count else np.arange(len(Y))
+    keys.take_priors(within, weights)
+    statistics, groups = keys.tally(table, within, weights, order), None
+    # Equal rows of a varied table are copies, and those of a weighted one may be one case's counts.
+    if pipeline.repeats.is_on or np.ptp(batch.weights if batch.weights is not None else 0):
+        groups = _first_of_equals(table, order)
+        statistics = statistics[groups]
     extremes = extremes_of(table, rows) if len(sample) < len(rows) else None
     scaler.measure_inputs(scaler.values(cells, statistics[sample]), extremes)
     scaler.counts *= len(rows) / len(sample)
-    return batch._replace(weights=weights, statistics=statistics)
+    return batch._replace(weights=weights, statistics=statistics, groups=groups)
 
 
 def restart(pipeline: Pipeline, learn: Callable[[Pipeline, Batch], None], last_at: int) -> None:

@@ -20,6 +20,8 @@ from kerceptron.losses import _described
 
 _PERIODS = np.array([scaling.DAY, 7, scaling.DAYS_A_YEAR])  # each in its own unit
 _PERIOD_SECONDS = _PERIODS * [1, scaling.DAY, scaling.DAY]
+_TIME_REACH = 5.0  # a trend in time goes on for about as long again as it was seen
+_BY_VALUE = ("centres", "inverse_spreads", "reaches", "is_complete", "counts")
 _NO_ROWS = np.zeros((0, 0))
 
 
@@ -64,12 +66,14 @@ class Scaler(scaling.Scaler):
         self.one_hot_sizes = np.array(columns.one_hot_sizes, np.int64)
         self.category_columns = np.array(columns.category_columns, np.int64)
         self.time_columns = np.array(times, np.int64)
-        self.reach, self.steepness = options.reach, 1.0
+        self.steepness, self.heaviest = 1.0, LARGEST
         self.own_loss = _described(options.loss)
         self.own_loss._install(self)
-        for name in ("centres", "inverse_spreads", "is_complete"):
+        for name in ("centres", "inverse_spreads", "reaches", "is_complete"):
             setattr(self, name, padded_zeros(FLOAT64, self.numbers))
         self.inverse_spreads[: self.numbers] = np.nan
+        self.reaches[:] = options.reach
+        self.reaches[self.time_columns] = _TIME_REACH
         self.counts = np.zeros(self.numbers)  # the rows behind each value's scale
         self.target_scales = np.zeros(
             (FLOOR + 1, targets.units * (targets.kind == scaling.NUMBERS))
@@ -87,22 +91,30 @@ class Scaler(scaling.Scaler):
 
     def _views(self) -> dict[str, Array]:
         views = {name: getattr(self, name) for name in ("target_scales", "weight_factors")}
-        for name in ("centres", "inverse_spreads", "is_complete", "counts"):
+        for name in _BY_VALUE:
             views[name] = getattr(self, name)[: self.numbers]
         return views
 
-    def state(self) -> dict[str, Array]:
-        return {name: view.copy() for name, view in self._views().items()}
+    def state(self) -> dict[str, Any]:
+        state = {name: view.copy() for name, view in self._views().items()}
+        return state | {"heaviest": self.heaviest}
 
-    def restore(self, state: Mapping[str, Array]) -> "Scaler":
+    def restore(self, state: Mapping[str, Any]) -> "Scaler":
         """The state may come from a file."""
         for name, view in self._views().items():
             view[...] = restored(name, state[name], view, may_be_nan=name == "inverse_spreads")
-        sizes = self.inverse_spreads, self.counts, self.target_scales[SPREAD], self.weight_factors
+        sizes = (
+            self.inverse_spreads,
+            self.reaches,
+            self.counts,
+            self.target_scales[SPREAD],
+            self.weight_factors,
+        )
         if any((each < 0).any() for each in sizes):
             raise ValueError("the scaler holds a negative spread, count or weight")
         number("the scaler's reach", self.options.reach, strict=True)
         number("the scaler's memory", self.options.memory, strict=True)
+        self.heaviest = number("the heaviest weight", state["heaviest"], strict=True)
         self.network_loss()
         return self
 
@@ -110,7 +122,8 @@ class Scaler(scaling.Scaler):
         """The loss in the network's units. Its `steepness` follows those."""
         if self.target_kind != scaling.NUMBERS:
             return "cross_entropy"
-        loss, self.steepness = self.own_loss._in_units(self.target_scales[SPREAD].mean() or 1.0)
+        centre, spread = self.target_scales[:LOWER_BOUND].mean(axis=1)
+        loss, self.steepness = self.own_loss._in_units(centre, spread or 1.0)
         return self.options.loss if loss is self.own_loss else loss
 
     def take_over(self, old: "Scaler") -> Array:
@@ -118,10 +131,11 @@ class Scaler(scaling.Scaler):
         positions = {name: j for j, name in enumerate(old.names)}
         origins = np.array([positions.get(name, -1) for name in self.names], np.int64)
         own, earlier = self._views(), old._views()
-        for name in ("centres", "inverse_spreads", "is_complete", "counts"):
+        for name in _BY_VALUE:
             own[name][origins >= 0] = earlier[name][origins[origins >= 0]]
         self.target_scales[...], self.steepness = old.target_scales, old.steepness
         self.weight_factors[: len(old.weight_factors)] = old.weight_factors
+        self.heaviest = old.heaviest
         return origins
 
     # The scales.
@@ -218,14 +232,17 @@ class Scaler(scaling.Scaler):
         if self.target_kind == scaling.LABELS:
             return np.eye(self.units, dtype=self.dtype)[self.classes(Y)]
         if self.target_kind == scaling.NUMBERS:
-            centre, spread, lower, upper, _ = self.target_scales
-            Y = np.clip(Y, lower, upper)
+            (centre, spread), Y = self.target_scales[:LOWER_BOUND], self.within_bounds(Y)
             if self.own_loss._has_log_link:
                 return np.where(centre > 0, Y / np.where(centre > 0, centre, 1), 1).astype(
                     self.dtype
                 )
             Y = (Y - centre) / np.where(spread > 0, spread, 1)
         return Y.astype(self.dtype)
+
+    def within_bounds(self, Y: Array) -> Array:
+        is_numbers = self.target_kind == scaling.NUMBERS
+        return np.clip(Y, *self.target_scales[LOWER_BOUND:FLOOR]) if is_numbers else Y
 
     def are_wild(self, Y: Array) -> Array:
         if self.target_kind != scaling.NUMBERS:

@@ -104,10 +104,10 @@ def _calendar(seconds: Tensor) -> list[Tensor]:
 
 
 def _standardised(values: Tensor, scaler: Scaler) -> Tensor:
-    """NaN stays NaN, which `Clip` does not promise."""
+    """NaN stays NaN, which `Max` and `Min` do not promise."""
     z = (values - scaler.centres[: scaler.numbers]) * scaler.inverse_spreads[: scaler.numbers]
-    reach = scaler.options.reach
-    return z.apply("IsNaN").where(math.nan, z.apply("Clip", -reach, reach))
+    reaches = scaler.reaches[: scaler.numbers]
+    return z.apply("IsNaN").where(math.nan, z.apply("Max", -reaches).apply("Min", reaches))
 
 
 def squashed(z: Tensor) -> Tensor:

@@ -63,7 +63,7 @@ def _decode(text: str, arrays: Mapping[str, Array], custom: Any, kind: Any = Non
             f"{VERSION}: upgrade kerceptron"
         )
     outside = supplied_functions(custom, header["custom"]) if kind is None else custom
-    decoder = Decoder(arrays, outside, header["version"])
+    decoder = Decoder(arrays, outside, header["version"], header["metadata"])
     if kind is None:
         model = decoder.decode(header["model"])
     else:

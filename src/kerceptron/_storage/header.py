@@ -167,10 +167,12 @@ class Decoder:
     arrays: Mapping[str, Array]
     outside: Mapping[str, Any]
     version: int
+    metadata: Any
 
     def model(self, kind: Any, node: Any) -> Any:
         """A network or an estimator, of the class `kind`, from a state in any format."""
-        return kind._from_state(upgrade(node["$class"], self.decode(node["state"]), self.version))
+        state = self.decode(node["state"])
+        return kind._from_state(upgrade(node["$class"], state, self.version, self.metadata))
 
     def decode(self, node: Any) -> Any:
         if isinstance(node, list):

@@ -1,28 +1,16 @@
 """`kerceptron compile`."""
 
-import importlib
 import multiprocessing
-import pkgutil
 import signal
 from argparse import Namespace
 
-import numpy as np
-
-from kerceptron import _core
 from kerceptron._cli.messages import counted, printable
 from kerceptron._core import jit
 
 
-def _compile(dtype: str) -> None:
-    for module in pkgutil.iter_modules(_core.__path__):
-        importlib.import_module(f"{_core.__name__}.{module.name}")
-    for entry_point in jit._ENTRY_POINTS:
-        entry_point[np.dtype(dtype)]
-
-
 def _compile_beside(dtype: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends it
-    _compile(dtype)
+    jit.compile_all([dtype])
 
 
 def run(options: Namespace) -> None:
@@ -31,7 +19,7 @@ def run(options: Namespace) -> None:
     other = multiprocessing.get_context("spawn").Process(target=_compile_beside, args=["float64"])
     other.start()
     try:
-        _compile("float32")
+        jit.compile_all(["float32"])
         other.join()
     finally:
         other.kill()

@@ -4,6 +4,7 @@ from argparse import Namespace
 from typing import Any
 
 import kerceptron
+from kerceptron import losses
 from kerceptron._cli.checkpoints import Checkpoints, check_names, load_to_resume
 from kerceptron._cli.columns.matching import expected_by, match
 from kerceptron._cli.columns.schema import Schema
@@ -19,6 +20,8 @@ from kerceptron._cli.readers.table import Expected, Table
 from kerceptron._cli.scores import Score
 from kerceptron._inputs.column import Kind
 
+_LOSSES = {"tweedie": losses.Tweedie, "quantile": losses.Quantile, "huber": losses.Huber}
+
 
 def _check_options(options: Namespace) -> None:
     check_names(options.model, [options.file, options.test])
@@ -28,6 +31,19 @@ def _check_options(options: Namespace) -> None:
         raise ValueError("a stream can be read only once: save it to a file to use --passes")
     if options.test and is_stream(options.test):
         raise ValueError("--test must be a file: `kerceptron predict -` scores a stream")
+
+
+def _loss(text: str) -> Any:
+    name, _, parameter = text.lower().partition(":")
+    if name in ("squared", "poisson", "gamma") and not parameter:
+        return name
+    try:
+        return _LOSSES[name](float(parameter)) if parameter else _LOSSES[name]()
+    except KeyError:
+        names = "squared, poisson, gamma, tweedie:POWER, quantile:LEVEL or huber:DELTA"
+        raise ValueError(f"--loss {text}: choose {names}") from None
+    except ValueError as error:
+        raise ValueError(f"--loss {text}: {error}") from None
 
 
 def _resumed(options: Namespace) -> Any:
@@ -122,6 +138,10 @@ def _test_error(options: Namespace, signature: Signature, model: Any) -> Score:
 
 def run(options: Namespace) -> None:
     _check_options(options)
+    loss = options.loss and _loss(options.loss)
+    if loss and options.task == "classification":
+        raise ValueError("--loss is for regression")
+    options.task = "regression" if loss else options.task
     model = _resumed(options) if options.resume else None
     earlier = None if model is None else Signature.of_model(model)
     note = earlier.note if earlier else {}
@@ -136,6 +156,8 @@ def run(options: Namespace) -> None:
                 model = getattr(kerceptron, kind)(random_state=options.seed)
             else:
                 schema = _resumed_schema(table, model, options)
+            if loss:
+                model.set_params(loss=loss)
             if options.budget is not None:
                 model.set_params(budget=options.budget)
             signature = Signature.of_schema(schema, earlier and earlier.origin)

@@ -28,6 +28,7 @@ def fit(
     rows = Rows(pipeline, batch)
     count = len(rows.numbers)
     style, trial = trials.choose(rows, settings, rng)
+    rows.weights = rows.weights * trials.precisions(rows, trial)
     passes = training.pass_count(settings, count, style.steps)
     plan = training.plan(settings, style, rows, count, passes)
     with progress(passes * count) as bar:
@@ -51,5 +52,6 @@ def solve_again(pipeline: Pipeline, batch: Batch, settings: Settings, seed: int)
     """Give the draft of a young least-squares stream a network that has learned its rows."""
     rows = Rows(pipeline, batch)
     network = stream_recipe.start(Assumed(rows, settings, np.random.default_rng(seed)), settings)
-    one_pass(network, rows, rows.numbers, lambda _: None)
+    tame = rows.numbers[~pipeline.scaler.are_wild(batch.Y[rows.numbers])]
+    one_pass(network, rows, tame, lambda _: None)
     pipeline.adopt(network)

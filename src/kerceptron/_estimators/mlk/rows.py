@@ -59,6 +59,7 @@ class Rows:
         self.weights = batch.weights
         self.numbers = np.flatnonzero(batch.weights)
         self.columns = pipeline.columns
+        self.groups = batch.groups
         self.kind = pipeline.targets.kind
         self.units = pipeline.targets.units
         self.width = pipeline.scaler.width
@@ -111,7 +112,11 @@ class Rows:
         return np.concatenate([self.hidden(net, part, len(net.layers)) for part in parts])
 
     def keys(self) -> KeyUses:
-        return KeyUses.of(self._batch.table, self.numbers, self.categorical)
+        keys = KeyUses.of(self._batch.table, self.numbers, self.categorical)
+        if self.groups is not None and len(np.unique(self.groups)) <= len(self.groups) / 2:
+            # In a table of counts, a value's two rows stand for many.
+            return keys._replace(uses=keys.uses + (keys.uses == 2) * (np.ptp(self.weights) > 0))
+        return keys
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         return rng.choice(self.numbers, min(len(self.numbers), count), replace=False)

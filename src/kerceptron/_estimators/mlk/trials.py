@@ -23,6 +23,9 @@ _PASS_SHARE, _FEWEST_PASSES = 0.4, 3  # of those of the fit itself
 _HELD_SHARE, _ENOUGH_HELD, _MOST_HELD, _MOST_FOLDS = 0.2, 1500, 4000, 3
 _PAIRED, _NEIGHBOURS = 200, 0.03  # rows, and the share of their pairs that count as near
 _MARGIN = 0.5  # standard errors, by which another style must beat the first
+# While a style does this much worse on the held-back rows, it is tried with so much more decay.
+_OVERFIT, _CALMING, _MOST_CALMINGS = 1.3, 5.0, 3
+_SKEWED, _PREDICTABLE = 1.5, 0.8  # a spread over the mean, and a share of the variance
 _NO_OVERFIT = 1.05  # a held-back error within this factor of the training error
 
 
@@ -32,6 +35,9 @@ class Trial(NamedTuple):
     outputs: Array
     errors: Array  # weighted: squared for classes, and by the loss for numbers
     training_error: float  # the mean of the same, in the last pass
+    losses: Array  # likewise by the loss, which shows the rare classes that squares hide
+    training_loss: float
+    network: Network  # that of the last fold
 
 
 class Fold(NamedTuple):
@@ -52,6 +58,10 @@ def _folds(
 ) -> list[Fold]:
     """Rows that may not be shuffled are judged on their end."""
     order = rng.permutation(rows.numbers) if settings.shuffle else rows.numbers
+    if settings.shuffle and rows.groups is not None:  # copies of a row are held back together
+        order = order[
+            np.argsort(rng.permutation(len(rows.groups))[rows.groups[order]], kind="stable")
+        ]
     size = min(int(_HELD_SHARE * len(order)), _MOST_HELD)
     learned = min(len(order) - size, most_learned)
     count = min(most_learned // learned, math.ceil(_ENOUGH_HELD / size), _MOST_FOLDS)
@@ -69,7 +79,7 @@ def last_error(rows: Rows, errors: list[PassErrors]) -> float:
 
 
 def _trial(style: Style, folds: list[Fold], settings: Settings, passes: int) -> Trial:
-    outputs, training_errors = [], []
+    outputs, training_errors, training_losses = [], [], []
     for outline, held in folds:
         rows = outline.rows
         plan = training.plan(settings, style, rows, len(rows.numbers), passes)
@@ -77,12 +87,14 @@ def _trial(style: Style, folds: list[Fold], settings: Settings, passes: int) -> 
         trained = training.train(outline, plan, rng, lambda count: None)
         outputs.append(rows.outputs(trained.network, held))
         training_errors.append(last_error(rows, trained.errors))
+        training_losses.append(trained.errors[-1].loss)
     held, found = np.concatenate([fold.held for fold in folds]), np.concatenate(outputs)
     targets, is_numbers = rows.targets(held), rows.kind == scaling.NUMBERS
-    errors = losses(trained.network, found, targets) if is_numbers else squares(found, targets)
-    errors = errors * rows.weights[held]
-    errors /= 1 if rows.kind == scaling.LABELS else rows.units
-    return Trial(style, held, found, errors, float(np.mean(training_errors)))
+    own = losses(trained.network, found, targets) * rows.weights[held]
+    errors = own if is_numbers else squares(found, targets) * rows.weights[held]
+    errors = errors / (1 if rows.kind == scaling.LABELS else rows.units)
+    means = float(np.mean(training_errors)), float(np.mean(training_losses))
+    return Trial(style, held, found, errors, means[0], own, means[1], trained.network)
 
 
 def _best(trials: list[Trial]) -> Trial:
@@ -107,6 +119,13 @@ def choose(rows: Rows, settings: Settings, rng: np.random.Generator) -> tuple[St
     steps = _STEPS if settings.is_additive and settings.budget else _COSTLY_STEPS
     folds = _folds(rows, settings, max(steps // passes, _FEWEST_TO_CHOOSE), rng)
     best = _best([_trial(style, folds, settings, passes) for style in candidates])
+    for _ in range(_MOST_CALMINGS if len(candidates) > 1 and settings.alpha is None else 0):
+        if best.losses.mean() < _OVERFIT * best.training_loss:
+            break
+        calmer = _trial(best.style.with_decays(_CALMING), folds, settings, passes)
+        if calmer.losses.mean() >= best.losses.mean():
+            break
+        best = calmer
     if best.errors.mean() < _NO_OVERFIT * best.training_error and settings.budget:
         return best.style._replace(steps=round(1.6 * best.style.steps)), best
     return best.style, best
@@ -129,3 +148,26 @@ def held_out(
     misses, own_misses = trial.outputs - targets, rows.outputs(net, trial.held) - targets
     least = np.abs(own_misses).mean(axis=0) / (np.abs(misses).mean(axis=0) + tiny)
     return trial.held, targets + np.maximum(gain ** (carried / 2), least) * misses
+
+
+def precisions(rows: Rows, trial: Trial | None) -> Array:
+    """Factors on the rows' weights, with a mean of 1.
+
+    The errors of a skewed amount grow with its size, and those of its few large values would drown
+    all the small ones. So rows count less as the trial expects more of them. Since that depends on
+    the inputs alone, the aim is still the mean.
+    """
+    factors, scaler = np.ones(len(rows.weights)), rows.scaler
+    if (
+        not trial
+        or rows.kind != scaling.NUMBERS
+        or rows.units > 1
+        or scaler.options.loss != "squared"
+    ):
+        return factors
+    centre, spread, *_, floor = scaler.target_scales[:, 0]
+    if floor == 0 and spread > _SKEWED * centre and trial.errors.mean() < _PREDICTABLE:
+        expected = scaler.predictions(rows.outputs(trial.network, rows.numbers))[:, 0]
+        factors[rows.numbers] = (np.maximum(expected, 0) / centre + 0.1) ** -0.5
+        factors /= np.average(factors, weights=rows.weights)
+    return factors

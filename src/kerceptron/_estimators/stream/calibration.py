@@ -72,12 +72,9 @@ def hand_over(pipeline: Pipeline, batch: Batch, fitted: Fitted) -> None:
         if held is not None and outputs is not None:
             predicted = np.ascontiguousarray(pipeline.scaler.predictions(outputs[-KEPT_ERRORS:]))
             _run(pipeline, CALIBRATE, batch, held[-KEPT_ERRORS:], predicted)
-    if pipeline.columns.is_additive and (
-        pipeline.network._is_full or pipeline.keys.slots.capacity == pipeline.keys.most
-    ):
-        held_codes = pipeline.held_codes()  # a table may exceed `max_categories` too
-        pipeline.replay.keep_only(held_codes)
-        pipeline.columns.keep_only(held_codes)
+    if pipeline.columns.is_additive and pipeline.network._is_full:
+        pipeline.forget_evicted()  # a table may exceed `max_categories` too
+        pipeline.columns.keep_only(pipeline.held_codes())
 
 
 def _sample_novelty(

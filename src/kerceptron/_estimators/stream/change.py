@@ -2,7 +2,7 @@
 
 1. If the inputs are back where they were before, a regime recurs, and all its rows hold.
 2. If other units explain the new rows, the network is kept, and only the scales change.
-3. Wild targets that nothing explains may be a long burst, and get more time to end.
+3. Wild rows that nothing explains may be a long burst, and get more time to end.
 4. Otherwise the change is a lasting one, and the rows from before it are no longer rehearsed.
 """
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from kerceptron._core import drift as cusum
 from kerceptron._core import scaling
-from kerceptron._core.scaling import CENTRE, LOWER_BOUND, SPREAD, UPPER_BOUND
+from kerceptron._core.scaling import CENTRE, FLOOR, LOWER_BOUND, SPREAD, UPPER_BOUND
 from kerceptron._description import Array
 from kerceptron._estimators.pipeline import Pipeline
 from kerceptron._estimators.stream import survey
@@ -124,6 +124,14 @@ def _trust(pipeline: Pipeline, Y: Array) -> None:
         trusted[...] = np.minimum(trusted[0], lower), np.maximum(trusted[1], upper)
 
 
+def _are_wild(pipeline: Pipeline, slots: Array) -> bool:
+    """Whether most of these rows have a wild target or input."""
+    scaler, ring = pipeline.scaler, pipeline.replay
+    centres, spreads = scaler.scales
+    is_far = (np.abs(ring.values(slots) - centres) > 10 * scaling.FAR * spreads) & (spreads > 0)
+    return bool(np.mean(scaler.are_wild(ring.Y(slots)) | is_far.any(axis=1)) > 0.5)
+
+
 def judge_alarm(pipeline: Pipeline) -> None:
     ring, drift = pipeline.replay, pipeline.drift
     # The first rows of the rise may still be from before the change.
@@ -139,7 +147,7 @@ def judge_alarm(pipeline: Pipeline) -> None:
         ring.live = min(max(ring.live, age + _LONGEST_BURST), ring.count)
         _trust(pipeline, ring.Y(slots))
     else:
-        is_wild = pipeline.scaler.are_wild(ring.Y(slots)).mean() > 0.5
+        is_wild = _are_wild(pipeline, slots)
         if not _follows_units(pipeline, slots) and is_wild and drift.rising < _LONGEST_BURST:
             drift.postponed = 2 * drift.evidence - cusum.THRESHOLD
             return

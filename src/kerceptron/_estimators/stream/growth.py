@@ -37,6 +37,7 @@ def rearrange(
     weights[scaler.are_wild(Y)] = 0
     statistics = np.zeros((len(cells), len(new_keys.statistics)))
     if forgets_targets or new_keys.statistics != keys.statistics:
+        new_keys.take_priors(Y, weights)
         statistics = new_keys.tally(Table(cells), Y, weights, np.arange(len(cells)))
     if not forgets_targets:
         new_keys.take_over(keys)
@@ -68,8 +69,13 @@ def rearrange(
 
 def follow_columns(pipeline: Pipeline, columns: Columns) -> None:
     """A column of categories has keys from its first row on."""
+    if not columns.is_additive:  # its layout is fixed, so only the formats are new
+        pipeline.columns = columns
+        return
     keys, kinds = pipeline.keys, pipeline.columns.kinds
     kept = [j for j in keys.columns.tolist() if kinds[j] is columns.kinds[j]]
-    chosen = list(dict.fromkeys([*kept, *columns.category_columns]))[:MOST_COLUMNS]
+    chosen = list(dict.fromkeys([*kept, *columns.category_columns * columns.is_additive]))[
+        :MOST_COLUMNS
+    ]
     rearrange(pipeline, columns, key_columns=chosen)
     pipeline.unsettled, pipeline.next_survey = pipeline.weighted, pipeline.weighted + 1

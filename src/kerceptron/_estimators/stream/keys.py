@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from scipy.stats import rankdata
 
 from kerceptron._core import keys as core
 from kerceptron._core import moments, scaling
@@ -21,7 +22,8 @@ from kerceptron._network.additive import allocate_slots
 MOST_COLUMNS = 12
 MOST_OUTPUTS = 8
 _MOST_CANDIDATES = 16  # columns of whole numbers that are tried as ids
-_FEW_VALUES = 16  # the splines tell so many apart
+# The values that make keys of a column of categories, and of one of whole numbers.
+_FEWEST_ON_A_STREAM, _FEWEST_IN_A_TABLE = (0, 17), (32, 100)
 
 
 class Keys(core.Keys):
@@ -69,18 +71,25 @@ class Keys(core.Keys):
         if len(keys) and not index_keys[FLOAT64](self.slots.address, self.priors):
             raise ValueError("a key stands twice")
 
-    def make_room(self) -> bool:
-        """Returns whether keys had to go: the least used, and among equals the oldest."""
+    def make_room(self) -> None:
+        """At the limit the least used go, and among equals the oldest."""
         keys, records = self.entries()
-        is_full = self.slots.capacity == self.most
-        if is_full:
+        if self.slots.capacity == self.most:
             rows = records[:, core.ROWS]
             kept = np.sort(np.argsort(rows, kind="stable")[self.slots.evicted_at_once :])
             keys, records, rows = keys[kept], records[kept], rows[kept]
             # Or a key that was once common would stay for good.
             records[:, core.ROWS] = np.maximum(rows // 2, np.minimum(rows, LEAST_USES))
         self.hold(keys, records)
-        return is_full
+
+    def take_priors(self, Y: Array, weights: Array) -> None:
+        """Each unit's mean target."""
+        self.prior_weight = float(weights.sum())
+        if self.has_labels:
+            sums = np.bincount(Y[:, 0].astype(np.int64), weights, len(self.priors))
+        else:
+            sums = weights @ Y
+        self.priors[:] = sums / (self.prior_weight or 1.0)
 
     def tally(self, table: Table, Y: Array, weights: Array, order: Array) -> Array:
         """Count the rows in this order. Returns each one's statistics from before its turn."""
@@ -138,6 +147,15 @@ class Keys(core.Keys):
         columns = np.flatnonzero(self.is_category)
         return {int(self.columns[k]): codes[(places == k) & (codes >= 0)] for k in columns}
 
+    def keep_only(self, held: Mapping[int, Array]) -> None:
+        """Forget the categories whose codes are not held, by column."""
+        keys, records = self.entries()
+        codes, places = np.divmod(keys, core.PLACES)
+        is_lost = np.zeros(len(keys), bool)
+        for k in np.flatnonzero(self.is_category):
+            is_lost |= (places == k) & (codes >= 0) & ~np.isin(codes, held[self.columns[k]])
+        self.hold(keys[~is_lost], records[~is_lost])
+
     def change_unit(self, factors: Array, offsets: Array) -> None:
         """Each target is now `factors` times what it was, plus `offsets`."""
         records = self.entries()[1]
@@ -186,6 +204,11 @@ def _are_ids(values: Array, targets: Array) -> bool:
     within = np.sum((targets - means[groups]) ** 2) / repeats
     steps = np.sum(np.diff(means, axis=0) ** 2, axis=1) / (1 / counts[1:] + 1 / counts[:-1])
     chance = math.sqrt(3 / len(steps) + 2 / repeats)
+    if len(counts) >= _FEWEST_IN_A_TABLE[1]:  # a measure has an order, or a usual value
+        others = np.roll(np.arange(len(counts)), len(counts) // 3)
+        far = np.sum((means - means[others]) ** 2, axis=1) / (1 / counts + 1 / counts[others])
+        if steps.mean() < far.mean() / 2 or counts.max() > len(groups) / 4:
+            return False
     return bool(steps.mean() > (1.3 + 4 * chance) * within)
 
 
@@ -194,9 +217,9 @@ def key_columns(
     cells: Callable[[int], Array],
     targets: Array,
     found: Array,
-    earlier: Sequence[int] = (),
+    earlier: Sequence[int] | None = None,
 ) -> list[int]:
-    """The `earlier` ones, the categories with the most values, and whole numbers that act as ids.
+    """A stream's `earlier` ones, the categories with the most values, and whole numbers that act as ids.
 
     `cells` gives a column of some rows, `targets` are theirs, scaled, and `found` has the
     columns' moments.
@@ -204,9 +227,14 @@ def key_columns(
     if not columns.is_additive:
         return []
     by_variety = np.argsort(-found[: columns.count, moments.DISTINCT], kind="stable").tolist()
+    # In many passes over a table, a few values do better with their own weights alone.
+    fewest_categories, fewest_ids = _FEWEST_IN_A_TABLE if earlier is None else _FEWEST_ON_A_STREAM
+    distinct, earlier = found[:, moments.DISTINCT], earlier or []
     categories = [j for j in by_variety if columns.kinds[j] is Kind.CATEGORY]
-    is_whole = (found[:, moments.FRACTIONS] == 0) & (found[:, moments.DISTINCT] > _FEW_VALUES)
+    categories = [j for j in categories if distinct[j] >= fewest_categories]
+    is_whole = (found[:, moments.FRACTIONS] == 0) & (distinct >= fewest_ids)
     whole = [j for j in by_variety if columns.kinds[j] is Kind.NUMBER and is_whole[j]]
     candidates = [j for j in whole[:_MOST_CANDIDATES] if j not in earlier]
-    ids = [j for j in candidates if _are_ids(cells(j), targets[:, : MOST_OUTPUTS + 1])]
+    ranks = rankdata(targets[:, : MOST_OUTPUTS + 1], axis=0) if candidates else targets
+    ids = [j for j in candidates if _are_ids(cells(j), ranks)]
     return list(dict.fromkeys([*earlier, *categories, *ids]))[:MOST_COLUMNS]

@@ -110,10 +110,7 @@ def _attend(pipeline: Pipeline, lesson: Lesson, status: int, row: int) -> None:
             labels = pipeline.targets.with_unit(batch.new_labels[row], batch.label_dtype)
             growth.rearrange(pipeline, targets=labels)
             survey.weigh(pipeline)
-        elif (
+        elif status == codes.NEEDS_KEYS:
             pipeline.keys.make_room()
-            if status == codes.NEEDS_KEYS
-            else pipeline.network._resume(row)
-        ):
-            pipeline.has_evicted = True
-            pipeline.replay.keep_only(pipeline.held_codes())
+        elif pipeline.network._resume(row):
+            pipeline.forget_evicted()

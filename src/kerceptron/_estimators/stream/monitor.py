@@ -14,6 +14,7 @@ from kerceptron._inputs.table import FLOAT64
 KEPT_ERRORS = 2048
 NOVELTY_SAMPLE = 1024
 KEPT_DRIFTS = 32
+_CATEGORY_TERMS = 1024
 _FEWEST_ROWS = 20
 _MOST_LANDMARKS, _LANDMARK_CELLS = 128, 8192
 _MORE_ROWS = "Let it learn more rows with partial_fit or predict_then_fit, or call fit again."
@@ -53,13 +54,14 @@ class Drift(Saved, drift.Drift):
 
 
 class Intervals(Saved, intervals.Intervals):
-    saved = ("by_input", "by_output", "levels", "errors", "recorded", "served")
+    saved = ("by_input", "by_output", "by_category", "levels", "errors", "recorded", "served")
 
     def __init__(self, numbers: int, targets: int) -> None:
         super().__init__()
         self.numbers = numbers
         self.by_input = padded_zeros(FLOAT64, numbers, targets * intervals.KNOTS)
         self.by_output = padded_zeros(FLOAT64, intervals.OUTPUT_KNOTS, targets)
+        self.by_category = np.zeros(_CATEGORY_TERMS)
         self.levels = np.zeros((targets, 3))
         self.levels[:, intervals.UNREST] = 1.0
         self.errors = np.zeros((KEPT_ERRORS, targets))
@@ -69,7 +71,7 @@ class Intervals(Saved, intervals.Intervals):
     def set_rates(self, factor: float, *, in_order: bool = True) -> None:
         """Only rows `in_order` have a level to follow."""
         self.input_rate = factor * 0.03 / max(self.numbers, 8)
-        self.output_rate = self.key_rate = factor * 0.02
+        self.output_rate = self.category_rate = factor * 0.02
         self.slow_rate = factor * 0.01
         self.quick_rate, self.quick_fade = 0.08 * in_order, 0.93
 

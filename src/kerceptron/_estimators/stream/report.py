@@ -94,6 +94,8 @@ class StreamReport(Mapping[str, Any]):
             yield f"These are the errors of what was served for {served:,} rows."
         if self["mean_delay"]:
             yield f"On average {self['mean_delay']:,.1f} other rows were learned while one waited."
+        elif served:
+            yield "No label is known to have come late."
         if unserved:
             yield f"{unserved:,} rows were never served, as far as the model knows."
         if not self._is_serving:

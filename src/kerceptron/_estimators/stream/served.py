@@ -24,6 +24,7 @@ class Levels(Saved, levels.Levels):
         "agreements",
         "energy",
         "evidence",
+        "episodes",
         "pending",
     )
 
@@ -60,7 +61,12 @@ class Waiting(served.Waiting):
         places = places[np.argsort(links[places, served.LEARNED], kind="stable")]
         answers = self.answers[places].reshape(len(places), *self.shape)
         links = np.delete(links[places], [served.BEFORE, served.AFTER], axis=1)
-        return {"places": places, "links": links, "answers": answers, "turns": self.turns}
+        return {
+            "places": places,
+            "links": links,
+            "answers": answers,
+            "turns": self.turns * checkpoint,
+        }
 
     def restore(self, state: Mapping[str, Any]) -> None:
         """The state may come from a file, so the lists are linked afresh."""

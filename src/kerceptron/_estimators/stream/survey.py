@@ -19,32 +19,36 @@ from kerceptron._system.locks import uninterrupted
 Restart = Callable[[Pipeline], None]
 
 _LONGEST_GAP = 8192  # rows between two surveys
+_FEW_ROWS = 128
 _SAMPLE_CELLS = 1 << 17
 _RECENCY = 4.0  # the latest rows weigh so many times their share
+_HEAVIEST = 100.0  # times the weights that are among the greatest thousandth
+_COLLAPSED = 1e-4  # of the spread
 _NEGLIGIBLE = 1e-3  # of the mean weight
 _OTHER_UNIT, _OTHER_LEVEL = 4.0, 3.0  # times the spread
 
 
 def weigh(pipeline: Pipeline, slots: Array | None = None) -> Array:
-    """Bring the mean weight of the live rows to 1. Returns theirs, in that unit."""
+    """Find the weights' unit from the live rows. Returns their weights, with a mean of 1."""
     ring, scaler = pipeline.replay, pipeline.scaler
     slots = ring.latest(ring.live) if slots is None else slots
-    if not len(slots):  # the model was saved without its rows
-        pipeline.next_survey = pipeline.weighted + 1
     weights, size = ring.weights(slots), len(scaler.weight_factors)
-    is_uneven = len(weights) and weights.min() < weights.max()
-    if is_uneven:  # or one wild weight would silence all others
+    if not len(slots):  # the model is new, or was saved without its rows
+        pipeline.next_survey = pipeline.weighted + 1
+    elif weights.min() < weights.max():  # one wild weight must not silence all others
         place = len(weights) - 2 - len(weights) // 1000
-        weights = np.minimum(
-            weights, scaling.HEAVIEST * min(np.partition(weights, place)[place], scaling.LARGEST)
-        )
+        scaler.heaviest = _HEAVIEST * np.partition(weights, place)[place]
+        weights = np.minimum(weights, scaler.heaviest)
+    else:
+        scaler.heaviest = _HEAVIEST * weights[0]
     classes = scaler.classes(ring.Y(slots))
     sums, counts = np.bincount(classes, weights, size), np.bincount(classes, minlength=size)
     scaler.weigh(pipeline.targets, pipeline.class_weight, sums, counts)
-    weighted = weights * scaler.weight_factors[classes]
-    if is_uneven:  # a few heavy rows are worth few rows, and must take shorter steps
-        scaler.weight_factors /= np.sqrt(np.mean((weights / weights.mean()) ** 2))
-    return weighted
+    weights = weights * scaler.weight_factors[classes]
+    if weights.any() and not pipeline.options.freezes:
+        # A few heavy rows are worth only a few rows, and must take shorter steps.
+        scaler.weight_factors /= np.sqrt(weights @ weights / np.count_nonzero(weights))
+    return weights
 
 
 def weighty_rows(pipeline: Pipeline, count: int) -> tuple[Array, Array]:
@@ -125,7 +129,7 @@ def measure_targets(pipeline: Pipeline, slots: Array, weights: Array) -> bool:
     if pipeline.scaler.own_loss._has_log_link:  # a mean of 0 would stop all learning
         has_moved = (has_moved | (centres > 3 * old.centres)) & (centres > 0)
     if 2 * len(slots) < min(pipeline.weighted, SURVEYED_ROWS):  # too few to say that it shrank
-        has_moved &= spreads >= old.spreads
+        has_moved &= (spreads >= old.spreads) | (spreads < _COLLAPSED * old.spreads)
         found[LOWER_BOUND] = np.minimum(found[LOWER_BOUND], scales[LOWER_BOUND])
         found[UPPER_BOUND] = np.maximum(found[UPPER_BOUND], scales[UPPER_BOUND])
     if not pipeline.surveyed:
@@ -142,6 +146,17 @@ def measure_targets(pipeline: Pipeline, slots: Array, weights: Array) -> bool:
     return is_lost
 
 
+def _have_collapsed(pipeline: Pipeline, slots: Array) -> bool:
+    """Whether these rows vary, but on a far smaller scale. Their errors need not show that."""
+    ring, scaler = pipeline.replay, pipeline.scaler
+    cells = ring.values(slots)[:, : scaler.columns] * scaler.inverse_spreads[: scaler.columns]
+    cells[:, scaler.time_columns] = 0
+    spreads = scaler.target_scales[SPREAD]
+    targets = ring.Y(slots)[:, : len(spreads)] / np.where(spreads > 0, spreads, np.inf)
+    ranges = np.ptp(np.hstack([cells, targets]), axis=0)
+    return bool(((ranges > 1e-14) & (ranges < _COLLAPSED)).any())
+
+
 def measure_inputs(pipeline: Pipeline, slots: Array, fresh: int) -> Array:
     """Move the scales towards the rows', by the share of them that is `fresh`. Returns moments."""
     scaler, values = pipeline.scaler, sample(pipeline, slots)
@@ -155,6 +170,8 @@ def measure_inputs(pipeline: Pipeline, slots: Array, fresh: int) -> Array:
     scaler.is_complete[: scaler.numbers] = is_complete
     if len(slots) >= SURVEYED_ROWS // 2:
         scaler.counts[is_far(old, new)] = 0
+    elif len(slots) >= _FEW_ROWS:
+        scaler.counts[(new.spreads > 0) & (new.spreads < _COLLAPSED * old.spreads)] = 0
     scaler.counts[:] = np.minimum(scaler.counts + fresh * present, pipeline.options.memory)
     shares = np.minimum(_RECENCY * fresh * present / np.maximum(scaler.counts, 1e-9), 1.0)
     scaler.scales = blended(old, new, shares * (not pipeline.options.freezes))
@@ -193,6 +210,8 @@ def survey(pipeline: Pipeline, restart: Restart) -> None:
         restart(pipeline)
         return
     with uninterrupted():
+        if ring.live >= 2 * _FEW_ROWS and _have_collapsed(pipeline, ring.latest(_FEW_ROWS)):
+            ring.live, pipeline.unsettled = _FEW_ROWS, pipeline.weighted - _FEW_ROWS
         memory = max(int(pipeline.options.memory), SURVEYED_ROWS)
         slots, weights = weighty_rows(pipeline, min(ring.live, memory))
         fresh = min(pipeline.weighted - pipeline.surveyed, len(slots))

@@ -8,7 +8,7 @@ Nothing else in the library knows an old format.
 from collections.abc import Callable
 from typing import Any
 
-from kerceptron._storage.upgrades import columns, network, parameters, pipeline
+from kerceptron._storage.upgrades import columns, command, network, parameters, pipeline
 
 VERSION = 3
 State = dict[str, Any]
@@ -50,8 +50,10 @@ def upgrade_description(kind: type, arguments: State) -> State:
     return arguments
 
 
-def upgrade(class_name: str, state: State, version: int) -> State:
+def upgrade(class_name: str, state: State, version: int, metadata: Any) -> State:
     """The state of a model of this class, as the current format has it."""
     for newer in range(version + 1, VERSION + 1):
         _STEPS[newer](class_name, state)
+        if newer == 3 and state.get("pipeline"):
+            command.to_3(state["pipeline"], metadata)
     return state

@@ -28,11 +28,13 @@ def _scaler(pipeline: State, numbers: int, classes: int) -> State:
     return {
         "centres": inputs[_MEAN],
         "inverse_spreads": np.where(inputs[_COUNT] > 0, inverses, np.nan),
+        "reaches": np.full(numbers, pipeline["scaler_options"]["reach"]),
         "is_complete": np.zeros(numbers),
         "counts": inputs[_COUNT],
         "target_scales": np.array(
             [centre, spread, centre - reach, centre + reach, 0 * reach - _LARGEST]
         ),
+        "heaviest": _LARGEST,
         "weight_factors": np.full(classes, 1 / usual),
     }
 
@@ -82,14 +84,24 @@ def _monitor(old: State) -> State:
             "constants": np.zeros(0),
             "serving": 0,
         },
-        "intervals": old["intervals"] | {"served": 0},
+        "intervals": old["intervals"] | {"served": 0, "by_category": np.zeros(1024)},
         "novelty": old["novelty"] | {"sample": np.pad(old["novelty"]["sample"], [(0, 0), (0, 1)])},
     }
 
 
 def _drift(old: State | None, targets: int) -> State:
     """Its errors had another unit, so it learns the usual ones anew."""
-    state = dict.fromkeys(["usual_error", "usual_deviation", "evidence", "postponed"], 0.0)
+    state = dict.fromkeys(
+        [
+            "usual_error",
+            "usual_deviation",
+            "evidence",
+            "postponed",
+            "squared_errors",
+            "squared_deviations",
+        ],
+        0.0,
+    )
     noticed = old["drift"] if old else {"rows": np.zeros(32, int), "noticed": 0}
     trusted = np.outer([_LARGEST, -_LARGEST], np.ones(targets))
     return state | {
@@ -121,7 +133,7 @@ def to_3(estimator: State) -> None:
         )
         priors = report["frequencies"][:units] / max(report["known_rows"], 1)
     most = estimator["applied"].get("max_categories", 1 << 20)
-    records = np.zeros((0, 3 + 4 * min(max(units - has_labels, 1), 8)))
+    records = np.zeros((0, 2 + 4 * min(max(units - has_labels, 1), 8)))
     pipeline["keys"] = {"columns": [], "most": most, "keys": np.zeros(0, int), "records": records}
     pipeline["keys"].update(priors=priors, prior_weight=float(weighted), counts=np.zeros((0, 2)))
 

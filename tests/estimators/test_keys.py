@@ -1,0 +1,113 @@
+"""The keys' statistics, against pandas, and what they give."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from problems import KINDS, assert_same_model, inputs, outputs, quick
+
+from kerceptron import MLKClassifier, MLKRegressor
+
+methods = pytest.mark.parametrize("method", ["fit", "partial_fit"])
+
+
+def customers(rows, count, seed=0):
+    rng = np.random.default_rng(seed)
+    ids, shops = rng.integers(count, size=rows), rng.integers(40, size=rows)
+    frame = pd.DataFrame(
+        {"id": ids, "shop": [f"s{shop}" for shop in shops], "x": inputs(rows)[:, 0]}
+    )
+    return frame, rng.normal(size=count)[ids] + shops % 2 + rng.normal(0, 0.2, rows)
+
+
+def test_a_row_is_kept_with_the_statistics_of_the_rows_before_it():
+    frame, y = customers(3000, 20)
+    frame["id"] = frame["id"].astype("category")
+    ring = quick(MLKRegressor).partial_fit(frame, y)._pipeline.replay
+    found = ring.values(ring.latest(ring.count))[:, 3:]
+    targets = pd.Series(y)
+    prior = targets.expanding().mean().shift()
+    for k, key in enumerate([["id"], ["shop"], ["id", "shop"]]):
+        groups = targets.groupby([frame[name] for name in key], observed=True)
+        count, summed = groups.cumcount(), groups.cumsum() - y
+        expected = np.column_stack([(summed + 2 * prior) / (count + 2), (1 + count) ** -0.5])
+        # A few of the first rows were wild, by the scales of still fewer, and were not counted.
+        is_close = np.isclose(found[1000:, 2 * k : 2 * k + 2], expected[1000:], atol=0.02)
+        assert is_close.mean() > 0.97
+
+
+@methods
+def test_no_row_sees_its_own_label(method):
+    frame, noise = customers(4000, 1500)[0], inputs(4000, 1, seed=3)[:, 0]
+    frame["id"] = frame["id"].astype("category")
+    model = getattr(quick(MLKRegressor), method)(frame, noise)
+    ring = model._pipeline.replay
+    slots = ring.latest(ring.count)
+    assert abs(np.corrcoef(ring.values(slots)[:, 3], ring.Y(slots)[:, 0])[0, 1]) < 0.06
+
+
+@methods
+def test_whole_numbers_are_ids_if_they_act_so_and_not_otherwise(method):
+    frame, y = customers(12_000, 1000)
+    frame["price"] = np.random.default_rng(1).integers(1000, size=len(y))
+    y = y + frame["price"].to_numpy() / 500
+    model = getattr(MLKRegressor(random_state=0), method)(frame[:10_000], y[:10_000])
+    assert sorted(model._pipeline.keys.columns) == [0, 1]
+    assert model.score(frame[10_000:], y[10_000:]) > 0.85
+
+
+@pytest.mark.parametrize("shape", ["classes", "targets"])
+def test_several_classes_or_targets(shape):
+    frame, y = customers(20_000, 2000)
+    frame["id"] = frame["id"].astype("category")
+    Y = np.digitize(y, [-0.5, 0.5, 1.5]) if shape == "classes" else np.column_stack([y, -100 * y])
+    model = (MLKClassifier if shape == "classes" else MLKRegressor)(random_state=0)
+    assert model.partial_fit(frame[:18_000], Y[:18_000]).score(frame[18_000:], Y[18_000:]) > 0.65
+
+
+def test_a_new_id_is_learned_as_quickly_by_an_old_model():
+    rng, x = np.random.default_rng(0), inputs(100_000)[:, 0]
+    ids = np.arange(len(x)) // 10_000 * 50 + rng.integers(50, size=len(x))
+    frame, y = pd.DataFrame({"id": pd.Categorical(ids), "x": x}), rng.normal(size=500)[ids] * x
+    model = MLKRegressor(random_state=0).partial_fit(frame, y)
+    assert model.score(frame[-5000:], y[-5000:]) > 0.7
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_cuts_change_no_bit_while_keys_are_evicted(kind):
+    frame, y = customers(3000, 300)
+    frame["id"], y = frame["id"].astype(str).radd("c"), y > 0 if kind is MLKClassifier else y
+    whole, pieces = (quick(kind, max_categories=128) for _ in range(2))
+    whole.partial_fit(frame, y)
+    for part in np.split(np.arange(3000), [1, 2, 63, 64, 700, 701, 2048]):
+        pieces.partial_fit(frame.iloc[part], y[part])
+    assert whole._pipeline.keys.slots.used <= 128
+    assert sum(map(len, pieces.categories_.values())) <= 128
+    assert_same_model(pieces, whole, frame, y)
+
+
+@pytest.mark.parametrize(
+    "shape", ["number", "two classes", "twelve classes", "indicators", "count"]
+)
+def test_onnx_carries_the_keys_and_the_levels(shape, tmp_path):
+    runtime = pytest.importorskip("onnxruntime")
+    frame, y = customers(6000, 300)
+    frame = frame.astype({"id": float}).mask(inputs(6000, 3, seed=2) > 2)
+    y = y + np.sin(np.arange(6000) / 30)
+    Y = {
+        "number": y,
+        "two classes": y > 0,
+        "twelve classes": np.clip(2 * y + 5, 0, 11).astype(int),
+        "indicators": np.column_stack([y > 0, y > 1]),
+        "count": np.floor(np.exp(y / 2)),
+    }[shape]
+    model = quick(MLKRegressor if Y.dtype == float else MLKClassifier)
+    model.set_params(**{"loss": "poisson"} if shape == "count" else {})
+    model.predict_then_fit(frame[:5000], Y[:5000])
+    assert model._pipeline.levels.total_gain > 0.1
+    model.to_onnx(tmp_path / "model.onnx")
+    new = frame[5000:].copy()
+    new.iloc[:5, :2] = [10**6, "new"]
+    feed = {name: new[[name]].to_numpy() for name in ("id", "x")}
+    feed["shop"] = new[["shop"]].fillna("").to_numpy(object)
+    found = runtime.InferenceSession(tmp_path / "model.onnx").run(None, feed)[-1]
+    np.testing.assert_allclose(found, outputs(model, new), atol=1e-3)
