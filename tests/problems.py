@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kerceptron import MLKClassifier, MLKRegressor
+from kerceptron import MLKClassifier, MLKRegressor, load
 
 KINDS = [MLKClassifier, MLKRegressor]
 
@@ -37,6 +37,16 @@ def skill(kind, predicted, y):
     if kind is MLKClassifier:
         return 1 - np.mean(predicted != y) / (1 - np.unique_counts(y).counts.max() / len(y))
     return 1 - np.mean((predicted - y) ** 2) / np.var(y)
+
+
+def checkpointed(model, folder):
+    model.save(folder / "checkpoint", checkpoint=True)
+    return load(folder / "checkpoint")
+
+
+def assert_same_weights(left, right):
+    """What was served moves the levels, and never these."""
+    np.testing.assert_equal(left.network_._export(), right.network_._export())
 
 
 def assert_same_model(left, right, X, y):

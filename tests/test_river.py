@@ -208,7 +208,7 @@ def test_single_rows_make_room_and_run_in_float64_as_many_do(options):
     one, many = MLKRegressor(seed=0, **options), MLKRegressor(seed=0, **options)
     progressive(one, X, y)
     many.learn_many(X, y)
-    assert one.predict_many(X).equals(many.predict_many(X))
+    np.testing.assert_equal(one._model.network_._export(), many._model.network_._export())
     assert one._model.n_samples_seen_ == 700
 
 
@@ -247,13 +247,14 @@ def test_a_bad_parameter_is_refused_at_once(options):
 
 
 @both
-def test_a_pickle_goes_on_bit_for_bit(kind):
+def test_a_checkpoint_goes_on_bit_for_bit(kind, tmp_path):
     X, y = rows(kind)
     X = X.assign(text=(X.index // 50).astype(str))
     model = kind(hidden_layers=()).clone({"seed": 0})
     progressive(model, X[:120], y[:120])
-    loaded = pickle.loads(pickle.dumps(model))
-    assert isinstance(loaded, base.Estimator)
+    model.save(tmp_path / "model", metadata=7, checkpoint=True)
+    loaded = kerceptron.load(tmp_path / "model")
+    assert isinstance(loaded, kind) and isinstance(loaded, base.Estimator) and loaded.metadata == 7
     np.testing.assert_array_equal(progressive(loaded, X, y), progressive(model, X, y))
 
 

@@ -68,9 +68,9 @@ def test_rows_come_one_by_one_in_sevens_or_all_at_once(kind, options, size):
 GO_ON = """
 import pathlib, pickle, numpy, kerceptron
 for path in pathlib.Path().glob("MLK*"):
-    model = kerceptron.load(path / "saved"), pickle.loads((path / "pickled").read_bytes())
+    model = kerceptron.load(path / "saved")
     rows = numpy.load(path / "rows.npz")
-    models = [each.partial_fit(rows["X"], rows["y"]) for each in model]
+    models = [model.partial_fit(rows["X"], rows["y"])]
     (path / "pickled").write_bytes(pickle.dumps(models))
 """
 
@@ -81,8 +81,7 @@ def test_learning_goes_on_in_another_process(tmp_path):
         (folder := tmp_path / kind.__name__).mkdir()
         X, y = problem(kind)
         model = quick(kind).partial_fit(X[:301], y[:301])
-        model.save(folder / "saved")
-        (folder / "pickled").write_bytes(pickle.dumps(model))
+        model.save(folder / "saved", checkpoint=True)
         np.savez(folder / "rows.npz", X=X[301:], y=y[301:])
         unbroken[folder] = outputs(quick(kind).partial_fit(X, y), X)
     subprocess.run([sys.executable, "-c", GO_ON], cwd=tmp_path, check=True)
@@ -97,12 +96,12 @@ def test_a_loaded_models_arrays_are_read_only(kind, tmp_path):
     model = quick(kind).fit(X, y)
     joblib.dump(model, path := tmp_path / "model")
     saved = path.read_bytes()
-    assert_same_model(joblib.load(path, mmap_mode="r"), model, X, y)
+    assert_same_model(joblib.load(path, mmap_mode="r"), pickle.loads(pickle.dumps(model)), X, y)
     assert path.read_bytes() == saved
 
     buffers = []  # as Ray passes arrays
     pickled = pickle.dumps(model, 5, buffer_callback=buffers.append)
-    assert_same_model(pickle.loads(pickled, buffers=map(bytes, buffers)), model, X, y)
+    assert_same_model(pickle.loads(pickled, buffers=map(bytes, buffers)), joblib.load(path), X, y)
 
 
 @both

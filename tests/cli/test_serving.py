@@ -28,7 +28,7 @@ def test_a_model_no_better_than_the_baseline_gets_one_warning(run, waves):
     for line in "train noise.csv --model m.npz --passes 1", "inspect m.npz":
         result = run(line)
         assert result.err.count("no better than the baseline") == 1
-        assert "assume instant labels" in result.out
+        assert "what was served" in result.out
 
 
 def test_inspect_lists_the_columns_by_importance(run, homes):

@@ -267,15 +267,3 @@ def test_rare_events_get_their_true_probability():
     options = {"activation": "sigmoid", "update": "adaptive", "learning_rate": 0.05, "budget": 4}
     net = Network([DualLayer(1, kernels.Gaussian(), **options)], loss="cross_entropy")
     assert net.learn(np.zeros((len(y), 1)), y)[-100_000:].mean() == pytest.approx(0.002, rel=0.25)
-
-
-def test_the_jacobian_sees_the_fast_memory():
-    X = np.sin(np.arange(600)[:, None] / [7, 1, 11])
-    X[:, 1] = 4
-    net = network(path=LinearPath(0, 0, fast_memory=True), rate=0)
-    forgetful = net.predict(X[-1:])
-    net.learn(X, np.full((600, OUTPUTS), 30.0))
-    assert (net.predict(X[-1:]) > forgetful + 10).all()
-    x, steps = X[-1:] + np.array([0.1, 0, 0.05]), 1e-6 * np.eye(3)[[0, 2]]
-    slopes = (net.predict(x + steps) - net.predict(x - steps)) / 2e-6
-    np.testing.assert_allclose(net.jacobian(x)[0].T[[0, 2]], slopes, rtol=1e-5)

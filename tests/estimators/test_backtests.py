@@ -5,7 +5,16 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from problems import KINDS, assert_same_model, inputs, outputs, problem, quick, wave
+from problems import (
+    KINDS,
+    assert_same_model,
+    assert_same_weights,
+    inputs,
+    outputs,
+    problem,
+    quick,
+    wave,
+)
 from sklearn import metrics
 
 from kerceptron import MLKClassifier, MLKRegressor
@@ -21,6 +30,7 @@ def started(kind, **parameters):
 
 @both
 @pytest.mark.parametrize("delay", [1, 7, 200])
+@pytest.mark.filterwarnings("ignore:a call of")
 def test_a_row_is_predicted_by_the_model_of_delay_rows_earlier(kind, delay):
     X, y = problem(kind, 80)
     late, stepwise = started(kind), started(kind)
@@ -30,7 +40,7 @@ def test_a_row_is_predicted_by_the_model_of_delay_rows_earlier(kind, delay):
         if row >= delay:
             stepwise.partial_fit(X[[row - delay]], y[[row - delay]])
     np.testing.assert_allclose(found, expected, atol=1e-6)
-    assert_same_model(late, started(kind).partial_fit(X, y), X, y)
+    assert_same_weights(late, started(kind).partial_fit(X, y))
 
 
 def test_a_late_label_is_unknown_until_it_arrives():
@@ -80,7 +90,8 @@ def test_a_regressors_report_scores_what_it_predicted(delay):
         assert report[span] == pytest.approx(expected)
     assert report["lifetime_baseline"]["rmse"] == pytest.approx(y.std(), rel=0.05)
     assert report.beats_baseline
-    assert ("assume instant labels" in str(report)) == (delay == 0)
+    assert report["served_rows"] == len(errors)
+    assert report["mean_delay"] == pytest.approx(delay, rel=0.02)
 
 
 @pytest.mark.parametrize("rarity", [0.0, 2.0])
@@ -141,6 +152,6 @@ def test_the_report_is_saved_and_is_empty_after_fit(kind):
     X, y = problem(kind)
     model = quick(kind).fit(X, y)
     assert "No row has been scored" in str(model.stream_report_)
-    model.partial_fit(X, y)
+    model.partial_fit(*problem(kind, seed=1))
     assert pickle.loads(pickle.dumps(model)).stream_report_ == model.stream_report_
     assert model.stream_report_["lifetime_rows"] == len(y)

@@ -1,6 +1,6 @@
 """`learn_one`, `predict_one` and single-row arrays give the bits of one large call."""
 
-import pickle
+import copy
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,7 @@ def table(kind, rows):
 def test_dicts_and_sequences_learn_as_a_frame_does(kind, method):
     frame, y = table(kind, 300)
     whole = getattr(quick(kind), method)(frame[:100], y[:100])
-    by_dict, by_list = (pickle.loads(pickle.dumps(whole)) for _ in range(2))
+    by_dict, by_list = (copy.deepcopy(whole) for _ in range(2))
     weights = np.linspace(0.5, 2, 200)
     whole.partial_fit(frame[100:], y[100:], sample_weight=weights)
     for row, target, weight in zip(frame[100:].to_dict("records"), y[100:], weights, strict=True):
@@ -76,11 +76,11 @@ def test_an_array_row_of_any_dtype_or_layout(kind, form):
 def test_a_bad_row_changes_nothing(change, y, w):
     frame, targets = table(MLKRegressor, 50)
     model = quick(MLKRegressor).partial_fit(frame, targets)
-    saved = pickle.dumps(model)
+    saved = copy.deepcopy(model)
     with pytest.raises(ValueError):
         model.learn_one(frame.iloc[1].to_dict() | {"town": "new"} | change, y, w)
-    assert model.categories_ == pickle.loads(saved).categories_
-    assert_same_model(model, pickle.loads(saved), frame, targets)
+    assert model.categories_ == saved.categories_
+    assert_same_model(model, saved, frame, targets)
 
 
 def test_keys_that_follow_an_empty_first_row_reach_the_kernel():

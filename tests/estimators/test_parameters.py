@@ -74,7 +74,7 @@ def test_each_choice_learns_and_is_saved(kind, options, method, tmp_path):
     getattr(model, method)(*problem(kind, 2500))
     X, y = problem(kind, 300, seed=1)
     assert skill(kind, model.predict(X), y) > 0.4
-    model.save(tmp_path / "model")
+    model.save(tmp_path / "model", checkpoint=True)
     loaded = load(tmp_path / "model")
     assert loaded.get_params() == model.get_params()
     assert_same_model(loaded, model, X, y)

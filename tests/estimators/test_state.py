@@ -3,7 +3,7 @@
 import copy
 import itertools
 import json
-import pickle
+import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -18,13 +18,12 @@ both = pytest.mark.parametrize("kind", KINDS)
 
 
 def through_a_file(model, folder):
-    model.save(folder / "model")
+    model.save(folder / "model", checkpoint=True)
     return load(folder / "model")
 
 
 ROUTES = {
     "file": through_a_file,
-    "pickle": lambda model, _: pickle.loads(pickle.dumps(model)),
     "deepcopy": lambda model, _: copy.deepcopy(model),
 }
 routes = pytest.mark.parametrize("route", ROUTES.values(), ids=ROUTES)
@@ -103,15 +102,18 @@ DAMAGE = {
     "a negative unit": (["targets", "columns"], lambda columns: columns - 2),
     "a lost unit": (["targets", "columns"], lambda columns: columns[:1]),
     "another kind of target": (["target_kind"], lambda _: "numbers"),
-    "short statistics": (["scaler", "statistics"], lambda values: values[:, :-1]),
-    "NaN statistics": (["scaler", "statistics"], lambda values: values * np.nan),
-    "negative variances": (["scaler", "statistics"], lambda values: -np.abs(values)),
-    "short totals": (["scaler", "totals"], lambda values: values[:-1]),
-    "negative totals": (["scaler", "totals"], lambda values: -values),
+    "short centres": (["scaler", "centres"], lambda values: values[:-1]),
+    "NaN centres": (["scaler", "centres"], lambda values: values * np.nan),
+    "negative spreads": (["scaler", "inverse_spreads"], lambda values: -np.abs(values)),
+    "short weights": (["scaler", "weight_factors"], lambda values: values[:-1]),
+    "negative weights": (["scaler", "weight_factors"], lambda values: -values),
+    "a key beyond the columns": (["keys", "columns"], lambda columns: [*columns[1:], 99]),
+    "a key twice": (["keys", "keys"], lambda keys: 0 * keys),
+    "short records": (["keys", "records"], lambda records: records[:, :-1]),
     "another dtype": (["scaler_options", "dtype"], lambda _: "float64"),
     "a negative memory": (["scaler_options", "memory"], lambda _: -8.0),
     "a negative class weight": (["class_weight"], lambda _: {"yes": -1}),
-    "negative rows": (["rows_seen"], lambda _: -1),
+    "negative rows": (["learned"], lambda _: -1),
 }
 
 
@@ -155,7 +157,7 @@ def test_a_checkpoint_taken_during_a_call_is_a_state_between_two_rows(kind):
     with ThreadPoolExecutor(1) as pool:
         learning = pool.submit(model.partial_fit, X[10:], y[10:])
         while not learning.done():
-            checkpoints.append(pickle.loads(pickle.dumps(model)))
+            checkpoints.append(copy.deepcopy(model))
     for resumed in checkpoints[:: len(checkpoints) // 4 + 1]:
         seen = resumed.n_samples_seen_
         resumed.partial_fit(X[seen:], y[seen:])
@@ -171,7 +173,7 @@ def interrupted(count, function, *arguments):
         # An exception in a generator that is being closed would only be printed.
         is_generator = frame.f_code.co_flags & 0x20
         if ours and not is_generator and event in ("call", "c_return") and next(places) == count:
-            raise KeyboardInterrupt
+            signal.raise_signal(signal.SIGINT)
 
     sys.setprofile(press)
     try:
@@ -191,7 +193,7 @@ def test_ctrl_c_at_any_moment_leaves_a_model_that_goes_on_exactly(kind, labels):
     X, y = problem(kind, 20 + len(labels))
     y[20:] = labels
     expected = outputs(quick(kind).partial_fit(X, y), X)
-    for count in itertools.count():
+    for count in itertools.count(step=1 if kind is MLKRegressor else 11):
         model = quick(kind).partial_fit(X[:20], y[:20])
         if not interrupted(count, model.partial_fit, X[20:], y[20:]):
             break

@@ -138,7 +138,7 @@ def test_the_same_seed_gives_the_same_fit(kind):
     assert_same_model(*(kind(budget=16, random_state=3).fit(X, y) for _ in range(2)), X, y)
 
 
-def test_the_fast_memory_follows_errors_that_come_in_spells_and_only_those():
+def test_the_levels_follow_errors_that_come_in_spells_and_only_those():
     rng, steps = np.random.default_rng(0), np.arange(8000)
     X = np.column_stack([np.sin(steps / 9), np.cos(steps / 14)])
     level = np.convolve(rng.normal(size=8040), np.full(41, 41**-0.5), "valid")

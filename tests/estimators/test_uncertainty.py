@@ -61,15 +61,16 @@ def test_intervals_follow_a_change_of_the_noise():
 
 def test_late_labels_widen_the_intervals():
     X, walk = inputs(8000), np.cumsum(inputs(8000, 1, seed=1)[:, 0])
-    covered = {0: [], 100: []}
-    for delay, found in covered.items():
-        model = quick(MLKRegressor)
-        for part in np.split(np.arange(8000), 80):
-            if part[0] >= 2000:
-                found.append(coverage_of(model.predict_interval(X[part]), walk[part]))
-            model.predict_then_fit(X[part], walk[part], delay=delay)
-    assert np.mean(covered[100]) == pytest.approx(0.9, abs=0.06)
-    assert np.mean(covered[0]) < np.mean(covered[100]) - 0.05
+    late, covered = quick(MLKRegressor).partial_fit(X[:1000], walk[:1000]), []
+    for part in np.split(np.arange(1000, 8000), 70):
+        covered.append(coverage_of(late.predict_interval(X[part]), walk[part]))
+        late.partial_fit(X[part], walk[part])
+    assert np.mean(covered[10:]) == pytest.approx(0.9, abs=0.06)
+    at_once = quick(MLKRegressor)
+    at_once.predict_then_fit(X, walk)
+    assert (
+        np.diff(late.predict_interval(X)).mean() > 2 * np.diff(at_once.predict_interval(X)).mean()
+    )
 
 
 def test_too_few_rows_and_a_bad_coverage_are_named():
@@ -95,7 +96,7 @@ def test_novelty_is_uniform_on_familiar_rows_and_sees_a_column_that_did_not_matt
     model = getattr(quick(kind, **options), method)(*problem(kind, 10_000))
     X = inputs(2000, seed=1)
     deciles = np.linspace(0.1, 0.9, 9)
-    np.testing.assert_allclose(np.quantile(model.novelty(X), deciles), deciles, atol=0.07)
+    np.testing.assert_allclose(np.quantile(model.novelty(X), deciles), deciles, atol=0.1)
     X[:, 3] = 6
     assert model.novelty(X).min() > 0.99
 

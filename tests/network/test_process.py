@@ -51,7 +51,7 @@ def test_a_second_process_compiles_nothing_and_imports_only_numpy_and_numba(tmp_
     net.learn(X, Y), net.predict(X), net.jacobian(X), net.set_layer(0, budget=1)
     imported = set(output_of(start_python("-c", EVERY_BUILT_IN_PART, cwd=tmp_path)).split())
     of_numba = {"scipy", "cffi", "pycparser", "cython_runtime"}  # it looks for these by itself
-    assert imported - of_numba == {"kerceptron", "networks", "reference", "proclimits"}
+    assert imported - of_numba == {"kerceptron", "networks", "reference"}
 
 
 def interrupt(call):

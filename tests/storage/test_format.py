@@ -16,7 +16,8 @@ from kerceptron._storage import header as _header
 from kerceptron._storage.file import VERSION
 
 FIXTURES = Path(make.__file__).parent
-FILES = sorted(path for path in FIXTURES.glob("v*/*.npz") if path.stem != "expected")
+RECORDS = ("expected", "without_fast_memory")
+FILES = sorted(path for path in FIXTURES.glob("v*/*.npz") if path.stem not in RECORDS)
 CURRENT = [path for path in FILES if path.parent.name == f"v{VERSION}"]
 # These follow rules that the maths fixes. The others' may improve, so they only have to learn.
 EXACT = {
@@ -35,10 +36,16 @@ def name_of(path):
 
 
 def expected(path):
-    """What make.py recorded for this model, and the rows X."""
-    with np.load(path.with_name("expected.npz")) as file:
-        keys = [key for key in file if key == "X" or key.startswith(f"{path.stem}.")]
-        return {key.rpartition(".")[2]: file[key] for key in keys}
+    """What make.py recorded for this model, and the rows X.
+
+    Where format 2 had a fast memory, its release also recorded the outputs without that.
+    """
+    record = {}
+    for file in filter(Path.exists, map(path.with_suffix(".npz").with_stem, RECORDS)):
+        with np.load(file) as arrays:
+            keys = [key for key in arrays if key == "X" or key.startswith(f"{path.stem}.")]
+            record |= {key.rpartition(".")[2]: arrays[key] for key in keys}
+    return record
 
 
 def assert_same_to_rounding(model, found, wanted):

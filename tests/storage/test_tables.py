@@ -1,5 +1,6 @@
 """Models of a table with text and times, from every format so far: files, pickles and River's."""
 
+import copy
 import pickle
 import shutil
 from pathlib import Path
@@ -18,7 +19,7 @@ MODELS = [
     path
     for folder in FOLDERS
     for path in sorted([*folder.glob("*.npz"), *folder.glob("*.pickle")])
-    if path.stem != "expected"
+    if path.stem not in ("expected", "without_fast_memory")
 ]
 BY_COMMAND = [path for folder in FOLDERS for path in sorted(folder.glob("*.model"))]
 
@@ -36,12 +37,15 @@ def test_it_predicts_as_it_did_and_goes_on_learning(path):
     name, model = path.stem, opened(path)
     with np.load(path.with_name("expected.npz")) as file:
         X, saved, gain = file["X"], file[f"{name}.saved"], file[f"{name}.gain"]
+    if (other := path.with_name("without_fast_memory.npz")).exists():
+        with np.load(other) as file:
+            saved = file.get(f"{name}.saved", saved)
     rounding = 1e-4 * np.abs(saved).max()
     np.testing.assert_allclose(outputs(name, model, X[:CHECKED]), saved, rtol=0, atol=rounding)
 
-    saved_again = pickle.loads(pickle.dumps(model))
     opposite = targets(name, -X)
     before = error(name, model, X, opposite)
+    saved_again = copy.deepcopy(model)
     learn(name, model, X, opposite)
     assert before - error(name, model, X, opposite) > gain / 2 > 0
 
