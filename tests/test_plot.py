@@ -209,3 +209,48 @@ def test_bad_input_is_refused_before_a_figure_is_made(comparison):
         with pytest.raises(ValueError, match=message):
             draw()
     assert pyplot.get_fignums() == []
+
+
+def bars_of(ax):
+    """From the top: each label, with where its bar starts and ends."""
+    labels = [label.get_text() for label in ax.get_yticklabels()]
+    spans = [(bar.get_x(), bar.get_x() + bar.get_width()) for bar in ax.patches]
+    return dict(reversed(list(zip(labels, spans, strict=True))))
+
+
+def test_contributions_lead_from_the_base_to_the_prediction():
+    X = np.random.default_rng(0).normal(size=(500, 4))
+    frame = pd.DataFrame(X, columns=["a", "$b$", "c", "d"]).assign(town="Ghent")
+    model = kerceptron.MLKRegressor(budget=16, max_iter=3, random_state=0)
+    model.fit(frame, 50 + X[:, 0] + 4 * X[:, 1])
+    row = {"a": 2.0, "$b$": -1.5, "c": 0.0, "d": np.nan, "town": "Ghent"}
+    table = pd.DataFrame([row])
+    for x in (row, list(row.values()), table, table.iloc[0]):
+        bars = bars_of(plot.contributions(model, x, top=2))
+        assert list(bars) == [r"\$b\$ = -1.5", "a = 2", "3 other columns"]
+        first, second, rest = bars.values()
+        assert rest[0] == pytest.approx(model.explain(table)[0, -1])
+        assert (rest[1], second[1]) == pytest.approx((second[0], first[0]))
+        assert first[1] == pytest.approx(model.predict_one(row))
+    assert "d = missing" in bars_of(plot.contributions(model, row))
+    pyplot.close("all")
+    for draw, message in [
+        (lambda: plot.contributions(model, frame[:2]), "one row"),
+        (lambda: plot.contributions(model, row, output=1), "output must be"),
+        (lambda: plot.contributions(LogisticRegression(), row), "MLK estimator"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            draw()
+    assert pyplot.get_fignums() == []
+
+
+def test_contributions_draw_the_chosen_class():
+    X = np.random.default_rng(0).normal(size=(300, 3))
+    labels, x = np.array(list("abc"))[X.argmax(axis=1)], [0.0, 2.0, 0.0]
+    model = kerceptron.MLKClassifier(budget=16, max_iter=3, random_state=0).fit(X, labels)
+    assert plot.contributions(model, x).get_xlabel() == "logit of b"
+    end = next(iter(bars_of(plot.contributions(model, x, output="c")).values()))[1]
+    assert end == pytest.approx(model.decision_function([x])[0, 2])
+    ax = plot.contributions(model.fit(X, labels == "b"), x, output=False)
+    assert ax.get_xlabel() == "log odds of False"
+    assert bars_of(ax)["column 1 = 2"][1] == pytest.approx(-model.decision_function([x])[0])

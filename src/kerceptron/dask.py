@@ -72,12 +72,16 @@ def predict(estimator: Any, X: Any, *, method: str = "predict") -> Any:
     ----------
     estimator : any fitted MLK or RBF estimator
     X : Dask array or DataFrame
-    method : "predict", or for a classifier "predict_proba" or "decision_function"
+    method : str
+        "predict"; for a classifier "predict_proba" or "decision_function"; or for an MLK
+        estimator "explain".
 
     Returns
     -------
     Dask array, Series or DataFrame
         An array gives an array. A DataFrame gives a Series or a DataFrame, with the index of X.
+        An explanation's columns are the model's and "(base)", or with several outputs each of
+        those as "column:output".
 
     Examples
     --------

@@ -426,6 +426,22 @@ def test_predict_on_a_dataframe_keeps_the_index(shop):
         predict(model, frame[["price", "town"]])
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+def test_explain_on_arrays_and_dataframes(classes):
+    table = pd.DataFrame(X_TEST[:300, :2], columns=["a", "b"])
+    labels = (classes * table["a"]).astype(int)
+    model = classifier(max_iter=1).fit(table, labels)
+    expected = model.explain(table)
+    frame = dd.from_pandas(table, npartitions=3).map_partitions(lambda x: x[x.index >= 100])
+    shares = predict(model, frame, method="explain").compute()
+    assert list(shares)[-1] == {2: "(base)", 3: "(base):2"}[classes]
+    assert np.array_equal(shares, expected[100:].reshape(200, -1))
+    model.fit(table.to_numpy(), labels)
+    lazy = predict(model, da.from_array(table.to_numpy(), ((0, 1, 299), 1)), method="explain")
+    assert lazy.shape == expected.shape
+    assert np.array_equal(lazy.compute(), model.explain(table.to_numpy()))
+
+
 def test_predict_serves_any_estimator_and_refuses_at_once(fitted):
     model = RBFRegressor(n_centers=10, random_state=0).fit(X[:200], X[:200, :2])
     rows = da.from_array(X_TEST, ((0, 700, 1300), 10))

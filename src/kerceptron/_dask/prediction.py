@@ -12,7 +12,7 @@ from kerceptron._dask.partitions import whole_rows
 from kerceptron._description import Array, WrongKindError, choice
 from kerceptron._estimators.base import Estimator
 
-_METHODS = ("predict", "predict_proba", "decision_function")
+_METHODS = ("predict", "predict_proba", "decision_function", "explain")
 
 
 def _predict_block(X: Any, pickled: bytes, method: str) -> Array:
@@ -24,7 +24,16 @@ def _predict_frame(X: Any, pickled: bytes, method: str, like: Any) -> Any:
     values = _predict_block(X, pickled, method)
     if like.ndim == 1:
         return pd.Series(values, X.index, like.dtype, like.name)
-    return pd.DataFrame(values, X.index, like.columns)
+    return pd.DataFrame(values.reshape(len(X), like.shape[1]), X.index, like.columns)
+
+
+def _share_names(estimator: Any, example: Array) -> list[Any]:
+    """A DataFrame has two axes, so with several outputs each input has a column for each."""
+    names = [*getattr(estimator, "feature_names_in_", range(estimator.n_features_in_)), "(base)"]
+    if example.ndim == 2:
+        return names
+    outputs = getattr(estimator, "classes_", range(example.shape[2]))
+    return [f"{name}:{output}" for name in names for output in outputs]
 
 
 def predict(estimator: Any, X: Any, method: str) -> Any:
@@ -44,9 +53,12 @@ def predict(estimator: Any, X: Any, method: str) -> Any:
     if is_array:
         chunks = (X.chunks[0], *((size,) for size in example.shape[1:]))
         options = {"chunks": chunks, "drop_axis": [1] if example.ndim == 1 else []}
+        options |= {"new_axis": [2]} if example.ndim == 3 else {}
         return X.map_blocks(_predict_block, pickled, method, meta=example[:0], **options)
     if example.ndim == 1:
         like = pd.Series(example, name="prediction").iloc[:0]
+    elif method == "explain":
+        like = pd.DataFrame(columns=_share_names(estimator, example), dtype=example.dtype)
     else:
         like = pd.DataFrame(example[:0], columns=getattr(estimator, "classes_", None))
     meta = like.set_axis(X._meta.index)
