@@ -189,6 +189,20 @@ class _MLK:
         """
         _storage.save(self, path, metadata, checkpoint=bool(checkpoint))
 
+    def explain(self, X: Any) -> Array:
+        """What each of `feature_names_in_` adds, and the base, as in `kerceptron.MLKRegressor`.
+
+        Parameters
+        ----------
+        X : list of dicts, or DataFrame
+        """
+        return self._model.explain(X)
+
+    @property
+    def feature_names_in_(self) -> Array:
+        """The keys that are columns, in the order of an explanation."""
+        return self._model.feature_names_in_
+
     @property
     def stream_report_(self) -> Any:
         """As in `kerceptron.MLKRegressor`."""

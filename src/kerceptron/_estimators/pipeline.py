@@ -63,6 +63,7 @@ class Pipeline(Loop):
     report: Report
     intervals: Intervals
     novelty: Novelty
+    explainer: Any = None  # `mlk/explanation.py` keeps its own here
 
     def __init__(
         self,

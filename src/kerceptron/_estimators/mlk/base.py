@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from kerceptron._description import Array
 from kerceptron._estimators import table_survey
 from kerceptron._estimators.base import Estimator
 from kerceptron._estimators.batch import Batch
 from kerceptron._estimators.mlk import fitting, recipe, stream_recipe
+from kerceptron._estimators.mlk.explanation import Explained
 from kerceptron._estimators.mlk.first_layer import Assumed
-from kerceptron._estimators.mlk.importances import importances
 from kerceptron._estimators.mlk.rows import Rows
 from kerceptron._estimators.mlk.settings import Settings
 from kerceptron._estimators.mlk.streaming import Streaming
@@ -93,7 +92,7 @@ ATTRIBUTES = """
 """
 
 
-class MLK(Streaming):
+class MLK(Explained, Streaming):
     _PASSIVE = Estimator._PASSIVE | {"max_iter", "shuffle"}
 
     def __init__(
@@ -173,16 +172,6 @@ class MLK(Streaming):
             memory = self._scaler_options(whole_table=False).memory
             pipeline.options = pipeline.options._replace(memory=memory)
             pipeline.keys.memory = memory
-
-    @property
-    def feature_importances_(self) -> Array:
-        """One share for each raw column, summing to 1. It is computed at each reading.
-
-        A share is the mean squared change of the outputs when the column's value is taken from
-        another row. The rows are the latest ones, or in a model that was saved without those are
-        drawn from the columns' scales. A sparse column is measured by its linear weights alone.
-        """
-        return importances(self._fitted)
 
     @property
     def loss_curve_(self) -> list[float]:
