@@ -24,17 +24,19 @@ from kerceptron._core.simd import (
     store,
     total,
 )
-from kerceptron._core.slots import CODE_BITS, category_key, find
+from kerceptron._core.slots import CODE_BITS, FIRST_WORD_KEY, PAIR, category_key, fetch, find
 from kerceptron._core.structs import Vector
 from kerceptron._core.views import length
 
 LINES, TAILS, MISSING, HATS = range(4)  # times the inputs, where each block of rows starts
 KNEE = 1.75  # a line is straight within ±KNEE, and bends towards twice that
-LEAST_USES = 3  # a category has no weights before it was seen this often
+LEAST_USES = 3  # a category or a word has no effect before it was seen this often
 LARGEST_SPARSE = 1e9
 # Of its column's peak, what a value counts for in the norm. Else a row of tiny values would take
 # a normalised step that is huge for their usual ones.
 _LEAST_SHARE = 0.3
+KEY_TIME_SCALE = 10.0  # rows, over which a key's steps begin to shrink
+_PAIR_PACE = 0.3  # a pair mostly repeats what its words say
 LAST_PLACE = 1 - 2.0**-20  # so that the last knot falls inside the last cell
 
 
@@ -48,6 +50,12 @@ def sparse_pace(peak: float, value: float) -> float:
     """A column of large values takes small steps, so that it does not drown the others."""
     largest = max(1.0, peak, abs(value))
     return 1.0 / (largest * largest)
+
+
+@inlined
+def word_pace(key: int, uses: int) -> float:
+    """A common word takes short steps, as its small inverse document frequency would give it."""
+    return (_PAIR_PACE if key & PAIR else 1.0) / math.sqrt(1.0 + uses / KEY_TIME_SCALE)
 
 
 @compiled
@@ -165,20 +173,28 @@ def _sum_rows(layer: Layer, sums: Vector, count: int) -> None:
 
 @inlined
 def _add_sparse(net: Net, layer: Layer, sums: Vector) -> float:
-    """Add the rows of the sparse columns. Returns their share of the row's squared norm."""
+    """Add the rows of words and sparse columns. Returns the latter's share of the squared norm."""
     slots, matrix, width = layer.slots, layer.coefficients, layer.additive.lanes
-    norm = 0.0
+    norm = word_norm = 0.0
     for entry in range(net.sparse_start, net.sparse_stop):
-        slot = find(slots, net.sparse_keys[entry])
-        value = sparse_value(net, entry)
+        fetch(slots, net.sparse_keys[entry])
+    for entry in range(net.sparse_start, net.sparse_stop):
+        key, value = net.sparse_keys[entry], sparse_value(net, entry)
+        slot = find(slots, key)
         net.unseen_keys += slot < 0
-        peak = slots.peaks[slot] if slot >= 0 else 0.0
-        size = max(abs(value), _LEAST_SHARE * peak)
-        norm += size * size * sparse_pace(peak, value)
+        if key < FIRST_WORD_KEY:
+            peak = slots.peaks[slot] if slot >= 0 else 0.0
+            size = max(abs(value), _LEAST_SHARE * peak)
+            norm += size * size * sparse_pace(peak, value)
+        elif slot >= 0 and slots.uses[slot] >= LEAST_USES:
+            word_norm += value * value * word_pace(key, slots.uses[slot])
+        else:
+            continue
         if slot >= 0:
             row = matrix[layer.count + slot]
             for i in packs(sums, width):
                 store(sums, i, fma(load(row, i), value, load(sums, i)))
+    layer.additive.word_norm = word_norm
     return norm
 
 

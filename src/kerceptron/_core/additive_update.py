@@ -8,25 +8,27 @@ import math
 
 from kerceptron._core import codes
 from kerceptron._core.additive import (
+    KEY_TIME_SCALE,
     KNEE,
     LEAST_USES,
     MISSING,
     TAILS,
     sparse_pace,
     sparse_value,
+    word_pace,
 )
 from kerceptron._core.counting import each, packs
 from kerceptron._core.jit import compiled, inlined
 from kerceptron._core.layout import Layer, Net
 from kerceptron._core.simd import filled, fma, keep_first, load, store, total
-from kerceptron._core.slots import category_key, find, join, noise
+from kerceptron._core.slots import FIRST_WORD_KEY, PAIR, category_key, find, join, noise
 from kerceptron._core.structs import Vector
 from kerceptron._core.views import length
 
 # Folding a scale into the weights visits every row, so it waits much longer than in other layers.
 _FOLD_BELOW = 1e-15
 _PEAK_FADE = 0.9  # at each use, so that one wild value does not slow its column for good
-_KEY_TIME_SCALE = 10.0  # rows
+_WORD_SHARE = 0.4  # of the units' steps: the linear path should carry most of what words say
 _PATH_SHARE = 0.5  # of the fall of the loss that a row allows
 
 
@@ -51,6 +53,7 @@ def plan_additive(layer: Layer, last: Layer, allowed_fall: float) -> None:
         plain_norm = fma(values, values, plain_norm)
         paced_norm = fma(values, load(additive.paced_values, e), paced_norm)
     layer.update.row_norm += total(paced_norm) + additive.sparse_norm
+    layer.update.row_norm += _WORD_SHARE * additive.word_norm
 
     _copy_path_errors(layer, last)
     most = _PATH_SHARE * allowed_fall / (last.passes.squared_error + codes.TINY)
@@ -59,6 +62,8 @@ def plan_additive(layer: Layer, last: Layer, allowed_fall: float) -> None:
     factor = layer.schedule.factor
     additive.number_step = -min(factor * additive.number_rate, most) / number_norm
     additive.table_step = -min(factor * additive.table_rate, most) / max(table_norm, 1e-12)
+    word_rate = _word_factor(layer) * additive.word_rate
+    additive.word_step = -min(word_rate, most / max(additive.word_norm, 1.0))
 
 
 @inlined
@@ -119,7 +124,7 @@ def _step_dense(layer: Layer) -> None:
     rows, paced_values = additive.rows, additive.paced_values
     if layer.schedule.code == codes.ADAPTIVE_SCHEDULE:  # a category ages by its own rows
         for e in range(additive.first_category, additive.count):
-            age = layer.slots.uses[rows[e] - layer.count] / _KEY_TIME_SCALE
+            age = layer.slots.uses[rows[e] - layer.count] / KEY_TIME_SCALE
             paced_values[e] /= math.sqrt(1.0 + age) * layer.schedule.factor
     for i in packs(lines, additive.lanes):
         steps = load(update.steps, i)
@@ -144,20 +149,52 @@ def _step_dense(layer: Layer) -> None:
 
 
 @inlined
+def _word_factor(layer: Layer) -> float:
+    """On a stream a word ages by its own rows alone, as a category does."""
+    return 1.0 if layer.schedule.code == codes.ADAPTIVE_SCHEDULE else layer.schedule.factor
+
+
+@inlined
+def _find_word_steps(layer: Layer) -> None:
+    additive = layer.additive
+    for i in each(additive.lanes):
+        step = additive.word_step * additive.path_errors[i] / layer.scale[i]
+        additive.word_steps[i] = _WORD_SHARE * additive.table_steps[i] if i < layer.units else step
+
+
+@inlined
+def _step_word(layer: Layer, slot: int, key: int, value: float) -> None:
+    """Its ridge penalty is shared out among its rows, so a row costs only what it holds."""
+    additive, slots = layer.additive, layer.slots
+    uses, peak = slots.uses[slot], slots.peaks[slot]
+    slots.peaks[slot] = value + _PEAK_FADE * (peak - value) if peak else value
+    pace = word_pace(key, uses)
+    decay = _word_factor(layer) * additive.word_rate * additive.word_decay * pace / uses
+    kept, paced_value = max(0.0, 1.0 - decay), value * pace * layer.update.takes_step
+    row = layer.coefficients[layer.count + slot]
+    for i in packs(row, additive.lanes):
+        store(row, i, fma(load(additive.word_steps, i), paced_value, load(row, i) * kept))
+
+
+@inlined
 def _commit_sparse(net: Net, layer: Layer, counts: bool) -> None:
     """A new sparse column joins, and learns, at once: most words of a text are rare."""
     slots, steps = layer.slots, layer.additive.table_steps
     for entry in range(net.sparse_start, net.sparse_stop):
-        value = sparse_value(net, entry)
+        value, is_word = sparse_value(net, entry), net.sparse_keys[entry] >= FIRST_WORD_KEY
         slot = find(slots, net.sparse_keys[entry])
         if slot < 0 and counts:
             slot = join(slots, net.sparse_keys[entry])
-            if slot >= 0:
+            if slot >= 0 and not is_word:
                 _seed(layer, slot, (net.rows_seen << 20) - 1 - entry + net.sparse_start, value)
         if slot < 0:
             continue
         slots.uses[slot] += counts
-        if layer.update.takes_step:
+        if is_word:
+            # A word learns from its first rows too, but only once: they cannot show it the result.
+            if slots.uses[slot] >= LEAST_USES or (counts and not net.sparse_keys[entry] & PAIR):
+                _step_word(layer, slot, net.sparse_keys[entry], value)
+        elif layer.update.takes_step:
             paced_value = value * sparse_pace(slots.peaks[slot], value)
             slots.peaks[slot] = max(_PEAK_FADE * slots.peaks[slot], abs(value))
             row = layer.coefficients[layer.count + slot]
@@ -172,6 +209,8 @@ def commit_additive(net: Net, layer: Layer, is_new: bool) -> None:
         _decay(layer)
     if layer.update.takes_step:
         _step_dense(layer)
+        if net.sparse_stop > net.sparse_start:
+            _find_word_steps(layer)
     if is_new:
         _count_dense(net, layer)
     counts = is_new and layer.slots.grows != 0

@@ -1,7 +1,7 @@
 """Which row of weights a category or a sparse column has: a hash table with linear probing.
 
-A key is a sparse column's index, or a category's input and code. Keys only ever join here.
-Python evicts them between two rows, and then indexes the rest afresh.
+A key is a sparse column's index, or the input and the code of a category or a word. Keys only ever
+join here. Python evicts them between two rows, and then indexes the rest afresh.
 """
 
 from typing import Any
@@ -12,9 +12,14 @@ from numpy.typing import NDArray
 
 from kerceptron._core.jit import array_type, entry_point, inlined
 from kerceptron._core.layout import Slots, find_slots
+from kerceptron._core.views import prefetch
 
 CODE_BITS = 24  # a float32 holds every code exactly
 FIRST_CATEGORY_KEY = 1 << 40  # sparse columns come before it
+FIRST_WORD_KEY = 1 << 61
+# The code of a word is its hash plus `WORD`, and that of two neighbours theirs plus `PAIR`.
+HASHES = WORD = 1 << 44
+PAIR, WORD_BITS = 2 * WORD, 46
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _MIXER = np.uint64(0xBF58476D1CE4E5B9)
 
@@ -25,9 +30,20 @@ def category_key(column: int, code: int) -> int:
 
 
 @inlined
+def _first_bucket(slots: Slots, key: int) -> int:
+    return int(np.int64((np.uint64(key) * _GOLDEN) >> np.uint64(32))) & slots.mask
+
+
+@inlined
+def fetch(slots: Slots, key: int) -> None:
+    """Ask for the key's bucket early, so that a row's keys wait for memory together."""
+    prefetch(slots.buckets, 2 * _first_bucket(slots, key))
+
+
+@inlined
 def _bucket(slots: Slots, key: int) -> int:
     """The bucket that holds the key, or the empty one where it would go."""
-    bucket = int(np.int64((np.uint64(key) * _GOLDEN) >> np.uint64(32))) & slots.mask
+    bucket = _first_bucket(slots, key)
     while slots.buckets[2 * bucket + 1] != 0 and slots.buckets[2 * bucket] != key:
         bucket = (bucket + 1) & slots.mask
     return bucket

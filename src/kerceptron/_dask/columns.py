@@ -61,7 +61,7 @@ def _part(cells: Cells) -> _Part:
             has_fraction = np.any(np.abs(np.modf(cells.array)[0]) > 0)
             found += Statistics(fractions=int(has_fraction))
         return _Part(found, [] if decide(found) is Kind.UNDECIDED else None, None)
-    if decide(found) is Kind.CATEGORY or len(cells.factors[0]) <= _FEW_VALUES:
+    if decide(found).has_codes or len(cells.factors[0]) <= _FEW_VALUES:
         return _Part(
             Statistics(cells.declared), cells.factors[0], cells.categories, cells.repeats()
         )
@@ -93,8 +93,8 @@ def _column(
     lists = [part.categories for part in parts.values() if part.categories]
     # Partitions that found their categories apart have no order in common.
     has_order = bool(lists) and len(lists) == len(parts) and lists.count(lists[0]) == len(lists)
-    column = decided(Column(name), found, lists[0] if has_order else None)
-    if column.kind is Kind.CATEGORY:
+    column = decided(Column(name), found, lists[0] if has_order else None, is_additive)
+    if column.kind.has_codes:
         unread = [number for number, part in parts.items() if part.values is None]
         late = dask.compute(*(dask.delayed(_values)(blocks[number], position) for number in unread))
         for more in (*late, *lists):

@@ -25,6 +25,7 @@ from kerceptron._inputs.values import (
     seconds,
     to_number,
 )
+from kerceptron._inputs.words import LONGEST, is_too_long
 
 # The distinct values in the order in which they first come, and each row's place among them.
 Factors = tuple[list[Any], Array]
@@ -87,7 +88,7 @@ class Cells:
 
     def part(self, start: int, stop: int) -> "Cells":
         distinct, places = self.factors
-        present, in_part = factorize(places[start:stop].tolist())
+        present, in_part = NumericCells(places[start:stop]).factors
         return Cells(lambda: ([distinct[place] for place in present], in_part), self.declared)
 
     def formatted(self, format: Format, as_words: bool = False) -> "Cells":
@@ -97,6 +98,13 @@ class Cells:
         distinct, places = self.factors
         values = list(map(format.word if as_words else format.standard, distinct))
         return Cells(lambda: (values, places), self.declared, self._categories)
+
+    def check_lengths(self) -> None:
+        distinct, places = self.factors
+        if max(map(operator.length_hint, distinct), default=0) <= LONGEST:
+            return
+        for place in itertools.compress(itertools.count(), map(is_too_long, distinct)):
+            raise CellError(distinct[place], int(np.argmax(places == place)))
 
     def repeats(self) -> bool:
         """Whether two rows have the same value."""
@@ -112,7 +120,7 @@ class Cells:
         blocks = _blocks(self.factors[0])
         found = Statistics.of(next(blocks, []), self.declared)
         for block in blocks:
-            if (found.words and not found.readings) or self.declared == "category":
+            if (found.words and not found.readings) or self.declared in ("category", "words"):
                 break
             convert = _as_times if found.times else _as_numbers
             if found.words or convert(block) is None:

@@ -8,12 +8,13 @@ import itertools
 import sys
 from collections.abc import Hashable
 
-from kerceptron._inputs.cells import Cells
+from kerceptron._inputs.cells import CellError, Cells
 from kerceptron._inputs.column import Column, Kind, decided
 from kerceptron._inputs.columns import MOST_SPARSE_COLUMNS, Columns
 from kerceptron._inputs.errors import naming
 from kerceptron._inputs.first_values import FIRST_ROWS, Watch
 from kerceptron._inputs.sources import Source
+from kerceptron._inputs.words import is_too_long
 
 # A row's new keys become dense columns while the model has fewer than this many. Each of those
 # costs every row, so all later keys go to the sparse part.
@@ -79,10 +80,12 @@ class Changes:
             position = self._watch.position + row
             if first.is_over(position):
                 break
+            if is_too_long(value) and cells.declared != "category":
+                raise CellError(value, row)
             first.see(value, position, cells.declared)
             if first.changes(column):
-                column = course[row] = decided(column, first.found, cells.categories)
-                if column.vocabulary is not None:
+                column = course[row] = decided(column, first.found, cells.categories, True)
+                if column.kind is Kind.CATEGORY and column.vocabulary is not None:
                     for earlier in first.categories(position):
                         column.vocabulary.learn(column.format.word(earlier))
         return course

@@ -13,8 +13,10 @@ from kerceptron._description import WrongKindError
 from kerceptron._inputs.formats import PLAIN, Format, Pattern, readings
 from kerceptron._inputs.values import EXACT_INTEGERS, is_gap, is_missing, meaning, plain
 from kerceptron._inputs.vocabulary import Vocabulary
+from kerceptron._inputs.words import Words, is_phrase
 
 FEW = 10  # so many distinct numerals may well be codes
+FEW_PHRASES = 30  # so many distinct phrases are better told apart as categories
 _PADDED = re.compile(r"\s*0\d+\s*")
 _FRACTION = re.compile(r"\d\.\d")
 _LARGEST_ID = 2**256
@@ -25,6 +27,11 @@ class Kind(enum.StrEnum):
     NUMBER = "number"  # flags count 0 and 1; durations and clock times count seconds
     TIME = "time"  # seconds since 1970, in UTC
     CATEGORY = "category"
+    WORDS = "words"  # a text is a category too, and its words are sparse entries
+
+    @property
+    def has_codes(self) -> bool:
+        return self in (Kind.CATEGORY, Kind.WORDS)
 
 
 class Column(NamedTuple):
@@ -43,11 +50,14 @@ class Column(NamedTuple):
 class Statistics:
     """How many of a column's distinct values are of each sort. Those of its parts add up."""
 
-    declared: str = ""  # "text" or "category", if the source has such a type for the column
+    declared: str = (
+        ""  # "text", "category" or "words", if the source has such a type for the column
+    )
     numbers: int = 0  # numbers and flags that are not text, and all durations and clock times
     times: int = 0  # dates and times, as objects or as ISO text
     numerals: int = 0  # texts of numbers, and "true" and "false"
     words: int = 0  # all other values
+    phrases: int = 0  # those of them that have several words
     gaps: int = 0  # blank texts, and words such as "NA"
     fractions: int = 0  # the numbers and numerals that are not whole
     padded: int = 0  # the numerals with a leading zero
@@ -68,6 +78,7 @@ class Statistics:
             meant = meaning(value)
             sort = _sort(value, meant)
             counts[sort] += 1
+            counts["phrases"] += sort == "words" and is_phrase(value)
             counts["fractions"] += isinstance(meant, float) and not meant.is_integer()
             if sort == "words" and (fitting is None or fitting):
                 fitting = _both(fitting, readings(value) if type(value) is str else frozenset())
@@ -83,7 +94,7 @@ class Statistics:
         return cls(declared, twins=twins, readings=fitting, **counts)
 
     def __add__(self, other: "Statistics") -> "Statistics":
-        declared = min(self.declared, other.declared, key=("category", "text", "").index)
+        declared = min(self.declared, other.declared, key=("words", "category", "text", "").index)
         pairs = list(zip(vars(self).values(), vars(other).values(), strict=True))[1:-1]
         fields: list[Any] = [mine + theirs for mine, theirs in pairs]
         fields.append(_both(self.readings, other.readings))
@@ -94,7 +105,7 @@ class Statistics:
         """The one pattern by which the words are times or amounts."""
         if not self.readings or len(self.readings) > 1:
             return None
-        if self.declared == "category" or self.padded:
+        if self.declared in ("category", "words") or self.padded:
             return None
         (pattern,) = self.readings
         bare = self.numbers + self.numerals
@@ -125,6 +136,8 @@ def decide(found: Statistics) -> Kind:
     """The rule. docs/columns.md gives it in words."""
     if found.guess:
         return Kind.TIME if isinstance(found.guess, str) else Kind.NUMBER
+    if found.declared == "words" or _are_sentences(found):
+        return Kind.WORDS
     if found.declared == "category" or found.words or found.twins:
         return Kind.CATEGORY
     if found.rounded and 2 * found.rounded >= found.numbers + found.numerals:  # long ids
@@ -136,19 +149,29 @@ def decide(found: Statistics) -> Kind:
     return Kind.NUMBER if found.numbers or found.numerals else Kind.UNDECIDED
 
 
+def _are_sentences(found: Statistics) -> bool:
+    others = found.words - found.phrases + found.numbers + found.numerals + found.times
+    are_free = found.declared != "category" and not found.readings
+    return are_free and found.phrases > FEW_PHRASES and found.phrases >= others
+
+
 def _are_amounts(found: Statistics) -> bool:
     """Numerals in a column of text are codes, unless two signs say that they are amounts."""
     signs = [found.gaps > 0, found.fractions > 0, found.numerals > FEW]
     return sum(signs) >= 2 and not found.padded
 
 
-def decided(column: Column, found: Statistics, categories: list[Any] | None) -> Column:
+def decided(
+    column: Column, found: Statistics, categories: list[Any] | None, is_additive: bool
+) -> Column:
     """The column as the rule decides it. Its vocabulary has its type's `categories`."""
     kind, format = decide(found), column.format
+    if kind is Kind.WORDS and not is_additive:  # one-hot inputs have no rows for words
+        kind = Kind.CATEGORY
     if found.guess != format.guess:
         format = dataclasses.replace(format, guess=found.guess)
     if kind is not Kind.CATEGORY:
-        return Column(column.name, kind, None, format)
+        return Column(column.name, kind, Words() if kind is Kind.WORDS else None, format)
     if found.words and found.declared != "category":
         _check_words(column.label, found)
     listed = dict.fromkeys(map(plain, categories or ()))

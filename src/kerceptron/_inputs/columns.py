@@ -7,14 +7,17 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from kerceptron._core.slots import FIRST_WORD_KEY
 from kerceptron._description import Array, choice, integer
 from kerceptron._inputs.cells import cell_number
 from kerceptron._inputs.column import Column, Kind
 from kerceptron._inputs.first_values import FirstValues
 from kerceptron._inputs.formats import PLAIN, Format
 from kerceptron._inputs.vocabulary import Vocabulary
+from kerceptron._inputs.words import Words
 
 MOST_SPARSE_COLUMNS = 1 << 40
+WIDTH_WITH_WORDS = 2 * FIRST_WORD_KEY
 MOST_SCALED = 128  # sparse columns that become dense, to be scaled
 MOST_COLUMNS = 10_000  # dense ones; in the one-hot layout each category counts as one
 MOST_CATEGORIES = 1000  # of a column, in the one-hot layout
@@ -61,6 +64,8 @@ class Columns:
             raise ValueError("X has 0 columns, and needs at least one")
 
     def _check_one_hot(self) -> None:
+        if self.word_columns:
+            raise ValueError("one-hot inputs cannot take a column of words")
         for j in self.category_columns:
             if not 0 < self.one_hot_sizes[j] <= MOST_CATEGORIES:
                 raise ValueError(
@@ -117,7 +122,17 @@ class Columns:
 
     @functools.cached_property
     def category_columns(self) -> tuple[int, ...]:
-        return self._of_kind(Kind.CATEGORY)
+        """Those of words are among them."""
+        return tuple(j for j, kind in enumerate(self.kinds) if kind.has_codes)
+
+    @functools.cached_property
+    def word_columns(self) -> tuple[int, ...]:
+        return self._of_kind(Kind.WORDS)
+
+    @property
+    def entry_width(self) -> int:
+        """What the indices of a table's sparse entries stay below; 0 if it has none."""
+        return WIDTH_WITH_WORDS if self.word_columns else self.sparse_width
 
     @functools.cached_property
     def time_columns(self) -> tuple[int, ...]:
@@ -134,7 +149,7 @@ class Columns:
 
     @property
     def categories(self) -> dict[int, tuple[Any, ...]]:
-        return {j: vocabulary.listed() for j, vocabulary in self.vocabularies.items()}
+        return {j: self.vocabularies[j].listed() for j in self._of_kind(Kind.CATEGORY)}
 
     @functools.cached_property
     def one_hot_sizes(self) -> tuple[int, ...]:
@@ -160,6 +175,8 @@ class Columns:
             if vocabulary.limit is None:
                 lost = np.setdiff1d(np.arange(len(vocabulary.values)), held.get(j, ()))
                 vocabulary.drop(lost.tolist())
+            if isinstance(vocabulary, Words):
+                vocabulary.words = vocabulary.only_words(np.asarray(held.get(j, ())).tolist())
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
@@ -177,18 +194,23 @@ class Columns:
         """With `kept`, the only values in it are those of these codes, and those with a limit."""
         vocabularies = self.vocabularies.items()
         categories = {j: each.values for j, each in vocabularies}
-        first_values = {}
+        first_values, words = {}, {}
         for j, (name, _, vocabulary, _) in enumerate(self.dense):
             first = self.first_values.get(name)
+            codes = np.asarray((kept or {}).get(j, ()), np.int64).tolist()
             if kept is None and first and first.values:
                 first_values[j] = first.state()
             if kept is not None and vocabulary is not None and vocabulary.limit is None:
-                categories[j] = vocabulary.only(np.asarray(kept.get(j, ()), np.int64).tolist())
+                categories[j] = vocabulary.only(codes)
+            if isinstance(vocabulary, Words):
+                known = vocabulary.words if kept is None else vocabulary.only_words(codes)
+                words[j] = sorted(known.values())
         return {
             "count": self.count,
             "names": self.names,
             "kinds": [kind.value for kind in self.kinds],
             "categories": {j: tuple(values) for j, values in categories.items()},
+            "words": words,
             "spellings": {
                 j: [
                     text
@@ -226,12 +248,14 @@ class Columns:
         if not len(names) == len(kinds) == state["count"]:
             raise ValueError("the names and kinds do not fit the columns")
         vocabularies = {
-            j: Vocabulary(
+            j: Words(values, state["words"][j])
+            if kinds[j] is Kind.WORDS
+            else Vocabulary(
                 values, state["limits"].get(j), j in state["ordered"], j in state["spellings"]
             )
             for j, values in state["categories"].items()
         }
-        if vocabularies.keys() != {j for j, kind in enumerate(kinds) if kind is Kind.CATEGORY}:
+        if vocabularies.keys() != {j for j, kind in enumerate(kinds) if kind.has_codes}:
             raise ValueError("the categories do not fit the columns")
         for j, texts in state["spellings"].items():
             for text in texts:
@@ -257,6 +281,8 @@ class Columns:
 
 
 def _recoded(cells: Array, was: Column, now: Column) -> list[float]:
+    if now.kind is Kind.WORDS:  # the rows were kept without their words
+        return [np.nan] * len(cells)
     values = cells.tolist()
     if was.vocabulary is not None:
         known = dict(enumerate(was.vocabulary.values))

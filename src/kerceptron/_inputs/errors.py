@@ -7,6 +7,7 @@ from kerceptron._description import WrongKindError
 from kerceptron._inputs.cells import CellError
 from kerceptron._inputs.column import Column
 from kerceptron._inputs.table import LARGEST
+from kerceptron._inputs.words import LONGEST, is_too_long
 
 HOW_TO_DECLARE = (
     "Declare them up front, as in keys=['size', 'colour'] and categories={'colour': ['red', "
@@ -22,7 +23,13 @@ def naming(name: Hashable, is_key: bool = False, start: int = 0) -> Iterator[Non
     try:
         yield
     except CellError as error:
-        label, value = Column(name).label, f"{error.value!r:.80} at row {start + error.row}"
+        label = Column(name).label
+        if is_too_long(error.value):
+            raise ValueError(
+                f"{label} holds a text of {len(error.value):,} characters at row "
+                f"{start + error.row}, and the limit is {LONGEST:,}: cut it short"
+            ) from None
+        value = f"{error.value!r:.80} at row {start + error.row}"
         if not isinstance(error.value, Hashable):
             message = f"{label} holds {value}: each argument must be a string, a number or a time"
         elif is_key:

@@ -4,7 +4,7 @@ import dataclasses
 import enum
 from typing import Any
 
-from kerceptron._inputs.column import Column, Kind, Statistics, decide
+from kerceptron._inputs.column import FEW_PHRASES, Column, Kind, Statistics, decide
 from kerceptron._inputs.formats import Format
 from kerceptron._inputs.values import (
     EXACT_INTEGERS,
@@ -79,10 +79,13 @@ class FirstValues:
         if self.end is None and self.kind is not Kind.UNDECIDED:
             self.end = position + FIRST_ROWS
         if self.kind is Kind.CATEGORY:
-            are_words = (found.words or found.times) and not found.readings
+            are_no_sentences = found.words + found.times - 2 * found.phrases > FEW_PHRASES
+            are_words = are_no_sentences and not found.readings
             is_final = bool(found.declared == "category" or found.twins or are_words)
         else:
-            is_final = bool(found.numbers and (found.fractions or self.column >= _PATIENT_COLUMNS))
+            is_final = self.kind is Kind.WORDS or bool(
+                found.numbers and (found.fractions or self.column >= _PATIENT_COLUMNS)
+            )
         if is_final:
             self.end = position + 1
 

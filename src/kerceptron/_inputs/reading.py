@@ -16,15 +16,17 @@ from kerceptron._inputs import sparse_part
 from kerceptron._inputs.cells import Cells
 from kerceptron._inputs.changes import Changes
 from kerceptron._inputs.column import Column, Kind
-from kerceptron._inputs.columns import Columns
+from kerceptron._inputs.columns import WIDTH_WITH_WORDS, Columns
 from kerceptron._inputs.errors import HOW_TO_DECLARE as HOW_TO_DECLARE
 from kerceptron._inputs.errors import SHOWN, name_difference, naming, too_large
 from kerceptron._inputs.first_values import Watch
+from kerceptron._inputs.formats import Format
 from kerceptron._inputs.rows import RowReader
 from kerceptron._inputs.sources import Records, Source, as_source, one_source
-from kerceptron._inputs.table import FLOAT64, LARGEST, Table, entries_of
+from kerceptron._inputs.table import FLOAT64, LARGEST, SparseRows, Table, entries_of
 from kerceptron._inputs.values import in_seconds
 from kerceptron._inputs.vocabulary import UNSEEN
+from kerceptron._inputs.words import Words
 
 
 def read(
@@ -59,6 +61,7 @@ class _Reading:
         self._owner = owner
         self._learns = position is not None
         self._ignored: list[str] = []
+        self._entries: list[SparseRows] = []  # of each column of words
         self._watch = Watch(columns.first_values, position or 0)
         self._undo: list[Callable[[int], None]] = [self._watch.take_back]
 
@@ -92,6 +95,8 @@ class _Reading:
         self._note_others(others, source)
         hashed = self._hashed(source, others, changes) if changes.is_sparse else None
         table = Table(self._dense(source, given, changes), hashed, changes.by_row())
+        if self._entries or columns.word_columns:
+            table = _with_words(table, self._entries)
         if self._learns and columns is not model:
             table.changes = {0: columns, **table.changes}
         return self._checked(table, changes.names)
@@ -166,8 +171,26 @@ class _Reading:
             for (row, column), stop in zip(course.items(), [*list(course)[1:], rows], strict=True):
                 with naming(name, self._columns.is_keyed, row):
                     part = cells if stop - row == rows else cells.part(row, stop)
-                    values[row:stop, j] = self._cells(column, part, row)
+                    if isinstance(column.vocabulary, Words):
+                        values[row:stop, j] = self._texts(
+                            j, column.vocabulary, column.format, part, row
+                        )
+                    else:
+                        values[row:stop, j] = self._cells(column, part, row)
         return values
+
+    def _texts(self, j: int, words: Words, format: Format, cells: Cells, start: int) -> Array:
+        """They reach to the last row, since their kind is final. Their entries are put aside."""
+        cells.check_lengths()
+        distinct, places = cells.formatted(format, as_words=True).factors
+        first_rows = (
+            (start + np.unique(places, return_index=True)[1]).tolist() if self._learns else None
+        )
+        found, entries, undo = words.read(distinct, j, first_rows)
+        self._undo += undo
+        entries = entries if len(distinct) == len(places) else entries.take(places)
+        self._entries.append(entries._replace(indptr=np.pad(entries.indptr, (start, 0))))
+        return np.array(found, FLOAT64)[places]
 
     def _cells(self, column: Column, cells: Cells, start: int) -> Array:
         vocabulary = column.vocabulary
@@ -226,6 +249,15 @@ class _Reading:
                 j = int(np.argmax(np.abs(rows[row]) > LARGEST))
                 raise too_large(rows[row, j], part.start + row, names[j], self._columns.is_keyed)
         return table
+
+
+def _with_words(table: Table, words: list[SparseRows]) -> Table:
+    """A call may lack a column of words, and so have no entries."""
+    none = SparseRows(np.zeros(table.shape[0] + 1, np.int64), np.zeros(0, np.int64), np.zeros(0))
+    parts = list(filter(None, [table.take_sparse(slice(None)), *words])) or [none]
+    table = Table(table.values, None, table.changes)
+    table.entries, table.sparse_width = functools.reduce(SparseRows.beside, parts), WIDTH_WITH_WORDS
+    return table
 
 
 def _takes_numbers(column: Column) -> bool:

@@ -27,6 +27,7 @@ from kerceptron._inputs.sparse_part import UNSCALED, hashed_row, joined, split
 from kerceptron._inputs.table import FLOAT64, LARGEST, SparseRows, Table, entries_of
 from kerceptron._inputs.values import LAST_SECOND, NUMBER_TYPES, in_seconds, is_missing, to_number
 from kerceptron._inputs.vocabulary import Vocabulary
+from kerceptron._inputs.words import Words, is_too_long
 
 FEW_ROWS = 64
 _ROW_TYPES = (dict, list, tuple)
@@ -135,7 +136,7 @@ class RowReader:
         bound = UNSCALED if position is not None and self.columns.room_to_scale else LARGEST
         if table is None or self._first_beyond(entries.values[None], bound) >= 0:
             return None
-        table.entries, table.sparse_width = entries, self.columns.sparse_width
+        table.entries, table.sparse_width = entries, self.columns.entry_width
         return table
 
     def _frame(self, X: Any, position: int | None, may_ignore: bool) -> Table | None:
@@ -171,7 +172,11 @@ class RowReader:
         try:
             cells = np.array(call.cells(rows, declared), FLOAT64).reshape(len(rows), self.count)
             if self.columns.sparse_width:
-                entries = joined([hashed_row(row, self.columns.positions) for row in rows])
+                call.entries.insert(
+                    0, joined([hashed_row(x, self.columns.positions) for x in rows])
+                )
+            if call.entries:
+                entries = functools.reduce(SparseRows.beside, call.entries)
                 table = self._with_entries(self._checked(cells), entries, position)
             else:
                 table = self._checked(cells)
@@ -180,7 +185,7 @@ class RowReader:
         finally:
             if table is None:
                 call.take_back(0)
-        if table and (call.added or call.watch):
+        if table and (call.added or call.watch or call.entries):
             table.undo = [call.take_back]
         return table
 
@@ -193,10 +198,14 @@ class _Call:
     def __init__(self, reader: RowReader, position: int | None, may_ignore: bool) -> None:
         self._reader, self._position, self._may_ignore = reader, position, may_ignore
         self.added: list[tuple[Vocabulary, int, int]] = []  # with the code, and its row
+        self.entries: list[SparseRows] = []  # for each column of words
+        self._undo: list[Callable[[int], None]] = []
 
     def take_back(self, learned: int) -> None:
         for vocabulary in {each[0] for each in self.added}:
             vocabulary.drop([c for v, c, row in self.added if v is vocabulary and row >= learned])
+        for undo in self._undo:
+            undo(learned)
         if self.watch:
             self.watch.take_back(learned)
 
@@ -213,9 +222,13 @@ class _Call:
         cells = list(itertools.chain.from_iterable(rows))
         for j, (_, kind, vocabulary, format) in reader.special:
             values = cells[j::count]
+            if kind is Kind.WORDS and any(map(is_too_long, values)):
+                raise _UnusualError
             if not format.is_plain:
                 values = list(map(format.standard if vocabulary is None else format.word, values))
-            if vocabulary is not None:
+            if isinstance(vocabulary, Words):
+                cells[j::count] = self._texts(j, vocabulary, values)
+            elif vocabulary is not None:
                 cells[j::count] = self._categories(vocabulary, values)
             else:
                 cells[j::count] = _numbers(values, kind)
@@ -248,10 +261,20 @@ class _Call:
             column = columns.dense[j]
             first = self.watch.of(column, j)
             for place, row in enumerate(rows, position):
+                if is_too_long(row[j]):
+                    raise _UnusualError
                 first.see(row[j], place, declared)
                 if first.changes(column):
                     raise _UnusualError
         self.watch.finish(len(rows))
+
+    def _texts(self, j: int, words: Words, values: list[Any]) -> list[float]:
+        hash(tuple(values))  # a list is refused
+        rows = None if self._position is None else range(len(values))
+        cells, entries, undo = words.read(values, j, rows)
+        self.entries.append(entries)
+        self._undo += undo
+        return cells
 
     def _categories(self, vocabulary: Vocabulary, values: list[Any]) -> list[Any]:
         cells = list(map(vocabulary.cells.get, values))

@@ -23,6 +23,7 @@ from kerceptron._inputs.errors import HOW_TO_DECLARE, naming
 from kerceptron._inputs.sources import Records, Source
 from kerceptron._inputs.values import is_blank, is_missing, plain
 from kerceptron._inputs.vocabulary import Vocabulary, in_order
+from kerceptron._inputs.words import Words
 
 _MOST_UNREPEATED = 30  # so many values may be categories, though none has come twice yet
 # Up to this width a sparse matrix is an ordinary table, whose columns are worth scaling.
@@ -73,7 +74,9 @@ def sparse_columns(width: int, is_additive: bool, large: Mapping[int, int]) -> C
 def _surveyed(column: Column, cells: Cells, is_additive: bool) -> Column:
     with naming(column.name):
         found = cells.formatted(column.format).statistics()
-        column = decided(column, found, cells.categories)
+        column = decided(column, found, cells.categories, is_additive)
+        if column.kind is Kind.WORDS:
+            cells.check_lengths()
         if column.vocabulary is not None:
             cells = cells.formatted(column.format, as_words=True)
         return whole_column(column, found, values_of(cells), cells.repeats, is_additive)
@@ -93,6 +96,9 @@ def whole_column(
 ) -> Column:
     """A column whose kind is decided, for a table that has these values and no others."""
     name, kind, vocabulary, format = column
+    if isinstance(vocabulary, Words):
+        vocabulary.learn_table(values)
+        return column
     if vocabulary is not None:
         _warn_of_dates(column, found)
         if format.folds_case or not vocabulary.is_ordered:
@@ -170,7 +176,7 @@ def _keyed_columns(source: Source, is_additive: bool, declaration: Declaration |
             return Column(name, Kind.NUMBER)
         with naming(name, is_key=True):
             cells = source.cells(given[name])
-            return _with_room(decided(Column(name), cells.statistics(), cells.categories))
+            return _with_room(decided(Column(name), cells.statistics(), cells.categories, False))
 
     matching = "open keys" if declaration is None else "sorted keys"
     return Columns(

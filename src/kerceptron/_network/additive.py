@@ -12,7 +12,14 @@ from kerceptron._checks.memory import check_fits
 from kerceptron._core.additive import LEAST_USES
 from kerceptron._core.layout import Layer, Slots
 from kerceptron._core.simd import PACK_BYTES
-from kerceptron._core.slots import CODE_BITS, FIRST_CATEGORY_KEY, index_keys
+from kerceptron._core.slots import (
+    CODE_BITS,
+    FIRST_CATEGORY_KEY,
+    FIRST_WORD_KEY,
+    WORD,
+    WORD_BITS,
+    index_keys,
+)
 from kerceptron._core.structs import padded_zeros
 from kerceptron._description import Array
 from kerceptron._layers import AnyLayer, ExplicitLayer, Weights
@@ -37,14 +44,24 @@ def path_units(specs: Sequence[AnyLayer]) -> int:
 
 def packed_keys(inputs: Any, codes: Array) -> Array:
     """As the core and the file have them."""
-    return codes + np.where(inputs == SPARSE, 0, FIRST_CATEGORY_KEY + (inputs << CODE_BITS))
+    words, categories = (
+        FIRST_WORD_KEY + (inputs << WORD_BITS),
+        FIRST_CATEGORY_KEY + (inputs << CODE_BITS),
+    )
+    return codes + np.where(inputs == SPARSE, 0, np.where(codes >= WORD, words, categories))
 
 
 def unpacked_keys(keys: Array) -> tuple[Array, Array]:
-    """Each key's input and code, or `SPARSE` and its column."""
-    inputs, codes = np.divmod(keys - FIRST_CATEGORY_KEY, 1 << CODE_BITS)
+    """Each key's input and code, or `SPARSE` and its column. Words have codes from `WORD` on."""
+    is_word = keys >= FIRST_WORD_KEY
+    first = np.where(is_word, FIRST_WORD_KEY, FIRST_CATEGORY_KEY)
+    inputs, codes = np.divmod(keys - first, np.where(is_word, 1 << WORD_BITS, 1 << CODE_BITS))
     is_sparse = keys < FIRST_CATEGORY_KEY
     return np.where(is_sparse, SPARSE, inputs), np.where(is_sparse, keys, codes)
+
+
+def are_single_words(keys: Array) -> Array:
+    return (keys >= FIRST_WORD_KEY) & (keys & WORD > 0)
 
 
 def allocate(layer: Layer, spec: AnyLayer, path: int, keys: int, newcomers: int) -> None:
@@ -88,6 +105,7 @@ def _allocate_weights(layer: Layer, spec: ExplicitLayer) -> None:
     lanes = additive.lanes
     layer.bias, layer.rounded_scale, update.steps = zeros(lanes), zeros(lanes), zeros(lanes)
     additive.path_errors, additive.table_steps = zeros(lanes), zeros(lanes)
+    additive.word_steps = zeros(lanes)
     layer.scale = np.ones(lanes)
     layer.rounded_scale[:] = 1
     rows, stride = layer.count + layer.slots.capacity + 1, len(layer.bias)
@@ -96,6 +114,7 @@ def _allocate_weights(layer: Layer, spec: ExplicitLayer) -> None:
     layer.passes.sums = zeros(stride + PACK_BYTES // layer.bias.itemsize, len(layer.passes.x))
     additive.seed_size = SEED_NORM * math.sqrt(3 / spec.units)
     if path:
+        additive.word_rate, additive.word_decay = path.word_rate, path.word_decay
         additive.number_rate, additive.table_rate = path.number_rate, path.table_rate
         update.decay_rate = np.append(update.decay_rate, [path.decay] * (lanes - spec.units))
         update.learns |= path.number_rate + path.table_rate > 0
@@ -174,18 +193,18 @@ def _only(state: State, is_kept: Array) -> State:
 
 
 def without_least_used(state: State, count: int) -> State:
-    """Among equals the oldest goes first.
+    """Among equals the oldest goes first, but words go last: no pair or text outlasts its words.
 
     The others' uses are halved, so that a key which was once common does not stay for good.
     """
     uses = state["uses"]
     is_kept = np.ones(len(uses), bool)
-    is_kept[np.argsort(uses, kind="stable")[:count]] = False
+    is_kept[np.lexsort((are_single_words(state["keys"]), uses))[:count]] = False
     return _only(state | {"uses": np.maximum(uses // 2, np.minimum(uses, LEAST_USES))}, is_kept)
 
 
 def without_rare_categories(state: State) -> State:
-    """The same function, without the categories that have no weights yet."""
+    """The same function, without the categories and words that have no effect yet."""
     return _only(state, (state["uses"] >= LEAST_USES) | (state["keys"] < FIRST_CATEGORY_KEY))
 
 

@@ -2,10 +2,13 @@
 
 import numpy as np
 
-from kerceptron._core.additive import HATS, KNEE, LAST_PLACE, LEAST_USES
-from kerceptron._network.additive import unpacked_keys
+from kerceptron._core.additive import HATS, KNEE, LAST_PLACE
+from kerceptron._core.slots import WORD
+from kerceptron._description import Array
+from kerceptron._network.additive import unpacked_keys, without_rare_categories
 from kerceptron._network.layer_state import State
 from kerceptron._onnx.graph import Tensor, side_by_side
+from kerceptron._onnx.words import Text, looked_up
 from kerceptron.features import Additive
 
 # Features that are on: their rows of the matrix, and their values. Both are (n, features).
@@ -26,14 +29,27 @@ def _hats(phi: Additive, z: Tensor, is_present: Tensor, inputs: int, dtype: np.d
     return rows, side_by_side([is_on - right, right])
 
 
+def _keys(state: State) -> tuple[Array, Array, Array]:
+    """The input, the code and the row of each."""
+    rows = np.arange(len(state["coefficients"]) - len(state["keys"]), len(state["coefficients"]))
+    return *unpacked_keys(state["keys"]), rows
+
+
+def _words(j: int, text: Text, state: State) -> Entries:
+    owners, codes, rows = _keys(state)
+    own = (owners == j) & (codes >= WORD)
+    found = looked_up(
+        text.codes, dict(zip(codes[own].tolist(), rows[own].tolist(), strict=True)), 0
+    )
+    return found, found.cast(bool).cast(np.float64) * text.value
+
+
 def _categories(phi: Additive, x: Tensor, state: State) -> Entries:
     """One table gives each code's row, or 0. Each input's part starts and ends with a 0."""
-    owners, codes = unpacked_keys(state["keys"])
-    rows = len(state["coefficients"]) - len(codes) + np.arange(len(codes))
-    counts = state["uses"] >= LEAST_USES
+    owners, codes, rows = _keys(state)
     tables = []
     for j in phi.categorical:
-        own = counts & (owners == j)
+        own = (owners == j) & (codes < WORD)
         table = np.zeros(codes[own].max(initial=-1) + 3, np.int32)
         table[codes[own] + 1] = rows[own]
         tables.append(table)
@@ -45,8 +61,9 @@ def _categories(phi: Additive, x: Tensor, state: State) -> Entries:
     return found, found.cast(bool).cast(np.float64)
 
 
-def sums(phi: Additive, x: Tensor, inputs: int, state: State) -> Tensor:
+def sums(phi: Additive, x: Tensor, inputs: int, state: State, texts: dict[int, Text]) -> Tensor:
     """Those of the units, and after them those of the linear path."""
+    state = without_rare_categories(state)
     matrix = state["coefficients"]
     # Knots can lie so close together that the rounding of an input decides its cell.
     x = x.cast(matrix.dtype).cast(np.float64)
@@ -58,6 +75,7 @@ def sums(phi: Additive, x: Tensor, inputs: int, state: State) -> Tensor:
     total = side_by_side([lines, z - lines, gaps]) @ matrix[: HATS * inputs].astype(float)
 
     entries = [_categories(phi, x, state)] if phi.categorical else []
+    entries += [_words(j, text, state) for j, text in texts.items()]
     if len(phi._splines(inputs).inputs):
         entries.append(_hats(phi, z, 1 - gaps, inputs, matrix.dtype))
     if entries:

@@ -13,6 +13,8 @@ from kerceptron._inputs.formats import Format
 from kerceptron._inputs.scaler import Scaler
 from kerceptron._inputs.values import GAPS, meaning, spelling
 from kerceptron._inputs.vocabulary import UNSEEN, Vocabulary
+from kerceptron._inputs.words import Words
+from kerceptron._onnx import words
 from kerceptron._onnx.graph import Graph, Tensor, side_by_side
 
 ROWS = "rows"
@@ -88,13 +90,19 @@ def _input(graph: Graph, name: str, column: Column) -> Tensor:
     return _codes(text, _spellings(vocabulary, format), float(UNSEEN))
 
 
-def cells(graph: Graph, columns: Columns) -> Tensor:
-    """Declare the inputs. Returns the rows of a `Table`."""
+def cells(graph: Graph, columns: Columns) -> tuple[Tensor, dict[int, words.Text]]:
+    """Declare the inputs. Returns the rows of a `Table`, and its columns of words."""
     names = input_names(columns)
     if _is_one_matrix(columns):
         matrix = graph.input(names[0], np.float64, [ROWS, columns.count])
-        return _unmarked(matrix, [column.format for column in columns.dense])
-    return side_by_side([_input(graph, *each) for each in zip(names, columns.dense, strict=True)])
+        return _unmarked(matrix, [column.format for column in columns.dense]), {}
+    found, texts = [], {}
+    for j, (name, column) in enumerate(zip(names, columns.dense, strict=True)):
+        if isinstance(column.vocabulary, Words):
+            given = graph.input(name, object, [ROWS, f"words{j}"])
+            texts[j] = words.text(given, column.vocabulary)
+        found.append(texts[j].cell if j in texts else _input(graph, name, column))
+    return side_by_side(found), texts
 
 
 def _calendar(seconds: Tensor) -> list[Tensor]:

@@ -7,18 +7,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kerceptron._core import scaling
+from kerceptron._core.additive import LEAST_USES
+from kerceptron._core.slots import WORD
 from kerceptron._description import Array
 from kerceptron._estimators.batch import Batch
 from kerceptron._estimators.pipeline import Pipeline
 from kerceptron._inputs.table import SparseRows, Table
 from kerceptron._network import Network
-from kerceptron._network.additive import packed_keys
+from kerceptron._network.additive import are_single_words, packed_keys, unpacked_keys
 
 _CELLS_KEPT = 1 << 26
 
 
 class KeyUses(NamedTuple):
-    """The categories and sparse columns of some rows, and how often each comes."""
+    """The categories, words and sparse columns of some rows, and how often each comes."""
 
     packed: Array
     uses: Array
@@ -44,7 +46,11 @@ class KeyUses(NamedTuple):
         return cls(distinct, np.bincount(places, uses).astype(np.int64))
 
     def commonest(self, count: int) -> "KeyUses":
-        kept = np.sort(np.argsort(-self.uses, kind="stable")[:count])
+        """A column of words keeps only those that count, and words before equal pairs and texts."""
+        owners, codes = unpacked_keys(self.packed)
+        order = np.lexsort((~are_single_words(self.packed), -self.uses))
+        is_wanted = (self.uses >= LEAST_USES) | ~np.isin(owners, owners[codes >= WORD])
+        kept = np.sort(order[is_wanted[order]][:count])
         return KeyUses(self.packed[kept], self.uses[kept])
 
 

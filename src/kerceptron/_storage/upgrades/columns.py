@@ -24,3 +24,4 @@ def to_3(pipeline: dict[str, Any]) -> None:
     pipeline["columns"].update(
         spellings={}, formats={}, first_values={}, labels=None, scaled=0, sparse_indices=[]
     )
+    pipeline["columns"].update(words={})

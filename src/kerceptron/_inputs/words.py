@@ -1,0 +1,172 @@
+"""Columns of words: what a word is, and what a model keeps of such a column.
+
+A text gives sparse entries for its words, and a category for itself. That category is a digest of
+its words, so no sentence is ever kept.
+"""
+
+import functools
+import itertools
+import math
+import re
+import sys
+import unicodedata
+from collections.abc import Callable, Container, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kerceptron._core import words as core
+from kerceptron._core.slots import FIRST_WORD_KEY, WORD_BITS
+from kerceptron._description import Array
+from kerceptron._inputs.table import FLOAT64, SparseRows, stacked
+from kerceptron._inputs.values import is_missing, spelling
+from kerceptron._inputs.vocabulary import MOST_CODES, TAG_BITS, UNSEEN, Vocabulary
+
+LONGEST = 100_000  # characters in a cell
+# In scripts that have no spaces, from Thai to Chinese, each character is a word. So is an emoji.
+_UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff"
+_ALONE = f"{_UNSPACED}\u2600-\u27bf\U0001f300-\U0001faff"
+_MARKS = "\u0300-\u036f\u0900-\u0963\u0966-\u0dff"  # accents and vowel signs, which \w lacks
+_PHRASE = re.compile(rf"[^\W\d_]\S*\s+\S*[^\W\d_]|[{_UNSPACED}]{{6}}")
+_PHRASE_REACH = 100  # characters
+_CHARACTERS_AT_ONCE = 1 << 19
+_TAGS = 1 << TAG_BITS
+_PLANES = 0x32400  # no later character is a letter
+
+
+def is_phrase(value: Any) -> bool:
+    """Whether a value has several words."""
+    return isinstance(value, str) and bool(_PHRASE.search(value, 0, _PHRASE_REACH))
+
+
+def is_too_long(value: Any) -> bool:
+    return isinstance(value, str | bytes) and len(value) > LONGEST
+
+
+@functools.cache
+def _roles() -> Array:
+    roles = np.full(sys.maxunicode + 1, core.BETWEEN, np.uint8)
+    characters = np.arange(_PLANES, dtype="<u4").tobytes().decode("utf-32-le", "replace")
+    for role, members in (core.LETTER, rf"\w{_MARKS}"), (core.ALONE, _ALONE):
+        for run in re.finditer(f"[{members}]+", characters):
+            roles[run.start() : run.end()] = role
+    return roles
+
+
+def _folded(value: Any) -> str:
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
+    text = "" if is_missing(value) else spelling(value)
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+class Split(NamedTuple):
+    """Some values of one column."""
+
+    entries: SparseRows
+    digests: list[int]  # `NO_WORDS` for a value that has none, which is missing
+    words: dict[int, str]  # by code, those that are new
+    places: list[int]  # for each of them, the first value that has it
+
+
+def split(values: Sequence[Any], column: int, known: Container[int] | None = None) -> Split:
+    """Without what is `known`, no word is new. The caller has refused values that are too long."""
+    texts = [x.lower() if type(x) is str and x.isascii() else _folded(x) for x in values]
+    sizes, first_key = list(map(len, texts)), FIRST_WORD_KEY + (column << WORD_BITS)
+    step = max(_CHARACTERS_AT_ONCE * len(texts) // (sum(sizes) + 1), 1)
+    parts, digests, words, places = [], [], dict[int, str](), []
+    for first in range(0, len(texts), step):
+        text = "".join(texts[first : first + step])
+        entries, found, met = _split(text, sizes[first : first + step], first_key)
+        parts.append(entries)
+        digests += found.tolist()
+        if known is None:
+            continue
+        for code, row, start, stop in zip(*met.T.tolist(), strict=True):
+            if code not in words and code not in known:
+                words[code] = text[start:stop]
+                places.append(first + row)
+    return Split(stacked(parts), digests, words, places)
+
+
+def _split(text: str, sizes: list[int], first_key: int) -> tuple[SparseRows, Array, Array]:
+    rows, size = np.zeros((3, len(sizes) + 1), np.int64), len(text)
+    rows[0, :-1] = sizes
+    characters = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+    # The system gives memory to these only as they are written.
+    keys, values = np.empty(2 * size, np.int64), np.empty(2 * size)
+    met, spare = np.empty((size, 4), np.int64), np.empty(10 * max(sizes) + 2, np.int64)
+    recent = np.zeros(1 << (size // 16).bit_length(), np.int64)
+    given = characters, _roles(), first_key, rows, keys, values, met, recent, spare
+    listed, count = core.split_texts[FLOAT64](*given), rows[1, -1]
+    return SparseRows(rows[1], keys[:count], values[:count]), rows[2, :-1], met[:listed]
+
+
+class Read(NamedTuple):
+    cells: list[float]
+    entries: SparseRows
+    undo: list[Callable[[int], None]]  # forgets what came after so many rows
+
+
+class Words(Vocabulary):
+    """Its values are digests. `words` has each word's text by its code, which only ONNX needs."""
+
+    def __init__(self, values: Iterable[Any] = (), words: Iterable[str] = ()) -> None:
+        super().__init__(values)
+        # They are split already, and folding may change a folded word again.
+        self.words = _by_code(list(words))
+
+    def cell(self, value: Any) -> float:
+        unseen = UNSEEN + value % _TAGS / _TAGS
+        return math.nan if value == core.NO_WORDS else self.cells.get(value, unseen)
+
+    def _index(self, value: Any, code: int) -> None:
+        self.cells[value] = code + value % _TAGS / _TAGS
+
+    def _add_all(self, digests: list[int]) -> list[int]:
+        """`add`, for many that are new. Returns their codes."""
+        reused = min(len(self._free), len(digests))
+        rest, first = digests[reused:], len(self.values)
+        if first + len(rest) > MOST_CODES:
+            raise ValueError(f"a column can have at most {MOST_CODES:,} texts at one time")
+        self.cells |= {x: code + x % _TAGS / _TAGS for code, x in enumerate(rest, first)}
+        self.values += rest
+        return [*map(self.add, digests[:reused]), *range(first, len(self.values))]
+
+    def learn_table(self, texts: Iterable[Any]) -> None:
+        """Their codes do not depend on their order."""
+        found = split(list(texts), 0, self.words)
+        self.words |= found.words
+        self._add_all(sorted(set(found.digests) - {core.NO_WORDS}))
+
+    def read(self, values: Sequence[Any], column: int, rows: Sequence[int] | None) -> Read:
+        """With the `rows` in which the values first come, new texts and words join."""
+        entries, digests, words, places = split(
+            values, column, None if rows is None else self.words
+        )
+        if rows is None:
+            return Read(list(map(self.cell, digests)), entries, [])
+        new = [x for x in dict.fromkeys(digests) if x not in self.cells and x != core.NO_WORDS]
+        codes = self._add_all(new)
+        self.words |= words
+
+        def undo(learned: int) -> None:
+            first_rows = dict(zip(digests[::-1], rows[::-1], strict=True))
+            self.take_back(codes, [first_rows[each] for each in new], learned)
+            for code, place in zip(words, places, strict=True):
+                if rows[place] >= learned:
+                    self.words.pop(code, None)
+
+        return Read([self.cells.get(each, math.nan) for each in digests], entries, [undo])
+
+    def only_words(self, codes: Iterable[int]) -> dict[int, str]:
+        return {code: self.words[code] for code in codes if code in self.words}
+
+
+def _by_code(words: list[str]) -> dict[int, str]:
+    if not words:
+        return {}
+    entries = _split("".join(words), list(map(len, words)), 0)[0]
+    is_one = np.diff(entries.indptr) == 1  # in an older Unicode, a letter may not exist yet
+    codes = entries.indices[entries.indptr[:-1][is_one]].tolist()
+    return dict(zip(codes, itertools.compress(words, is_one), strict=True))
