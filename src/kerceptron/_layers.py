@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kerceptron._core import codes
-from kerceptron._core.slots import CODE_BITS, FIRST_CATEGORY_KEY
+from kerceptron._core.slots import CODE_BITS, FIRST_CATEGORY_KEY, HASHES, PAIR, WORD
 from kerceptron._description import (
     Array,
     Description,
@@ -172,7 +172,9 @@ def _checked_keys(given: Any) -> Array:
     if keys.shape[1] == 2:
         inputs, values = keys.T
         limits = np.where(inputs < 0, FIRST_CATEGORY_KEY, 1 << CODE_BITS)
+        is_word = (inputs >= 0) & (inputs < 1 << 15) & (values >= WORD) & (values < PAIR + HASHES)
         in_range = (inputs >= -1) & (inputs < 1 << CODE_BITS) & (values >= 0) & (values < limits)
+        in_range |= is_word
         if in_range.all() and np.array_equal(keys, keys.round()):
             whole = keys.astype(np.int64)
             whole.flags.writeable = False
@@ -195,6 +197,8 @@ class LinearPath(Description):
         For hats, "missing", categories and sparse columns.
     decay : float, default=0.0
         The share of the weights that each row takes away.
+    word_rate, word_decay : float, default=0.0
+        For an estimator's columns of words: their rate, and the ridge penalty on a word's weights.
 
     Examples
     --------
@@ -211,9 +215,13 @@ class LinearPath(Description):
     number_rate: float = 0.01
     table_rate: float = 0.01
     decay: float = 0.0
+    word_rate: float = 0.0
+    word_decay: float = 0.0
 
     def __post_init__(self) -> None:
         self._set(
+            word_rate=number("word_rate", self.word_rate),
+            word_decay=number("word_decay", self.word_decay),
             number_rate=number("number_rate", self.number_rate),
             table_rate=number("table_rate", self.table_rate),
             decay=number("decay", self.decay, highest=0.5),

@@ -45,6 +45,7 @@ class Keys(Struct):
     count: int  # a row's keys: those of the columns, and then their tuple if they are several
     columns: Integers
     is_category: Integers  # or else it holds whole numbers
+    has_words: Integers  # for each of a row's keys; if so, it needs three rows, as its words do
     factors: Integers  # a tuple is the sum of its members' tags, times these
     has_labels: int  # if so, unit 0 is left out, since the others imply it
     outputs: int  # how many units have statistics
@@ -59,7 +60,8 @@ find_keys = finder(Keys)
 
 @inlined
 def _least_rows(keys: Keys, k: int) -> int:
-    return 1 if keys.counts[k, NEW_ROWS] + 8 < MOST_NEW * keys.counts[k, ALL_ROWS] else LEAST_USES
+    repeats = keys.counts[k, NEW_ROWS] + 8 < MOST_NEW * keys.counts[k, ALL_ROWS]
+    return 1 if repeats and not keys.has_words[k] else LEAST_USES
 
 
 @inlined

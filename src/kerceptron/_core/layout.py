@@ -60,6 +60,8 @@ class Additive(Struct):
     seed_size: float
     number_rate: float
     table_rate: float
+    word_rate: float
+    word_decay: float
     gaps: Vector64  # how many rows lacked each input
 
     lines: Vector
@@ -73,6 +75,9 @@ class Additive(Struct):
     paced_values: Vector
     number_norm: float
     sparse_norm: float
+    word_norm: float
+    word_step: float
+    word_steps: Vector
 
     path_errors: Vector  # the last layer's δ, in the lanes of the path
     number_step: float
@@ -92,7 +97,7 @@ class Slots(Struct):
     mask: int
     keys: Integers
     uses: Integers
-    peaks: Vector  # a sparse column's largest recent magnitude
+    peaks: Vector  # a sparse column's largest recent magnitude, or a word's recent mean value
 
 
 class Passes(Struct):

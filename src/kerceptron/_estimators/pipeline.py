@@ -90,7 +90,7 @@ class Pipeline(Loop):
         self.columns, self.targets, self.keys = columns, targets, keys
         keys.memory = self.options.memory
         self.scaler = scaler = Scaler(columns, targets, self.options, keys.statistics)
-        self.replay = Replay(scaler, columns.sparse_width, rate, self.restart_at)
+        self.replay = Replay(scaler, columns.entry_width, rate, self.restart_at)
         self.levels = Levels(targets.units, keys.count)
         self.waiting = Waiting(targets.units, self.levels.count)
         self.intervals = Intervals(scaler.numbers, scaler.target_scales.shape[1])
@@ -120,7 +120,7 @@ class Pipeline(Loop):
 
     def set_replay(self, rate: float) -> None:
         """Also makes room for the rows of the next restart."""
-        ring = Replay(self.scaler, self.columns.sparse_width, rate, self.restart_at)
+        ring = Replay(self.scaler, self.columns.entry_width, rate, self.restart_at)
         self.replay = ring.restore(self.replay.state())
 
     def held_codes(self, counting_only: bool = False) -> dict[int, Array]:

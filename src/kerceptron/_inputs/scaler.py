@@ -52,8 +52,8 @@ class Scaler(scaling.Scaler):
         times = columns.time_columns if columns.is_additive else ()
         calendar = [("calendar", j, part) for j in times for part in range(scaling.CALENDAR)]
         # A value keeps its name, and so its scale and its weights, while others come and go.
-        is_category = np.isin(range(columns.count), columns.category_columns).tolist()
-        self.names: list[Hashable] = [*enumerate(is_category), *calendar, *statistics]
+        sorts = [kind if kind.has_codes else None for kind in columns.kinds]
+        self.names: list[Hashable] = [*enumerate(sorts), *calendar, *statistics]
         self.columns, self.numbers = columns.count, len(self.names)
         self.width = self.numbers if columns.is_additive else columns.width
         self.additive, self.target_kind = int(columns.is_additive), targets.kind

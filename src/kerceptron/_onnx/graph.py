@@ -118,11 +118,12 @@ class Graph:
         self._graph.initializer.append(numpy_helper.from_array(array, name))
         return Tensor(self, name)
 
-    def node(self, operator: str, *inputs: Any, **attributes: Any) -> Tensor:
+    def node(self, operator: str, *inputs: Any, outputs: int = 1, **attributes: Any) -> Tensor:
+        """Returns the first output."""
         names = [self.constant(value).name for value in inputs]
-        result = next(self._names)
-        self._graph.node.append(helper.make_node(operator, names, [result], **attributes))
-        return Tensor(self, result)
+        results = list(itertools.islice(self._names, outputs))
+        self._graph.node.append(helper.make_node(operator, names, results, **attributes))
+        return Tensor(self, results[0])
 
     def serialized(self, properties: dict[str, str]) -> bytes:
         helper.set_model_props(self._model, properties)

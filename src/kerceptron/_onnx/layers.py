@@ -11,6 +11,7 @@ from kerceptron._layers import AnyLayer, DualLayer
 from kerceptron._network.layer_state import State
 from kerceptron._onnx import additive
 from kerceptron._onnx.graph import Tensor, side_by_side
+from kerceptron._onnx.words import Text
 
 _ACTIVATIONS = {"tanh": "Tanh", "sigmoid": "Sigmoid", "relu": "Relu", "softmax": "Softmax"}
 # Up to this ‖z‖²/σ², expanding the square leaves a squared distance eight good digits.
@@ -87,9 +88,9 @@ def _feature_rows(phi: features.FeatureMap, x: Tensor, inputs: int, state: State
     raise _refusal(phi)
 
 
-def _sums(layer: AnyLayer, x: Tensor, inputs: int, state: State) -> Tensor:
+def _sums(layer: AnyLayer, x: Tensor, inputs: int, state: State, texts: dict[int, Text]) -> Tensor:
     if not isinstance(layer, DualLayer) and isinstance(layer.features, features.Additive):
-        return additive.sums(layer.features, x, inputs, state)
+        return additive.sums(layer.features, x, inputs, state, texts)
     state = {name: np.asarray(array, np.float64) for name, array in state.items()}
     coefficients = state["coefficients"] * state["scale"]
     if not isinstance(layer, DualLayer):
@@ -102,17 +103,21 @@ def _sums(layer: AnyLayer, x: Tensor, inputs: int, state: State) -> Tensor:
 
 
 def last_sums(
-    layers: Sequence[AnyLayer], states: Sequence[State], x: Tensor, inputs: int
+    layers: Sequence[AnyLayer],
+    states: Sequence[State],
+    x: Tensor,
+    inputs: int,
+    texts: dict[int, Text],
 ) -> Tensor:
     """The last layer's sums, before its activation."""
     path = None
     for layer, state in zip(layers[:-1], states, strict=False):
-        x = _sums(layer, x, inputs, state)
+        x = _sums(layer, x, inputs, state, texts)
         inputs = layer.units
         if getattr(layer, "linear_path", None):
             path = x.columns(inputs + np.arange(layers[-1].units))
             x = x.columns(np.arange(inputs))
         if layer.activation != "identity":
             x = x.apply(_ACTIVATIONS[layer.activation])
-    sums = _sums(layers[-1], x, inputs, states[-1])
+    sums = _sums(layers[-1], x, inputs, states[-1], texts)
     return sums if path is None else sums + path

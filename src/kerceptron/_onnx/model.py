@@ -55,10 +55,10 @@ def _serialized(model: Estimator, pipeline: Pipeline) -> bytes:
     # As in a plain file, a category that is too rare to count is left out.
     columns = Columns.from_state(pipeline.columns.state(pipeline.held_codes(counting_only=True)))
     graph = Graph([*inputs.input_names(columns), *OUTPUTS])
-    cells = inputs.cells(graph, columns)
+    cells, texts = inputs.cells(graph, columns)
     lookup = Lookup(pipeline, cells)
     x = inputs.scaled(cells, lookup.statistics(), columns, scaler)
-    sums = layers.last_sums(network.layers, network._export(), x, scaler.width)
+    sums = layers.last_sums(network.layers, network._export(), x, scaler.width, texts)
     if isinstance(model, RBFClassifier):
         sums = (sums - 0.5) * model._sharpness(targets.units)
     if isinstance(targets, Labels):

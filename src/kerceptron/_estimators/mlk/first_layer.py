@@ -10,6 +10,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from kerceptron import features
 from kerceptron._core import scaling
+from kerceptron._core.slots import FIRST_WORD_KEY
 from kerceptron._description import Array
 from kerceptron._estimators.mlk import recipe, relevance
 from kerceptron._estimators.mlk.recipe import Geometry
@@ -135,6 +136,7 @@ class Outline:
         matrix[self._numbers] = self._projection(style.focus > 0)[0]
         seeds = np.random.default_rng(self.seed).standard_normal((len(keys), units))
         matrix[fixed:] = seeds * SEED_NORM / math.sqrt(units)
+        matrix[fixed:][keys >= FIRST_WORD_KEY] = 0
         path = np.zeros((len(matrix), rows.units))
         if style.solves_path and rows.kind == scaling.NUMBERS:
             path[self._numbers] = path[rows.width + self._numbers] = self._slopes
@@ -147,7 +149,8 @@ class Outline:
         norm = np.mean(self._lines**2, axis=0) @ own[self._numbers]
         norm += 2 / 3 * hats.sum() + own[list(additive.categorical)].sum()
         if sparse := self.rows.sparse(self._chosen[:_SAMPLE]):
-            norm += np.sum(np.minimum(sparse.values**2, 1)) / (len(sparse.indptr) - 1)
+            values = sparse.values[sparse.indices < FIRST_WORD_KEY]
+            norm += np.sum(np.minimum(values**2, 1)) / (len(sparse.indptr) - 1)
         return float(norm) or 1.0
 
     def _additive_geometry(self, style: Style) -> Geometry:

@@ -43,6 +43,8 @@ class Rates(NamedTuple):
     path_numbers: float
     path_tables: float
     first_decay: float = 0.0  # a row: it fades the directions that do not matter
+    words: float = 0.0
+    word_decay: float = 0.0
 
 
 class Geometry(NamedTuple):
@@ -117,7 +119,8 @@ def _first_layer(
     )
     if settings.solves:  # least squares remembers all of its inputs, so they must not move under it
         return dataclasses.replace(first, learning_rate=0)
-    path = LinearPath(speed * rates.path_numbers, speed * rates.path_tables)
+    words = {"word_rate": speed * rates.words, "word_decay": rates.word_decay}
+    path = LinearPath(speed * rates.path_numbers, speed * rates.path_tables, **words)
     return dataclasses.replace(first, linear_path=path)
 
 

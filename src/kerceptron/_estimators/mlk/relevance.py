@@ -9,6 +9,7 @@ import dataclasses
 import numpy as np
 
 from kerceptron._core.additive import LEAST_USES
+from kerceptron._core.slots import WORD
 from kerceptron._description import Array
 from kerceptron._network.additive import SPARSE, unpacked_keys
 from kerceptron._network.layer_state import State
@@ -54,8 +55,8 @@ def _sizes(additive: Additive, state: State, units: int) -> Array:
     hats = weights[fixed - len(groups) : fixed]
     has_hats = additive.emphasis[:, 1:] > 0
     sizes[:, 1:][has_hats] = _group_variances(hats, groups, np.ones(len(hats)), has_hats.sum())
-    owners = unpacked_keys(state["keys"])[0]
-    counts = (owners != SPARSE) & (state["uses"] >= LEAST_USES)
+    owners, codes = unpacked_keys(state["keys"])
+    counts = (owners != SPARSE) & (codes < WORD) & (state["uses"] >= LEAST_USES)
     categories = weights[fixed:][counts]
     sizes[:, 0] += _group_variances(categories, owners[counts], state["uses"][counts], inputs)
     return sizes

@@ -82,6 +82,7 @@ def _faster(spec: Any, speed: float, is_last: bool) -> dict[str, Any]:
         changes["support_rate"] = speed * spec.support_rate
     elif path := spec.linear_path:
         rates = {"number_rate": speed * path.number_rate, "table_rate": speed * path.table_rate}
+        rates["word_rate"] = speed * path.word_rate
         changes["linear_path"] = dataclasses.replace(path, **rates)
     if not is_last:  # the first layer keeps its decay
         changes["regularization"] = np.asarray(spec.regularization) / speed

@@ -29,19 +29,36 @@ class Style(NamedTuple):
 
     def with_decays(self, factor: float) -> "Style":
         names = ("last_decay", "first_decay", "path_decay")
-        return self._replace(**{name: factor * getattr(self, name) for name in names})
+        decays = {name: factor * getattr(self, name) for name in names}
+        return self._replace(**decays).with_rates(word_decay=factor)
 
 
 # By whether the model classifies.
 USUAL = {
     True: Style(
-        Rates(sharpness=1.25, terms=14, points=0.2, first=0.02, path_numbers=0.2, path_tables=0.2),
+        Rates(
+            sharpness=1.25,
+            terms=14,
+            points=0.2,
+            first=0.02,
+            path_numbers=0.2,
+            path_tables=0.2,
+            words=2,
+            word_decay=0.05,
+        ),
         first_decay=0.35,
         hats=0.64,
     ),
     False: Style(
         Rates(
-            sharpness=1.2, terms=0.35, points=0.2, first=0.06, path_numbers=0.02, path_tables=0.01
+            sharpness=1.2,
+            terms=0.35,
+            points=0.2,
+            first=0.06,
+            path_numbers=0.02,
+            path_tables=0.01,
+            words=0.2,
+            word_decay=0.2,
         ),
         hats=1.2,
     ),
@@ -49,7 +66,9 @@ USUAL = {
 
 
 STREAM_RATES = {
-    True: Rates(sharpness=3, terms=2, points=0.057, first=0.12, path_numbers=0.5, path_tables=0.6),
+    True: Rates(
+        sharpness=3, terms=2, points=0.057, first=0.12, path_numbers=0.5, path_tables=0.6, words=4
+    ),
     False: Rates(
         sharpness=3,
         terms=0.125,
@@ -58,6 +77,7 @@ STREAM_RATES = {
         path_numbers=0.035,
         path_tables=0.045,
         first_decay=1e-5,
+        words=0.2,
     ),
 }
 _STREAM_HATS = {True: 1.0, False: 4.0}
@@ -107,13 +127,24 @@ def _nearly_linear(usual: Style) -> Style:
     return usual.with_rates(terms=0.02, first=0.05, path_numbers=20)._replace(focus=0.0)
 
 
+def _wordy(usual: Style) -> Style:
+    """Where the words leave little doubt, a kernel adds noise, and decay only holds them back."""
+    return (
+        usual.with_decays(0.1)
+        .with_rates(terms=0.05, points=0.05, words=3)
+        ._replace(last_decay=usual.last_decay)
+    )
+
+
 def _sparse_styles(usual: Style, classifies: bool) -> list[Style]:
     rates = usual.rates._replace(path_tables=_SPARSE_PATH[classifies])
     usual = usual._replace(rates=rates, focus=0.0)
     return [_nearly_linear(usual).with_rates(path_tables=0.25), usual]
 
 
-def styles(settings: Settings, width: int, is_sparse: bool, crowding: float = 0.0) -> list[Style]:
+def styles(
+    settings: Settings, width: int, is_sparse: bool, crowding: float = 0.0, has_words: bool = False
+) -> list[Style]:
     """Those worth a trial. The first serves where there is none.
 
     `crowding` is the sharpness at which a kernel still reaches a row's neighbours. In few columns
@@ -124,7 +155,7 @@ def styles(settings: Settings, width: int, is_sparse: bool, crowding: float = 0.
         return _sparse_styles(usual, settings.classifies)
     if settings.is_additive:
         found = _additive_styles(usual, settings.classifies)
-        found += [_nearly_linear(usual)] * (width > _WIDE)
+        found += [_nearly_linear(usual)] * (width > _WIDE) + [_wordy(usual)] * has_words
     else:  # without splines, the kernel alone must bend each column
         usual = usual.with_rates(sharpness=2 if settings.classifies else 1.25).with_decays(0.4)
         found = [usual, usual.with_decays(0.2), usual.with_decays(3)]

@@ -89,7 +89,8 @@ def _best(trials: list[Trial]) -> Trial:
 def choose(rows: Rows, settings: Settings, rng: np.random.Generator) -> tuple[Style, Trial | None]:
     """The style to fit with, and its trial if there was one."""
     count = len(rows.numbers)
-    candidates = styles(settings, rows.width, rows.is_sparse, _crowding(rows, rng))
+    has_words = bool(rows.columns.word_columns)
+    candidates = styles(settings, rows.width, rows.is_sparse, _crowding(rows, rng), has_words)
     fit_passes = training.pass_count(settings, count, candidates[0].steps)
     if settings.max_iter or not settings.shuffle or count < _FEWEST_TO_CHOOSE:
         candidates = candidates[:1]

@@ -74,14 +74,14 @@ def answer(
 
 
 def scaled(pipeline: Pipeline, table: Table) -> Any:
-    """The network's inputs. The sparse part, if there is one, follows the others."""
+    """The network's inputs. The sparse part, if there is one, follows the others, less words."""
     with pipeline.locks.queue, pipeline.locks.lock:
         out = np.empty((table.shape[0], pipeline.scaler.width))
         for part in table.parts():
             cells = table.take(part, pipeline.columns.count)
             out[part] = pipeline.scaler.inputs(cells, pipeline.keys.describe(Table(cells)))
-    entries = table.take_sparse(slice(None))
-    if entries is None:
+    entries, width = table.take_sparse(slice(None)), pipeline.columns.sparse_width
+    if entries is None or not width:
         return out
-    rest = sparse.csr_array(entries[::-1], shape=table.sparse.shape)
+    rest = sparse.csr_array(entries.before(width)[::-1], shape=(len(out), width))
     return sparse.hstack([sparse.csr_array(out), rest], format="csr") if out.shape[1] else rest

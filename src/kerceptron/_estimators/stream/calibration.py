@@ -73,8 +73,11 @@ def hand_over(pipeline: Pipeline, batch: Batch, fitted: Fitted) -> None:
             predicted = np.ascontiguousarray(centre + spread * outputs[-KEPT_ERRORS:])
             _run(pipeline, CALIBRATE, batch, held[-KEPT_ERRORS:], predicted)
     if pipeline.columns.is_additive and (
-        pipeline.network._is_full or pipeline.keys.slots.capacity == pipeline.keys.most
+        pipeline.columns.word_columns
+        or pipeline.network._is_full
+        or pipeline.keys.slots.capacity == pipeline.keys.most
     ):
+        pipeline.keys.keep_texts(pipeline.network._held_codes())
         held_codes = pipeline.held_codes()  # a table may exceed `max_categories` too
         pipeline.replay.keep_only(held_codes)
         pipeline.columns.keep_only(held_codes)

@@ -35,9 +35,11 @@ class Keys(core.Keys):
         self.is_category = np.isin(self.columns, columns.category_columns).astype(np.int64)
         self.factors = np.random.default_rng(0).integers(1 << 21, 1 << 22, MOST_COLUMNS) | 1
         self.count = len(chosen) + (len(chosen) > 1)
+        self.has_words = np.isin([*chosen, -1], columns.word_columns).astype(np.int64)[: self.count]
         self.has_labels = int(targets.kind == scaling.LABELS)
         self.outputs = min(max(targets.units - self.has_labels, 1), MOST_OUTPUTS)
-        self.priors = np.zeros(targets.units)
+        # The core reads the prior of a second label, even before one has come.
+        self.priors = np.zeros(targets.units + 2)[: targets.units]
         self.counts, self.memory = np.zeros((self.count, 2)), 1e5
         self.most = most
         self._width = core.OUTPUTS + core.PER_OUTPUT * self.outputs
@@ -46,7 +48,8 @@ class Keys(core.Keys):
     @property
     def names(self) -> list[Hashable]:
         """Of each of a row's keys."""
-        own = tuple(zip(self.columns.tolist(), self.is_category.tolist(), strict=True))
+        sorts = self.is_category + self.has_words[: len(self.columns)]
+        own = tuple(zip(self.columns.tolist(), sorts.tolist(), strict=True))
         return [*own, own][: self.count]
 
     @property
@@ -81,6 +84,16 @@ class Keys(core.Keys):
             records[:, core.ROWS] = np.maximum(rows // 2, np.minimum(rows, LEAST_USES))
         self.hold(keys, records)
         return is_full
+
+    def keep_texts(self, held: Mapping[int, Array]) -> None:
+        """Forget the texts that the network lacks, since it may lack their words too."""
+        keys, records = self.entries()
+        codes, places = np.divmod(keys, core.PLACES)
+        is_kept = np.ones(len(keys), bool)
+        for k in np.flatnonzero(self.has_words):
+            is_kept &= (places != k) | (codes < 0) | np.isin(codes, held[self.columns[k]])
+        if not is_kept.all():
+            self.hold(keys[is_kept], records[is_kept])
 
     def tally(self, table: Table, Y: Array, weights: Array, order: Array) -> Array:
         """Count the rows in this order. Returns each one's statistics from before its turn."""
@@ -122,6 +135,7 @@ class Keys(core.Keys):
         """Whether each entry has rows enough to count."""
         keys, records = self.entries()
         repeats = self.counts[:, core.NEW_ROWS] + 8 < core.MOST_NEW * self.counts[:, core.ALL_ROWS]
+        repeats &= self.has_words == 0
         return records[:, core.ROWS] >= np.where(repeats, 1, LEAST_USES)[keys % core.PLACES]
 
     def counting(self, k: int) -> tuple[Array, Array]:
@@ -204,7 +218,7 @@ def key_columns(
     if not columns.is_additive:
         return []
     by_variety = np.argsort(-found[: columns.count, moments.DISTINCT], kind="stable").tolist()
-    categories = [j for j in by_variety if columns.kinds[j] is Kind.CATEGORY]
+    categories = [j for j in by_variety if j in columns.vocabularies]
     is_whole = (found[:, moments.FRACTIONS] == 0) & (found[:, moments.DISTINCT] > _FEW_VALUES)
     whole = [j for j in by_variety if columns.kinds[j] is Kind.NUMBER and is_whole[j]]
     candidates = [j for j in whole[:_MOST_CANDIDATES] if j not in earlier]

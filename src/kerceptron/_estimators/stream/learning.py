@@ -116,4 +116,5 @@ def _attend(pipeline: Pipeline, lesson: Lesson, status: int, row: int) -> None:
             else pipeline.network._resume(row)
         ):
             pipeline.has_evicted = True
+            pipeline.keys.keep_texts(pipeline.network._held_codes())
             pipeline.replay.keep_only(pipeline.held_codes())
