@@ -48,11 +48,27 @@ def test_intervals_and_novelty_are_columns(run, waves):
     assert_array_equal(table["novelty"], model.novelty(X))
 
 
+def test_an_explanation_is_a_column_for_each_input(run, waves):
+    run("train waves.csv --model m.npz --passes 1")
+    table = run("predict waves.csv --model m.npz --explain --id a").table
+    assert list(table) == ["prediction", "share_a", "share_b", "base", "a"]
+    assert_array_equal(table.iloc[:, 1:4], kerceptron.load("m.npz").explain(waves[["a", "b"]]))
+    assert_allclose(table.iloc[:, 1:4].sum(axis=1), table["prediction"])
+
+    X, labels = waves[["a", "b"]].to_numpy(), np.array(list("xyz") * 500)
+    (model := kerceptron.MLKClassifier(budget=8, max_iter=1).fit(X, labels)).save("m.npz")
+    waves[["a", "b"]].to_csv("inputs.csv", index=False)
+    table = run("predict inputs.csv --model m.npz --explain").table
+    assert_array_equal(table["share_column2_x"], model.explain(X)[:, 1, 0])
+    assert list(table)[-1] == "base_z"
+
+
 def test_what_a_model_does_not_offer_is_refused(run, refused, waves):
     RBFRegressor(n_centers=5).fit(waves[["a", "b"]], waves["y"]).save("rbf.npz")
     run("train waves.csv --model m.npz --passes 1")
     assert "MLKRegressor" in refused("predict waves.csv --model rbf.npz --interval 0.9")
     assert "MLK estimator" in refused("predict waves.csv --model rbf.npz --novelty")
+    assert "MLK estimator" in refused("predict waves.csv --model rbf.npz --explain")
     assert "coverage" in refused("predict waves.csv --model m.npz --interval 90")
     assert "overwrite" in refused("export m.npz --onnx m.npz")
 

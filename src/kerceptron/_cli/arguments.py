@@ -112,6 +112,7 @@ def _add_predict(command: argparse.ArgumentParser) -> None:
     add("--probabilities", action="store_true", help="add a column for each class")
     add("--interval", type=float, metavar="COVERAGE", help="add lower and upper bounds, as for 0.9")
     add("--novelty", action="store_true", help="add how strange each row is, from 0 to 1")
+    add("--explain", action="store_true", help="add what each input adds, and the base")
     _add_columns(command, "--id", "copy this column to the output")
     _add_columns(command, "--target", "the labels to score against (default: as in training)")
     add("--quiet", action="store_true", help="no progress: only warnings and the error")

@@ -23,6 +23,8 @@ from kerceptron._cli.scores import Score
 from kerceptron._description import Array
 from kerceptron._system.files import replacing
 
+_MOST_EXPLAINED = 10_000  # inputs
+
 
 def _write(file: IO[bytes], rows: Iterable[Sequence[Any]]) -> None:
     lines: list[str] = []
@@ -49,6 +51,19 @@ def _numbered(name: str, values: Array) -> dict[str, Array]:
     return {f"{name}_{i}" if len(columns) > 1 else name: x for i, x in enumerate(columns, 1)}
 
 
+def _shares(model: Any, rows: Rows) -> Iterable[tuple[str, Array]]:
+    """A column for each input and the base, or with several outputs, one for each of those."""
+    signature, shares = Signature.of_model(model), model.explain(rows.X)
+    origin = signature.origin
+    inputs = signature.names or (origin.names(origin.inputs) if origin else None)
+    inputs = inputs or [f"column{j + 1}" for j in range(signature.inputs)]
+    names = [*(f"share_{name}" for name in inputs), "base"]
+    if shares.ndim == 3:
+        outputs = signature.classes or range(1, shares.shape[2] + 1)
+        names = [f"{name}_{output}" for name in names for output in outputs]
+    return zip(names, shares.reshape(len(shares), -1).T, strict=True)
+
+
 def _answers(model: Any, rows: Rows, predicted: Array, options: Namespace) -> list[Any]:
     """Pairs of a name and a column."""
     pairs = list(_numbered("prediction", predicted).items())
@@ -60,6 +75,8 @@ def _answers(model: Any, rows: Rows, predicted: Array, options: Namespace) -> li
         pairs += (_numbered("lower", bounds[..., 0]) | _numbered("upper", bounds[..., 1])).items()
     if options.novelty:
         pairs.append(("novelty", model.novelty(rows.X)))
+    if options.explain:
+        pairs += _shares(model, rows)
     return pairs
 
 
@@ -68,9 +85,15 @@ def _check_offered(model: Any, options: Namespace) -> None:
         ("--probabilities", options.probabilities, "predict_proba", "a classifier"),
         ("--interval", options.interval is not None, "predict_interval", "an MLKRegressor"),
         ("--novelty", options.novelty, "novelty", "an MLK estimator"),
+        ("--explain", options.explain, "explain", "an MLK estimator"),
     ]:
         if is_asked and not hasattr(model, method):
             raise ValueError(f"{flag} needs {kind}, not a {type(model).__name__}")
+    if options.explain and (inputs := getattr(model, "n_features_in_", 0)) > _MOST_EXPLAINED:
+        raise ValueError(
+            f"--explain writes a column for each input, up to {_MOST_EXPLAINED:,}, and the model "
+            f"has {inputs:,}. Call explain from Python, on a few rows at a time"
+        )
 
 
 def run(options: Namespace) -> None:
