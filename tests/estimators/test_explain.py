@@ -152,6 +152,21 @@ def test_calendar_gaps_and_the_statistics_of_keys_count_as_their_columns():
     assert rms(checked(model, frame)[:, :-1] - (terms - terms.mean(axis=0))).max() < 0.25
 
 
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_words_count_as_their_column(method):
+    rng = np.random.default_rng(0)
+    words = np.array([f"{a}{b}ing" for a in "bcdfghjk" for b in "aeiou"])
+    chosen, worth = rng.integers(40, size=(3000, 6)), rng.normal(0, 0.5, 40)
+    frame = pd.DataFrame({"x": rng.normal(size=3000), "text": list(map(" ".join, words[chosen]))})
+    terms = np.column_stack([frame["x"], worth[chosen].sum(axis=1)])
+    model = getattr(quick(MLKRegressor, max_iter=8), method)(frame[500:], terms[500:].sum(axis=1))
+    assert model._pipeline.columns.word_columns == (1,)
+    shares = checked(model, frame[:500])
+    assert (rms(shares[:, :-1] - (terms - terms.mean(axis=0))[:500]) < [0.2, 0.6]).all()
+    assert np.ptp(shares[:, -1]) < 1e-4
+    assert_array_equal(pickle.loads(pickle.dumps(model)).explain(frame[:500]), shares)
+
+
 def test_outputs_are_shaped_and_ordered_as_the_predictions():
     X = inputs(1500)
     labels = np.array(["z", "a", "m"])[X[:, :3].argmax(axis=1)]

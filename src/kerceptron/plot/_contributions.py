@@ -92,7 +92,7 @@ def contributions(
     explanation, name = _one_output(model, explanation, output)
     shares, base = explanation[:-1], explanation[-1]
     order = np.argsort(-np.abs(shares), kind="stable")
-    shown, others = np.split(order, [min(top, max(np.count_nonzero(shares), 1))])
+    shown, others = np.split(order, [min(top, int(np.count_nonzero(shares)) or 1)])
     labels, steps = [_label(model, x, j) for j in shown.tolist()], shares[shown]
     if len(others):
         labels.append(f"{len(others):,} other column{'s' * (len(others) > 1)}")

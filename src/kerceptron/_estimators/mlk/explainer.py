@@ -7,6 +7,7 @@ import numpy as np
 
 from kerceptron._core import codes, explaining
 from kerceptron._core.additive import HATS
+from kerceptron._core.scaling import CALENDAR
 from kerceptron._core.structs import padded_zeros
 from kerceptron._description import Array
 from kerceptron._estimators.pipeline import Pipeline
@@ -27,7 +28,7 @@ def _owners(pipeline: Pipeline) -> Array:
     columns = np.arange(scaler.columns)
     if not scaler.additive:
         return np.repeat(columns, np.maximum(scaler.one_hot_sizes, 1))
-    calendar = [name[1] for name in scaler.names if name[0] == "calendar"]
+    calendar = np.repeat(scaler.time_columns, CALENDAR)
     of_keys = [*keys.columns, explaining.ALL_KEYS][: keys.count]
     return np.array([*columns, *calendar, *np.repeat(of_keys, keys.outputs + 1)], np.int64)
 

@@ -102,7 +102,7 @@ def _measured(pipeline: Pipeline, explainer: Explainer) -> Reference:
     means, masses = _typical_rows(pipeline, explainer, table, Y, weights)
     explainer.refer_to(means, masses, 0.0)
     offsets = np.zeros(explainer.offsets.shape)
-    squares = np.zeros(offsets.shape[1])
+    squares = np.zeros(pipeline.columns.count)
 
     def telling(shares: Array) -> Array:
         """What all labels' sums have in common changes no probability."""
