@@ -72,7 +72,8 @@ def hand_over(pipeline: Pipeline, batch: Batch, fitted: Fitted) -> None:
         if held is not None and outputs is not None:
             predicted = np.ascontiguousarray(pipeline.scaler.predictions(outputs[-KEPT_ERRORS:]))
             _run(pipeline, CALIBRATE, batch, held[-KEPT_ERRORS:], predicted)
-    if pipeline.columns.is_additive and pipeline.network._is_full:
+    columns = pipeline.columns
+    if columns.is_additive and (columns.word_columns or pipeline.network._is_full):
         pipeline.forget_evicted()  # a table may exceed `max_categories` too
         pipeline.columns.keep_only(pipeline.held_codes())
 

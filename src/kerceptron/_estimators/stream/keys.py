@@ -37,9 +37,11 @@ class Keys(core.Keys):
         self.is_category = np.isin(self.columns, columns.category_columns).astype(np.int64)
         self.factors = np.random.default_rng(0).integers(1 << 21, 1 << 22, MOST_COLUMNS) | 1
         self.count = len(chosen) + (len(chosen) > 1)
+        self.has_words = np.isin([*chosen, -1], columns.word_columns).astype(np.int64)[: self.count]
         self.has_labels = int(targets.kind == scaling.LABELS)
         self.outputs = min(max(targets.units - self.has_labels, 1), MOST_OUTPUTS)
-        self.priors = np.zeros(targets.units)
+        # The core reads the prior of a second label, even before one has come.
+        self.priors = np.zeros(targets.units + 2)[: targets.units]
         self.counts, self.memory = np.zeros((self.count, 2)), 1e5
         self.most = most
         self._width = core.OUTPUTS + core.PER_OUTPUT * self.outputs
@@ -48,7 +50,8 @@ class Keys(core.Keys):
     @property
     def names(self) -> list[Hashable]:
         """Of each of a row's keys."""
-        own = tuple(zip(self.columns.tolist(), self.is_category.tolist(), strict=True))
+        sorts = self.is_category + self.has_words[: len(self.columns)]
+        own = tuple(zip(self.columns.tolist(), sorts.tolist(), strict=True))
         return [*own, own][: self.count]
 
     @property
@@ -131,6 +134,7 @@ class Keys(core.Keys):
         """Whether each entry has rows enough to count."""
         keys, records = self.entries()
         repeats = self.counts[:, core.NEW_ROWS] + 8 < core.MOST_NEW * self.counts[:, core.ALL_ROWS]
+        repeats &= self.has_words == 0
         return records[:, core.ROWS] >= np.where(repeats, 1, LEAST_USES)[keys % core.PLACES]
 
     def counting(self, k: int) -> tuple[Array, Array]:
@@ -230,7 +234,7 @@ def key_columns(
     # In many passes over a table, a few values do better with their own weights alone.
     fewest_categories, fewest_ids = _FEWEST_IN_A_TABLE if earlier is None else _FEWEST_ON_A_STREAM
     distinct, earlier = found[:, moments.DISTINCT], earlier or []
-    categories = [j for j in by_variety if columns.kinds[j] is Kind.CATEGORY]
+    categories = [j for j in by_variety if j in columns.vocabularies]
     categories = [j for j in categories if distinct[j] >= fewest_categories]
     is_whole = (found[:, moments.FRACTIONS] == 0) & (distinct >= fewest_ids)
     whole = [j for j in by_variety if columns.kinds[j] is Kind.NUMBER and is_whole[j]]
