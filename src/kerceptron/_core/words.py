@@ -93,7 +93,7 @@ def split_texts(
         end += rows[0, r]
         words = digest = 0
         while at < end:
-            start, role, summed = at, roles[text[at]], np.int64(text[at])
+            start, role, summed = at, roles[text[at]], int(np.int64(text[at]))
             at += 1
             if role == BETWEEN:
                 continue

@@ -1,5 +1,6 @@
 """The columns of all partitions together, as one table of the same rows would have them."""
 
+import operator
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ from kerceptron._inputs.sparse_part import large_counts
 from kerceptron._inputs.survey import sparse_columns, values_of, whole_column
 from kerceptron._inputs.values import is_gap
 
+_CHARACTERS_AN_ENTRY = 3  # a word and a pair for every six
 _FEW_VALUES = 4096  # so many distinct values are sent along, even if they look like amounts
 
 
@@ -30,6 +32,7 @@ class _Part(NamedTuple):
     values: list[Any] | None
     categories: list[Any] | None  # those that its type lists
     repeats: bool = True
+    entries: int = 0  # about how many its words would give
 
 
 class Glance(NamedTuple):
@@ -62,8 +65,11 @@ def _part(cells: Cells) -> _Part:
             found += Statistics(fractions=int(has_fraction))
         return _Part(found, [] if decide(found) is Kind.UNDECIDED else None, None)
     if decide(found).has_codes or len(cells.factors[0]) <= _FEW_VALUES:
+        distinct, places = cells.factors
+        sizes = np.fromiter(map(operator.length_hint, distinct), np.int64, len(distinct))
+        entries = int(sizes[places].sum()) // _CHARACTERS_AN_ENTRY * (decide(found) is Kind.WORDS)
         return _Part(
-            Statistics(cells.declared), cells.factors[0], cells.categories, cells.repeats()
+            Statistics(cells.declared), distinct, cells.categories, cells.repeats(), entries
         )
     return _Part(found, None, None)
 

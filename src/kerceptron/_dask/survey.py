@@ -63,7 +63,8 @@ def _summarise(estimator: Estimator, number: int, X: Any, y: Any, weights: Any) 
         glance = columns.glance(X)
     classes, weights = classes_and_weights(batch, targets)
     totals = np.bincount(classes, weights), np.bincount(classes, weights > 0)
-    return _Summary(len(classes), X.nnz if sparse.issparse(X) else 0, glance, targets, *totals)
+    entries = X.nnz if sparse.issparse(X) else sum(part.entries for part in glance.parts or ())
+    return _Summary(len(classes), entries, glance, targets, *totals)
 
 
 def _targets(found: Sequence[Targets]) -> Targets:

@@ -221,8 +221,10 @@ def following(features: Additive, origins: Array, categorical: Any) -> Additive:
         usual = np.maximum(features.emphasis.max(axis=0, initial=0), fresh._emphasis(1))
         emphasis = np.vstack([features.emphasis, usual])[origins]
         emphasis[is_aside, 1:] = 0
-    changes = {"knots": knots, "emphasis": emphasis, "sparse": features.sparse and not len(origins)}
-    return dataclasses.replace(features, categorical=categorical, **changes)
+    sparse = features.sparse and not len(origins)
+    return dataclasses.replace(
+        features, categorical=categorical, knots=knots, emphasis=emphasis, sparse=sparse
+    )
 
 
 def rearranged(state: State, old: Additive, new: Additive, origins: Array, units: int) -> State:
