@@ -77,7 +77,7 @@ def _add_roles(command: argparse.ArgumentParser) -> None:
         "--task", choices=["classification", "regression"], help="default: told from the target"
     )
     _add_columns(command, "--ignore", "leave this column out")
-    _add_columns(command, "--categorical", "this column's numbers or dates are only codes")
+    _add_columns(command, "--categorical", "this column's numbers, dates or phrases are only codes")
     command.add_argument(
         "--keep-case", action="store_true", help="'a' and 'A' are different categories or classes"
     )
@@ -91,6 +91,7 @@ def _add_train(command: argparse.ArgumentParser) -> None:
     add("file", metavar="FILE", help="CSV, JSON Lines, Parquet or LIBSVM; - is standard input")
     add("--model", metavar="OUT", required=True, help="where to save the model")
     _add_roles(command)
+    _add_columns(command, "--words", "read this column's text as words")
     add("--weight", metavar="COLUMN", help="each row's weight")
     add("--budget", type=_whole(1), metavar="POINTS", help="support points a layer (default: 256)")
     add("--passes", type=_whole(1), metavar="N", help="default: 1, and more for a small file")

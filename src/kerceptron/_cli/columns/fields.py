@@ -24,6 +24,7 @@ from kerceptron._inputs.formats import Format, readings
 from kerceptron._inputs.table import LARGEST
 from kerceptron._inputs.values import is_gap, meaning, seconds, to_number
 from kerceptron._inputs.vocabulary import UNSEEN, Vocabulary
+from kerceptron._inputs.words import LONGEST, is_too_long
 
 _ORDINARY_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?(e[-+]?[0-9]+)?")
 _DIGITS_AND_MARKS = re.compile(r"[-+\d.,．'’\s]")
@@ -84,6 +85,9 @@ class Field:
         known = known or Column(column, format=table.spelling.format)
         self.table, self.column, self.kind, self._known = table, column, known.kind, known
         self.format = table.spelling.added_to(known.format)
+        # Words are read as categories are. This is what the model is told that such cells are.
+        self.declared = "words" if self.kind is Kind.WORDS else "category"
+        self.kind = Kind.CATEGORY if self.kind.has_codes else self.kind
         if (
             column not in table.sample and self.kind is Kind.UNDECIDED
         ):  # its format has only numbers
@@ -133,6 +137,11 @@ class Field:
             found = Statistics.of(standard + [""] * (len(values) < len(cells)), declared)
         if self.kind is Kind.UNDECIDED:
             self.kind = decide(found)
+            if self.kind is Kind.WORDS:
+                self.kind, self.declared = Kind.CATEGORY, "words"
+                return self
+            if self.table.is_stream and found.phrases and not found.readings:
+                self.declared = "text"  # later rows may show the model that they are sentences
             if self.kind is Kind.CATEGORY and _are_misspelt_amounts(values, found):
                 self.kind = Kind.TIME if found.times > found.numerals else Kind.NUMBER
             if self.kind is Kind.NUMBER and found.words:
@@ -186,6 +195,10 @@ class Field:
             return np.full(len(cells), np.nan)
         if self.kind is Kind.CATEGORY:
             texts, places = factorized(cells)
+            if self.declared != "category" and any(too_long := list(map(is_too_long, texts))):
+                problem = f"its text has over {LONGEST:,} characters, which is the limit"
+                row = rows[np.argmax(places == too_long.index(True))]
+                raise self.table.refuse_cell(row, self.column, problem)
             values = list(map(self._category, texts))
             self._warn_of_unseen(values, learning)
             return np.fromiter(values, object, len(values))[places]
@@ -204,7 +217,12 @@ class Field:
     def _alike(self) -> Vocabulary | None:
         """A model from Python merges no spellings, but a file's are merged all the same."""
         known = self._known.vocabulary
-        if known is None or known.folds_case or not self.table.spelling.format.folds_case:
+        if (
+            known is None
+            or known.folds_case
+            or not self.table.spelling.format.folds_case
+            or self.declared == "words"
+        ):
             return None
         return Vocabulary(known.values, folds_case=True)
 
@@ -217,6 +235,8 @@ class Field:
 
     def _warn_of_unseen(self, values: list[Any], learning: bool) -> None:
         known, topic = self._known.vocabulary, ("unseen", self.column)
+        if self.declared == "words":
+            return
         if not known or (learning and known.limit is None) or topic in self.table.warned:
             return
         words = filter(None, map(self.format.word, values))

@@ -15,6 +15,7 @@ from kerceptron._cli.readers.table import Expected, Table
 from kerceptron._inputs.column import Column, Kind
 from kerceptron._inputs.values import is_gap
 from kerceptron._inputs.vocabulary import UNSEEN, Vocabulary
+from kerceptron._inputs.words import Words
 
 Places = tuple[list[int], list[int]]  # of the inputs, and of the targets
 
@@ -96,6 +97,8 @@ def _suits(table: Table, model: Signature, inputs: list[int], labels: list[int])
 def _holds(table: Table, column: int, known: Vocabulary | None) -> bool:
     """Whether a column is mostly of the known values, or with None, mostly numbers or times."""
     cells = table.spelling.values(table.sample.get(column, ()))
+    if isinstance(known, Words):
+        return 2 * sum(map(is_value, cells)) <= len(cells)
     if known is None:
         return 2 * sum(map(is_value, cells)) >= len(cells)
     return 2 * sum(known.find(cell) != UNSEEN for cell in cells) >= len(cells)

@@ -22,19 +22,26 @@ class Inputs(Source):
     """A matrix of numbers, in which `others` replace the columns of times and of categories."""
 
     def __init__(
-        self, numbers: Any, others: dict[int, Array], names: Any, formats: Mapping[int, Format]
+        self,
+        numbers: Any,
+        others: dict[int, Array],
+        names: Any,
+        formats: Mapping[int, Format],
+        declared: Mapping[int, str],
     ) -> None:
         super().__init__()
         self.numbers, self.others, self.formats = numbers, others, formats
         self.shape, self.keys = numbers.shape, names
+        self.declared = declared
         self.matrix = None if others else numbers
 
     def _column(self, position: int) -> Cells:
-        return array_cells(self.others.get(position, self.numbers[:, position]), "category")
+        cells = self.others.get(position, self.numbers[:, position])
+        return array_cells(cells, self.declared.get(position, ""))
 
     def __getitem__(self, part: Any) -> "Inputs":
         others = {position: cells[part] for position, cells in self.others.items()}
-        return Inputs(self.numbers[part], others, self.keys, self.formats)
+        return Inputs(self.numbers[part], others, self.keys, self.formats, self.declared)
 
     @staticmethod
     def joined(parts: Sequence["Inputs"]) -> "Inputs":
@@ -43,7 +50,9 @@ class Inputs(Source):
         for j, cells in last.others.items():  # in earlier parts it may have had no value yet
             columns = (x.others.get(j, np.full(x.shape[0], None, cells.dtype)) for x in parts)
             others[j] = np.concatenate(list(columns))
-        return Inputs(stack([part.numbers for part in parts]), others, last.keys, last.formats)
+        return Inputs(
+            stack([part.numbers for part in parts]), others, last.keys, last.formats, last.declared
+        )
 
 
 class Rows(NamedTuple):
@@ -116,7 +125,14 @@ class Schema:
         weights = None if self.weight is None else self._weights(batch, next(cells), labelled)
         ids = [each.cast(pa.string()).fill_null("").to_numpy(False) for each in cells]
         formats = {j: field.format for j, field in enumerate(self.inputs)}
-        X = Inputs(numbers if batch.sparse is None else batch.sparse, others, self.names, formats)
+        matrix = numbers if batch.sparse is None else batch.sparse
+        X = Inputs(
+            matrix,
+            others,
+            self.names,
+            formats,
+            {j: field.declared for j, field in enumerate(self.inputs)},
+        )
         return Rows(batch.rows, X, y, weights, labelled, ids)
 
     def _weights(self, batch: Batch, cells: Any, labelled: Array) -> Array:

@@ -143,7 +143,13 @@ def _roles(
 def survey(table: Table, options: Namespace) -> Schema:
     """The first rows settle most columns. Those with few values so far cost a scan of the file."""
     coded = table.find_all("--categorical", options.categorical)
-    inputs, targets, weight = _roles(table, options, coded)
+    takes_words = "words" in options  # `cost` has only one-hot inputs
+    worded = table.find_all("--words", options.words) if takes_words else []
+    if both := sorted({*coded} & {*worded}):
+        raise ValueError(f"{table.listed(both)} cannot be both --words and --categorical")
+    inputs, targets, weight = _roles(table, options, coded + worded)
+    if clash := [column for column in worded if column not in inputs]:
+        raise ValueError(f"--words {table.listed(clash)}: only an input can be read as words")
     if not any(table.sample.values()):
         raise ValueError(f"{table.source} has no rows")
     if len(targets) > 1 and options.task == "classification":
@@ -168,8 +174,15 @@ def survey(table: Table, options: Namespace) -> Schema:
 
     fields = []
     for column in inputs:
-        field = Field.of_kind(table, column, Kind.CATEGORY if column in coded else Kind.UNDECIDED)
-        field.settle(counts.get(column, ()))
+        kind = (
+            Kind.CATEGORY if column in coded else Kind.WORDS if column in worded else Kind.UNDECIDED
+        )
+        field = Field.of_kind(table, column, kind).settle(counts.get(column, ()))
+        field.declared = field.declared if takes_words else "category"
+        if field.declared == "words":
+            doubts.warn_of_totals(table, column, counts.get(column, Counter()))
+            fields.append(field)
+            continue
         if column not in coded and _is_text_id(field):
             note(
                 f"left out {table.names[column]!r}, where no value repeats: --categorical keeps it"

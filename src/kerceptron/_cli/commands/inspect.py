@@ -12,6 +12,7 @@ import kerceptron
 from kerceptron._cli.columns.signature import Signature, own_metadata
 from kerceptron._cli.messages import counted, listed, printable
 from kerceptron._cli.output import print_report
+from kerceptron._inputs.column import Kind
 
 _MOST_IMPORTANCES = 20
 
@@ -37,6 +38,8 @@ def _facts(model: Any) -> Iterator[tuple[str, str]]:
     for position, values in getattr(model, "categories_", {}).items():
         name = names[position] if names else f"column{position + 1}"
         yield "categories", f"{name!r}: {listed(values, 20)}"
+    if texts := [j for j, column in enumerate(signature.columns) if column.kind is Kind.WORDS]:
+        yield "words in", listed([names[j] if names else f"column{j + 1}" for j in texts])
     if signature.inputs and hasattr(type(model), "feature_importances_"):
         yield "importances", _importances(model.feature_importances_, names)
     seen = getattr(model, "n_samples_seen", getattr(model, "n_samples_seen_", 0))

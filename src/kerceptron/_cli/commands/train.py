@@ -89,8 +89,13 @@ def _describe(schema: Schema, options: Namespace) -> None:
     say(f"{task} of {target}" + f"; --task {other} overrules" * is_guess)
     if not options.quiet:
         kinds = ", kept sparse" if table.sparse_width else ""
-        for kind, name in (Kind.CATEGORY, "categories"), (Kind.TIME, "times"):
-            if fields := [field for field in schema.inputs if field.kind is kind]:
+        read = [Kind.WORDS if x.declared == "words" else x.kind for x in schema.inputs]
+        for kind, name in (
+            (Kind.CATEGORY, "categories"),
+            (Kind.WORDS, "words"),
+            (Kind.TIME, "times"),
+        ):
+            if fields := [x for x, own in zip(schema.inputs, read, strict=True) if own is kind]:
                 kinds += f"; {name} in {schema.named(fields)}"
         header = "" if table.has_header else "; no header, so columns go by position"
         say(f"{counted(len(schema.inputs) + table.sparse_width, 'input')}{kinds}{header}")
@@ -126,7 +131,7 @@ def run(options: Namespace) -> None:
     earlier = None if model is None else Signature.of_model(model)
     note = earlier.note if earlier else {}
     _settle_order(options, note)
-    named = [*options.target, *options.ignore, *options.categorical]
+    named = [*options.target, *options.ignore, *options.categorical, *options.words]
     expected = Expected(named) if earlier is None else expected_by(earlier, named)
     with open_table(options.file, options, expected) as table:
         with warnings_last():
