@@ -29,7 +29,7 @@ def test_sentences_are_learned_resumed_and_predicted_as_in_python(run, reviews, 
     assert "words in" in run("inspect m.npz").out
     new = reviews.assign(said=reviews["said"].str.upper() + " unheard")
     new.to_csv("new.csv", index=False)
-    result = run("predict m.npz new.csv")
+    result = run("predict new.csv --model m.npz")
     predicted = result.table.iloc[:, 0]
     assert "no category" not in result.err
     assert (predicted == reviews["liked"]).mean() > 0.97
