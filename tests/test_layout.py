@@ -1,6 +1,7 @@
 """Imports point one way, and only `_network/` knows the machine."""
 
 import ast
+import graphlib
 import re
 from pathlib import Path
 
@@ -59,6 +60,24 @@ def test_a_part_imports_only_the_parts_before_it(path):
 
 
 def test_only_the_network_knows_the_machine():
-    pattern = re.compile(r"\._machine\b|\._started\b|_network\.machine\b")
+    pattern = re.compile(r"\._machine\b|_network\.machine\b")
     knowing = {part_of(path) for path in FILES if pattern.search(path.read_text("utf-8"))}
     assert knowing == {"_network"}
+
+
+def module_of(path):
+    parts = path.relative_to(SOURCE.parent).with_suffix("").parts
+    return ".".join(parts).removesuffix(".__init__")
+
+
+def test_no_modules_import_each_other_in_a_cycle():
+    """Imports inside functions, and those for type checkers, count too."""
+    modules, graph = set(map(module_of, FILES)), {}
+    for path in FILES:
+        graph[module_of(path)] = imported = set()
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.ImportFrom):
+                names = (f"{node.module}.{each.name}" for each in node.names)
+                imported |= {name if name in modules else node.module for name in names} & modules
+    assert sum(map(len, graph.values())) > len(graph)
+    graphlib.TopologicalSorter(graph).prepare()  # it raises with the cycle

@@ -243,7 +243,7 @@ class _MLK:
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         if "_model" in attributes:  # format 1 pickled the attributes as they were
-            self._restore(upgrade(f"river.{self._KIND.__name__}", attributes, 1))
+            self._restore(upgrade(f"river.{self._KIND.__name__}", attributes, 1, None))
         else:
             vars(self).update(attributes)
 

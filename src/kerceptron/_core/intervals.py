@@ -1,8 +1,8 @@
 """What prediction intervals rest on: a scale for each row's error, and the errors in such scales.
 
 The scale's logarithm is a sum of splines, of each input and of the prediction, plus a term for each
-category and a level that follows the latest errors. It descends the Laplace likelihood, whose gradient
-is |error|/scale − 1.
+category and a level that follows the latest errors. It descends the Laplace likelihood, whose
+gradient is |error|/scale − 1.
 A poor scale costs only width, since the quantiles of the scaled errors give the coverage.
 
 Where the noise is steady, following it only makes the scale jitter. So the level counts, and the

@@ -124,7 +124,7 @@ def measure(shards: Shards, pipeline: Pipeline, size: int, rng: np.random.Genera
     key_statistics.describe(pipeline, shards)
     tasks = [dask.delayed(_statistics)(shards[k], look.rows) for k, look in enumerate(looks)]
     statistics = np.vstack(dask.compute(*tasks)) if pipeline.keys.count else None
-    least, greatest = np.moveaxis([look.extremes for look in looks], 1, 0)
+    least, greatest = np.stack([look.extremes for look in looks], axis=1)
     extremes = np.array([np.fmin.reduce(least), np.fmax.reduce(greatest)])
     pipeline.scaler.measure_inputs(pipeline.scaler.values(cells, statistics), extremes)
     return Measures(

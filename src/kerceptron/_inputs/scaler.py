@@ -197,7 +197,7 @@ class Scaler(scaling.Scaler):
         given = np.ones(len(self.weight_factors))
         if isinstance(targets, Labels) and isinstance(class_weight, Mapping) and targets.units:
             given = targets.weights(class_weight)
-        is_balanced = class_weight == "balanced" and counts.any()
+        is_balanced = class_weight == "balanced" and bool(counts.any())
         self.weight_factors[:] = measuring.weight_factors(sums, counts, given, is_balanced)
 
     def classes(self, Y: Array) -> Array:

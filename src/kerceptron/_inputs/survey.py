@@ -104,11 +104,10 @@ def whole_column(
         if format.folds_case or not vocabulary.is_ordered:
             for value in in_order(map(plain, values)):
                 vocabulary.learn(value)
-        is_long = len(vocabulary) > _MOST_UNREPEATED and found.declared != "category"
+        is_long = len(vocabulary) > _MOST_UNREPEATED
         if is_long and not (is_additive or repeats()):
             warnings.warn(
-                f"{column.label} is left out, since none of its values repeats. A categorical "
-                "type keeps it.",
+                f"{column.label} is left out, since none of its values repeats.",
                 stacklevel=2,
             )
             return Column(name, Kind.NUMBER, None, dataclasses.replace(format, is_ignored=True))

@@ -32,9 +32,9 @@ class MLKRegressor(Regressor, MLK):
     __doc__ = (
         "A Multilayer Kerceptron for one or more numeric targets."
         + PARAMETERS
-        + """    loss : str, or Tweedie, Quantile or Huber from `kerceptron.losses`, default="squared"
-        Also "poisson" and "gamma". Those and `Tweedie` have a log link. For exposure, give the
-        rate as the target, and the exposure as its weight.
+        + """    loss : str, Tweedie, Quantile or Huber, default="squared"
+        Also "poisson" and "gamma". Those and `kerceptron.losses.Tweedie` have a log link. For
+        exposure, give the rate as the target, and the exposure as its weight.
 """
         + ATTRIBUTES
         + """

@@ -24,7 +24,8 @@ Finish = Callable[[Array, Targets], Array]
 def rows_of(table: Table, part: slice | Array, columns: int) -> tuple[Array, Array, Array, Array]:
     """The cells and the sparse part, as the loop takes them."""
     entries = table.take_sparse(part) if table.is_sparse else None
-    return table.take(part, columns), *(entries or NO_ENTRIES)
+    starts, keys, values = entries or NO_ENTRIES
+    return table.take(part, columns), starts, keys, values
 
 
 def sampling(pipeline: Pipeline, rows: int) -> int:

@@ -48,7 +48,7 @@ class Keys(core.Keys):
         self.hold(np.zeros(0, np.int64), np.zeros((0, self._width)))
 
     @property
-    def names(self) -> list[Hashable]:
+    def names(self) -> Sequence[Hashable]:
         """Of each of a row's keys."""
         sorts = self.is_category + self.has_words[: len(self.columns)]
         own = tuple(zip(self.columns.tolist(), sorts.tolist(), strict=True))
@@ -223,7 +223,7 @@ def key_columns(
     found: Array,
     earlier: Sequence[int] | None = None,
 ) -> list[int]:
-    """A stream's `earlier` ones, the categories with the most values, and whole numbers that act as ids.
+    """A stream's `earlier` ones, the most varied categories, and whole numbers that act as ids.
 
     `cells` gives a column of some rows, `targets` are theirs, scaled, and `found` has the
     columns' moments.

@@ -59,4 +59,4 @@ def by_unit(served: Any, targets: Targets, batch: Batch) -> Array:
     else:
         rule = "a classifier's answers are probabilities, from 0 to 1"
         refuse_cells("served", answers, lambda part: ~((part < 0) | (part > 1)), rule)
-    return np.ascontiguousarray(np.where(np.isnan(answers).any(axis=1)[:, None], np.nan, answers))
+    return np.ascontiguousarray(np.where(np.isnan(answers).any(1, keepdims=True), np.nan, answers))

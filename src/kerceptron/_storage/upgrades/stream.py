@@ -128,9 +128,8 @@ def to_3(estimator: State) -> None:
 
     priors = scaler["target_scales"][0]
     if not len(priors):
-        report = (
-            monitor["report"] if monitor else {"frequencies": np.ones(units), "known_rows": units}
-        )
+        even: dict[str, Any] = {"frequencies": np.ones(units), "known_rows": units}
+        report = monitor["report"] if monitor else even
         priors = report["frequencies"][:units] / max(report["known_rows"], 1)
     most = estimator["applied"].get("max_categories", 1 << 20)
     records = np.zeros((0, 2 + 4 * min(max(units - has_labels, 1), 8)))
