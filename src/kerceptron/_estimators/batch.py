@@ -6,8 +6,9 @@ import numpy as np
 
 from kerceptron._checks.arrays import sample_weights
 from kerceptron._description import Array
-from kerceptron._inputs.table import FLOAT64, Table
+from kerceptron._inputs.table import Table
 from kerceptron._inputs.targets import Labels, Targets
+from kerceptron._inputs.values import FLOAT64
 
 
 class Batch(NamedTuple):

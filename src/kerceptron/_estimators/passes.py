@@ -8,7 +8,7 @@ import numpy as np
 from kerceptron._core import scaling
 from kerceptron._description import Array
 from kerceptron._inputs.scaler import Scaler
-from kerceptron._inputs.table import SparseRows
+from kerceptron._inputs.sparse_rows import SparseRows
 from kerceptron._network import Network
 from kerceptron._network.slices import slices
 from kerceptron.losses import _described

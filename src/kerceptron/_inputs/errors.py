@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from kerceptron._description import WrongKindError
 from kerceptron._inputs.cells import CellError
 from kerceptron._inputs.column import Column
-from kerceptron._inputs.table import LARGEST
+from kerceptron._inputs.values import LARGEST
 from kerceptron._inputs.words import LONGEST, is_too_long
 
 HOW_TO_DECLARE = (

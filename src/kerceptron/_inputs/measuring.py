@@ -7,7 +7,7 @@ import numpy as np
 from kerceptron._core import moments
 from kerceptron._core.scaling import FAR, LARGEST
 from kerceptron._description import Array
-from kerceptron._inputs.table import FLOAT64
+from kerceptron._inputs.values import FLOAT64
 
 _GOLDEN = (5**0.5 - 1) / 2
 # Outlying targets are slips while they are at most two, or this share. Each further one triples

@@ -23,8 +23,9 @@ from kerceptron._inputs.first_values import Watch
 from kerceptron._inputs.formats import Format
 from kerceptron._inputs.rows import RowReader
 from kerceptron._inputs.sources import Records, Source, as_source, one_source
-from kerceptron._inputs.table import FLOAT64, LARGEST, SparseRows, Table, entries_of
-from kerceptron._inputs.values import in_seconds
+from kerceptron._inputs.sparse_rows import SparseRows, entries_of
+from kerceptron._inputs.table import Table
+from kerceptron._inputs.values import FLOAT64, LARGEST, in_seconds
 from kerceptron._inputs.vocabulary import UNSEEN
 from kerceptron._inputs.words import Words
 

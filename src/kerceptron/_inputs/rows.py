@@ -24,8 +24,17 @@ from kerceptron._inputs.columns import Columns
 from kerceptron._inputs.first_values import Watch
 from kerceptron._inputs.sources import is_pandas_frame
 from kerceptron._inputs.sparse_part import UNSCALED, hashed_row, joined, split
-from kerceptron._inputs.table import FLOAT64, LARGEST, SparseRows, Table, entries_of
-from kerceptron._inputs.values import LAST_SECOND, NUMBER_TYPES, in_seconds, is_missing, to_number
+from kerceptron._inputs.sparse_rows import SparseRows, entries_of
+from kerceptron._inputs.table import Table
+from kerceptron._inputs.values import (
+    FLOAT64,
+    LARGEST,
+    LAST_SECOND,
+    NUMBER_TYPES,
+    in_seconds,
+    is_missing,
+    to_number,
+)
 from kerceptron._inputs.vocabulary import Vocabulary
 from kerceptron._inputs.words import Words, is_too_long
 

@@ -14,8 +14,8 @@ from kerceptron._description import Array, choice, number
 from kerceptron._inputs import measuring
 from kerceptron._inputs.columns import Columns
 from kerceptron._inputs.measuring import Scales
-from kerceptron._inputs.table import FLOAT64
 from kerceptron._inputs.targets import Labels, Targets
+from kerceptron._inputs.values import FLOAT64
 from kerceptron.losses import _described
 
 _PERIODS = np.array([scaling.DAY, 7, scaling.DAYS_A_YEAR])  # each in its own unit

@@ -16,8 +16,7 @@ from kerceptron._description import Array, WrongKindError
 from kerceptron._inputs.cells import Cells, Factors, NumericCells, array_cells, factorize, has_huge
 from kerceptron._inputs.column import Column
 from kerceptron._inputs.formats import PLAIN, Format
-from kerceptron._inputs.table import FLOAT64
-from kerceptron._inputs.values import is_gap
+from kerceptron._inputs.values import FLOAT64, is_gap
 
 
 class Source:

@@ -14,8 +14,8 @@ from kerceptron._inputs.cells import CellError, NumericCells, cell_number
 from kerceptron._inputs.columns import MOST_SCALED, MOST_SPARSE_COLUMNS
 from kerceptron._inputs.errors import naming, too_large
 from kerceptron._inputs.sources import Records, Source
-from kerceptron._inputs.table import FLOAT64, LARGEST, SparseRows
-from kerceptron._inputs.values import NUMBER_TYPES, is_gap, meaning, spelling
+from kerceptron._inputs.sparse_rows import SparseRows
+from kerceptron._inputs.values import FLOAT64, LARGEST, NUMBER_TYPES, is_gap, meaning, spelling
 
 _HASH_BYTES = MOST_SPARSE_COLUMNS.bit_length() // 8
 # Sparse values are not scaled, so a column with a larger one becomes dense, if there is room.

@@ -1,56 +1,16 @@
 """Checked rows: a float64 cell for each dense column, and perhaps a sparse part beside them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from kerceptron._description import Array
-from kerceptron._inputs.values import FLOAT64, LARGEST
-
-if TYPE_CHECKING:
-    from kerceptron._inputs.columns import Columns
-
-__all__ = ["FLOAT64", "LARGEST", "SparseRows", "Table", "entries_of", "stacked"]
+from kerceptron._inputs.columns import Columns
+from kerceptron._inputs.sparse_rows import SparseRows, entries_of
+from kerceptron._inputs.values import FLOAT64
 
 _CELLS_AT_ONCE = 1 << 18
-
-
-class SparseRows(NamedTuple):
-    """Rows as CSR: int64, int64 and float64. No row has an index twice, and no value is 0."""
-
-    indptr: Array
-    indices: Array
-    values: Array
-
-    def part(self, start: int, stop: int) -> "SparseRows":
-        if start == 0 and stop == len(self.indptr) - 1:
-            return self
-        bounds = self.indptr[start : max(start, stop) + 1]
-        cells = slice(bounds[0], bounds[-1])
-        return SparseRows(bounds - bounds[0], self.indices[cells], self.values[cells])
-
-    def take(self, rows: Array) -> "SparseRows":
-        sizes = np.diff(self.indptr)[rows]
-        indptr = np.append(0, np.cumsum(sizes))
-        cells = np.repeat(self.indptr[rows] - indptr[:-1], sizes) + np.arange(indptr[-1])
-        return SparseRows(indptr, self.indices[cells], self.values[cells])
-
-    def before(self, width: int) -> "SparseRows":
-        kept = np.flatnonzero(self.indices < width)
-        return SparseRows(np.searchsorted(kept, self.indptr), self.indices[kept], self.values[kept])
-
-    def beside(self, other: "SparseRows") -> "SparseRows":
-        """Each row's entries, and then those of the same row of the other."""
-        indptr, (indices, values) = (
-            self.indptr + other.indptr,
-            map(np.concatenate, zip(self[1:], other[1:], strict=True)),
-        )
-        if len(indptr) == 2:
-            return SparseRows(indptr, indices, values)
-        rows = [np.repeat(np.arange(len(indptr) - 1), np.diff(x.indptr)) for x in (self, other)]
-        order = np.argsort(np.concatenate(rows), kind="stable")
-        return SparseRows(indptr, indices[order], values[order])
 
 
 class Table:
@@ -67,7 +27,7 @@ class Table:
     sparse_width = 0  # of `entries`
 
     def __init__(
-        self, values: Any, sparse: Any = None, changes: "dict[int, Columns] | None" = None
+        self, values: Any, sparse: Any = None, changes: dict[int, Columns] | None = None
     ) -> None:
         self.values = values
         self.shape = values.shape
@@ -139,28 +99,3 @@ class Table:
         """Some rows' numbers, in such parts."""
         step = self.part_size
         return [rows[start : start + step] for start in range(0, len(rows), step)]
-
-
-def stacked(parts: Sequence[SparseRows]) -> SparseRows:
-    """The rows of each, one below the other."""
-    if len(parts) == 1:
-        return parts[0]
-    none = np.zeros(0, np.int64)
-    sizes = np.concatenate([[0], *(np.diff(each.indptr) for each in parts)])
-    indices = np.concatenate([none, *(each.indices for each in parts)])
-    values = np.concatenate([np.zeros(0), *(each.values for each in parts)])
-    return SparseRows(np.cumsum(sizes), indices, values)
-
-
-def entries_of(matrix: Any, start: int, stop: int) -> SparseRows:
-    indptr, indices, values = SparseRows(matrix.indptr, matrix.indices, matrix.data).part(
-        start, stop
-    )
-    size = indptr[-1]
-    indptr = indptr.astype(np.int64)
-    indices, values = indices[:size].astype(np.int64), values[:size].astype(FLOAT64)
-    counts = np.abs(values) > 0  # neither a stored zero nor a missing value does
-    if np.count_nonzero(counts) == size:
-        return SparseRows(indptr, indices, values)
-    counted_before = np.concatenate([[0], np.cumsum(counts)])
-    return SparseRows(counted_before[indptr], indices[counts], values[counts])

@@ -19,8 +19,16 @@ from kerceptron._description import Array, WrongKindError
 from kerceptron._inputs.cells import CellError, array_cells, factorize
 from kerceptron._inputs.cells import listed as listed
 from kerceptron._inputs.sources import Source, as_array, as_source, is_frame, is_pandas_series
-from kerceptron._inputs.table import FLOAT64, LARGEST
-from kerceptron._inputs.values import NUMBER_TYPES, is_missing, meaning, plain, seconds, spelling
+from kerceptron._inputs.values import (
+    FLOAT64,
+    LARGEST,
+    NUMBER_TYPES,
+    is_missing,
+    meaning,
+    plain,
+    seconds,
+    spelling,
+)
 from kerceptron._inputs.vocabulary import UNSEEN, Vocabulary
 
 MOST_CLASSES = 1000

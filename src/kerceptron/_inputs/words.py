@@ -18,8 +18,8 @@ import numpy as np
 from kerceptron._core import words as core
 from kerceptron._core.slots import FIRST_WORD_KEY, WORD_BITS
 from kerceptron._description import Array
-from kerceptron._inputs.table import FLOAT64, SparseRows, stacked
-from kerceptron._inputs.values import is_missing, spelling
+from kerceptron._inputs.sparse_rows import SparseRows, stacked
+from kerceptron._inputs.values import FLOAT64, is_missing, spelling
 from kerceptron._inputs.vocabulary import MOST_CODES, TAG_BITS, UNSEEN, Vocabulary
 
 LONGEST = 100_000  # characters in a cell

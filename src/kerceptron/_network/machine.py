@@ -11,7 +11,7 @@ from kerceptron._core import adaptive, codes, loops
 from kerceptron._core.layout import Layer, Net
 from kerceptron._core.structs import padded_zeros
 from kerceptron._description import Array
-from kerceptron._inputs.table import SparseRows
+from kerceptron._inputs.sparse_rows import SparseRows
 from kerceptron._layers import DualLayer
 from kerceptron._network import additive, allocation, initialisation, layer_state
 from kerceptron._network.design import Design, checked_design

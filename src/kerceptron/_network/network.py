@@ -12,7 +12,7 @@ from kerceptron import _storage
 from kerceptron._checks.arrays import one_row, sample_weights
 from kerceptron._core import loops
 from kerceptron._description import Array, choice, integer, number
-from kerceptron._inputs.table import SparseRows
+from kerceptron._inputs.sparse_rows import SparseRows
 from kerceptron._layers import AnyLayer, DualLayer, Expansion, Weights
 from kerceptron._network import additive, layer_state, learning, objective
 from kerceptron._network.design import Design, Loss, checked_design

@@ -7,7 +7,8 @@ import numpy as np
 from kerceptron._checks.arrays import check_within, matrix, refuse_cells
 from kerceptron._core.slots import CODE_BITS, FIRST_CATEGORY_KEY
 from kerceptron._description import Array
-from kerceptron._inputs.table import SparseRows, Table
+from kerceptron._inputs.sparse_rows import SparseRows
+from kerceptron._inputs.table import Table
 from kerceptron._layers import AnyLayer
 from kerceptron._network.additive import map_of
 

@@ -21,8 +21,7 @@ from kerceptron._description import Array
 from kerceptron._inputs import dates
 from kerceptron._inputs.column import FEW, Column, Kind, Statistics, decide
 from kerceptron._inputs.formats import Format, readings
-from kerceptron._inputs.table import LARGEST
-from kerceptron._inputs.values import is_gap, meaning, seconds, to_number
+from kerceptron._inputs.values import LARGEST, is_gap, meaning, seconds, to_number
 from kerceptron._inputs.vocabulary import UNSEEN, Vocabulary
 from kerceptron._inputs.words import LONGEST, is_too_long
 

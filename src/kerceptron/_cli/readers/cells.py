@@ -8,8 +8,7 @@ from collections.abc import Iterable
 
 from kerceptron._inputs.dates import DATE
 from kerceptron._inputs.formats import Format
-from kerceptron._inputs.table import LARGEST
-from kerceptron._inputs.values import folded, is_gap, meaning
+from kerceptron._inputs.values import LARGEST, folded, is_gap, meaning
 
 # Digits with marks, a sign, a currency or a unit about them. "2nd" and "10-19" are words.
 _NEARLY_A_NUMBER = re.compile(

@@ -12,7 +12,8 @@ from kerceptron._core.slots import WORD
 from kerceptron._description import Array
 from kerceptron._estimators.batch import Batch
 from kerceptron._estimators.pipeline import Pipeline
-from kerceptron._inputs.table import SparseRows, Table
+from kerceptron._inputs.sparse_rows import SparseRows
+from kerceptron._inputs.table import Table
 from kerceptron._network import Network
 from kerceptron._network.additive import are_single_words, packed_keys, unpacked_keys
 from kerceptron.losses import _described

@@ -15,8 +15,9 @@ from kerceptron._core.structs import padded_zeros, restored
 from kerceptron._description import Array, integer, number
 from kerceptron._inputs.column import Kind
 from kerceptron._inputs.columns import Columns
-from kerceptron._inputs.table import FLOAT64, Table
+from kerceptron._inputs.table import Table
 from kerceptron._inputs.targets import Targets
+from kerceptron._inputs.values import FLOAT64
 from kerceptron._network.additive import allocate_slots
 
 MOST_COLUMNS = 12

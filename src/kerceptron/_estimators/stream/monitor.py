@@ -9,7 +9,7 @@ import numpy as np
 from kerceptron._core import drift, intervals, novelty, report, scaling
 from kerceptron._core.structs import Saved, padded_zeros
 from kerceptron._description import Array, integer
-from kerceptron._inputs.table import FLOAT64
+from kerceptron._inputs.values import FLOAT64
 
 KEPT_ERRORS = 2048
 NOVELTY_SAMPLE = 1024

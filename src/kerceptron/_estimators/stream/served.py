@@ -9,7 +9,7 @@ from kerceptron._core import levels, served
 from kerceptron._core.stream_state import LEVELS
 from kerceptron._core.structs import Saved, padded_zeros, restored
 from kerceptron._description import integer
-from kerceptron._inputs.table import FLOAT64
+from kerceptron._inputs.values import FLOAT64
 
 MOST_WAITING, _WAITING_CELLS = 1 << 16, 1 << 21
 FILTER_WORDS = 1 << 19

@@ -43,13 +43,6 @@ def _to_3(class_name: str, state: State) -> None:
 _STEPS: dict[int, Callable[[str, State], None]] = {2: _to_2, 3: _to_3}
 
 
-def upgrade_description(kind: type, arguments: State) -> State:
-    """Format 2 had `LinearPath(fast_memory=)`."""
-    if kind.__name__ == "LinearPath":
-        arguments.pop("fast_memory", None)
-    return arguments
-
-
 def upgrade(class_name: str, state: State, version: int, metadata: Any) -> State:
     """The state of a model of this class, as the current format has it."""
     for newer in range(version + 1, VERSION + 1):
