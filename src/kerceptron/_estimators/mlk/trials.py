@@ -25,6 +25,7 @@ _PAIRED, _NEIGHBOURS = 200, 0.03  # rows, and the share of their pairs that coun
 _MARGIN = 0.5  # standard errors, by which another style must beat the first
 # While a style does this much worse on the held-back rows, it is tried with so much more decay.
 _OVERFIT, _CALMING, _MOST_CALMINGS = 1.3, 5.0, 3
+_TIE = 1.02  # it goes to the calmer, since the fit is longer than its trial and overfits more
 _SKEWED, _PREDICTABLE = 1.5, 0.8  # a spread over the mean, and a share of the variance
 _NO_OVERFIT = 1.05  # a held-back error within this factor of the training error
 
@@ -58,13 +59,14 @@ def _folds(
 ) -> list[Fold]:
     """Rows that may not be shuffled are judged on their end."""
     order = rng.permutation(rows.numbers) if settings.shuffle else rows.numbers
-    if settings.shuffle and rows.groups is not None:  # copies of a row are held back together
-        order = order[
-            np.argsort(rng.permutation(len(rows.groups))[rows.groups[order]], kind="stable")
-        ]
+    copies = 1  # of a row. They are held back together, and say no more than one does
+    if settings.shuffle and rows.groups is not None:
+        groups = rng.permutation(len(rows.groups))[rows.groups[order]]
+        order, copies = order[np.argsort(groups, kind="stable")], len(order) // len(set(groups))
     size = min(int(_HELD_SHARE * len(order)), _MOST_HELD)
     learned = min(len(order) - size, most_learned)
-    count = min(most_learned // learned, math.ceil(_ENOUGH_HELD / size), _MOST_FOLDS)
+    affordable, wanted = copies * most_learned // learned, math.ceil(copies * _ENOUGH_HELD / size)
+    count = min(affordable, wanted, _MOST_FOLDS)
     folds = []
     for number in range(count if settings.shuffle else 1):
         turned = np.roll(order, number * size)
@@ -124,7 +126,7 @@ def choose(rows: Rows, settings: Settings, rng: np.random.Generator) -> tuple[St
         if best.losses.mean() < _OVERFIT * best.training_loss:
             break
         calmer = _trial(best.style.with_decays(_CALMING), folds, settings, passes)
-        if calmer.losses.mean() >= best.losses.mean():
+        if calmer.losses.mean() >= _TIE * best.losses.mean():
             break
         best = calmer
     if best.errors.mean() < _NO_OVERFIT * best.training_error and settings.budget:
