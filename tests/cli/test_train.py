@@ -202,3 +202,15 @@ def test_without_the_extra_one_line_says_what_to_install(refused, homes, monkeyp
             monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     assert "pip install 'kerceptron[cli]'" in refused("train homes.csv --model m.npz")
+
+
+def test_a_loss_is_named_with_its_parameter(run):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.normal(size=600)})
+    frame.assign(y=rng.poisson(np.exp(frame["x"] / 2))).to_csv("counts.csv", index=False)
+    train = "train counts.csv --passes 1 --budget 16 --model m.npz --loss"
+    run(f"{train} quantile:0.9")
+    assert kerceptron.load("m.npz").loss == kerceptron.losses.Quantile(0.9)
+    run(f"{train} poisson")
+    low, high = kerceptron.load("m.npz").predict(pd.DataFrame({"x": [-1.0, 1.0]}))
+    assert (low, high) == pytest.approx(np.exp([-0.5, 0.5]), rel=0.3)
