@@ -186,6 +186,16 @@ def test_nothing_saved_holds_a_sentence_or_a_rare_word(way, tmp_path):
         assert b"stock answer" not in content
 
 
+def test_passes_over_the_same_rows_make_no_rare_word_count():
+    X, y = reviews(300)
+    X.loc[7, "said"] += " zzyzx"
+    model = MLKClassifier(random_state=0)
+    for _ in range(4):
+        model.partial_fit(X, y)
+    assert b"superb" in pickle.dumps(model)
+    assert b"zzyzx" not in pickle.dumps(model)
+
+
 def test_a_checkpoint_goes_on_bit_for_bit(tmp_path):
     X, y = reviews(300)
     whole, model = MLKClassifier(random_state=0).partial_fit(X, y), MLKClassifier(random_state=0)

@@ -21,7 +21,7 @@ from kerceptron._core.counting import each, packs
 from kerceptron._core.jit import compiled, inlined
 from kerceptron._core.layout import Layer, Net
 from kerceptron._core.simd import filled, fma, keep_first, load, store, total
-from kerceptron._core.slots import FIRST_WORD_KEY, PAIR, category_key, find, join, noise
+from kerceptron._core.slots import FIRST_WORD_KEY, PAIR, WORD_BITS, category_key, find, join, noise
 from kerceptron._core.structs import Vector
 from kerceptron._core.views import length
 
@@ -163,12 +163,23 @@ def _find_word_steps(layer: Layer) -> None:
 
 
 @inlined
-def _step_word(layer: Layer, slot: int, key: int, value: float) -> None:
+def _text_share(net: Net, layer: Layer, j: int) -> float:
+    """On a stream of labels words take long steps, which would only shake a text that repeats."""
+    is_stream = layer.schedule.code == codes.ADAPTIVE_SCHEDULE
+    if not (is_stream and net.loss == codes.CROSS_ENTROPY and j < layer.inputs):
+        return 1.0
+    code = layer.passes.x[0, j]
+    slot = find(layer.slots, category_key(j, int(code))) if code >= 0 else -1
+    return 1.0 / max(layer.slots.uses[slot], 1) ** 2 if slot >= 0 else 1.0
+
+
+@inlined
+def _step_word(layer: Layer, slot: int, key: int, value: float, share: float) -> None:
     """Its ridge penalty is shared out among its rows, so a row costs only what it holds."""
     additive, slots = layer.additive, layer.slots
     uses, peak = slots.uses[slot], slots.peaks[slot]
     slots.peaks[slot] = value + _PEAK_FADE * (peak - value) if peak else value
-    pace = word_pace(key, uses)
+    pace = share * word_pace(key, uses)
     decay = _word_factor(layer) * additive.word_rate * additive.word_decay * pace / uses
     kept, paced_value = max(0.0, 1.0 - decay), value * pace * layer.update.takes_step
     row = layer.coefficients[layer.count + slot]
@@ -180,6 +191,7 @@ def _step_word(layer: Layer, slot: int, key: int, value: float) -> None:
 def _commit_sparse(net: Net, layer: Layer, counts: bool) -> None:
     """A new sparse column joins, and learns, at once: most words of a text are rare."""
     slots, steps = layer.slots, layer.additive.table_steps
+    column, share = -1, 1.0
     for entry in range(net.sparse_start, net.sparse_stop):
         value, is_word = sparse_value(net, entry), net.sparse_keys[entry] >= FIRST_WORD_KEY
         slot = find(slots, net.sparse_keys[entry])
@@ -191,9 +203,12 @@ def _commit_sparse(net: Net, layer: Layer, counts: bool) -> None:
             continue
         slots.uses[slot] += counts
         if is_word:
+            j = (net.sparse_keys[entry] - FIRST_WORD_KEY) >> WORD_BITS
+            if j != column:
+                column, share = j, _text_share(net, layer, j)
             # A word learns from its first rows too, but only once: they cannot show it the result.
             if slots.uses[slot] >= LEAST_USES or (counts and not net.sparse_keys[entry] & PAIR):
-                _step_word(layer, slot, net.sparse_keys[entry], value)
+                _step_word(layer, slot, net.sparse_keys[entry], value, share)
         elif layer.update.takes_step:
             paced_value = value * sparse_pace(slots.peaks[slot], value)
             slots.peaks[slot] = max(_PEAK_FADE * slots.peaks[slot], abs(value))
@@ -211,6 +226,8 @@ def commit_additive(net: Net, layer: Layer, is_new: bool) -> None:
         _step_dense(layer)
         if net.sparse_stop > net.sparse_start:
             _find_word_steps(layer)
+    if net.is_repeat and net.sparse_stop > net.sparse_start:  # or passes would make all words count
+        is_new &= net.sparse_keys[net.sparse_stop - 1] < FIRST_WORD_KEY
     if is_new:
         _count_dense(net, layer)
     counts = is_new and layer.slots.grows != 0

@@ -89,6 +89,13 @@ def split(values: Sequence[Any], column: int, known: Container[int] | None = Non
     return Split(stacked(parts), digests, words, places)
 
 
+@functools.cache
+def _compiled() -> Callable[..., int]:
+    """Without Numba's dispatch, which would take longer than a row."""
+    (compiled,) = core.split_texts[FLOAT64].overloads.values()
+    return compiled.entry_point
+
+
 def _split(text: str, sizes: list[int], first_key: int) -> tuple[SparseRows, Array, Array]:
     rows, size = np.zeros((3, len(sizes) + 1), np.int64), len(text)
     rows[0, :-1] = sizes
@@ -98,7 +105,7 @@ def _split(text: str, sizes: list[int], first_key: int) -> tuple[SparseRows, Arr
     met, spare = np.empty((size, 4), np.int64), np.empty(10 * max(sizes) + 2, np.int64)
     recent = np.zeros(1 << (size // 16).bit_length(), np.int64)
     given = characters, _roles(), first_key, rows, keys, values, met, recent, spare
-    listed, count = core.split_texts[FLOAT64](*given), rows[1, -1]
+    listed, count = _compiled()(*given), rows[1, -1]
     return SparseRows(rows[1], keys[:count], values[:count]), rows[2, :-1], met[:listed]
 
 
