@@ -264,6 +264,7 @@ class Net(Struct):
     sparse_stop: int
     sparse_starts: Integers  # of each row of a call, if it `has_sparse_rows`
     has_sparse_rows: int
+    is_repeat: int  # whether a stream has learned this very row before, as in an earlier pass
     unseen_keys: int  # this row's categories and sparse columns that have no weights yet
     status: int
     failed_layer: int

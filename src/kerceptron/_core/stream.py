@@ -113,9 +113,9 @@ def _learn(stream: Stream, net: Net, r: int, like: Array) -> int:
     present(stream, net, r, 0, left_out)
     is_wild, points = scale_targets(scaler, raw, net.target, last.units), last.count
     trust = input_trust(scaler, stream.scaled)
-    net.doubt = 1.0 - trust
+    net.doubt, net.is_repeat = 1.0 - trust, left_out > 0
     status = call_step(net.step_address, like, stream.net, like, 0.0 if is_wild else weight * trust)
-    net.doubt = 0.0
+    net.doubt, net.is_repeat = 0.0, 0
     if status != codes.DONE:
         return status
 

@@ -67,7 +67,7 @@ USUAL = {
 
 STREAM_RATES = {
     True: Rates(
-        sharpness=3, terms=2, points=0.057, first=0.12, path_numbers=0.5, path_tables=0.6, words=4
+        sharpness=3, terms=2, points=0.057, first=0.12, path_numbers=0.5, path_tables=0.6, words=3
     ),
     False: Rates(
         sharpness=3,
@@ -77,7 +77,7 @@ STREAM_RATES = {
         path_numbers=0.035,
         path_tables=0.045,
         first_decay=1e-5,
-        words=0.2,
+        words=0.1,
     ),
 }
 _STREAM_HATS = {True: 1.0, False: 4.0}

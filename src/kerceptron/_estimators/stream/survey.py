@@ -153,7 +153,7 @@ def notice_variety(pipeline: Pipeline, found: Array, Y: Array) -> None:
     found = np.vstack([found[: pipeline.columns.count], measuring.moments_of(Y)])
     distinct, present = np.maximum(found[:, moments.DISTINCT], 1), found[:, moments.PRESENT]
     is_continuous = (present >= 64) & (distinct >= 0.95 * present)
-    is_varied = np.log2(distinct).sum() > 30 or is_continuous.any() or pipeline.columns.entry_width
+    is_varied = np.log2(distinct).sum() > 30 or is_continuous.any() or pipeline.columns.sparse_width
     pipeline.repeats.is_on |= int(bool(is_varied and pipeline.is_watched))
 
 
