@@ -256,6 +256,15 @@ def test_dask_reads_words_as_one_table_does():
     assert model.score(X[1200:], y[1200:]) > 0.97
 
 
+def test_an_explanation_credits_the_words_to_their_column():
+    X, y = reviews(600)
+    model = learned(MLKRegressor, "fit", X, y * 1.0)
+    shares = model.explain(X[:50])
+    assert_allclose(shares.sum(axis=1), model.predict(X[:50]), atol=1e-3)
+    assert_allclose(shares[:, 0], y[:50] - y.mean(), atol=0.3)
+    assert model.feature_importances_[0] > 0.9
+
+
 def test_one_hot_inputs_keep_titles_as_categories():
     X, y = jobs(400)
     assert set(RBFRegressor(random_state=0).fit(X, y).categories_[0]) == set(X["title"])

@@ -6,8 +6,9 @@ import numpy as np
 
 from kerceptron._checks.arrays import sample_weights
 from kerceptron._description import Array
-from kerceptron._inputs.table import FLOAT64, Table
+from kerceptron._inputs.table import Table
 from kerceptron._inputs.targets import Labels, Targets
+from kerceptron._inputs.values import FLOAT64
 
 
 class Batch(NamedTuple):
@@ -17,6 +18,7 @@ class Batch(NamedTuple):
     new_labels: dict[int, Any] = {}  # by the row where each first appears  # noqa: RUF012
     label_dtype: np.dtype[Any] = FLOAT64
     statistics: Array | None = None  # of the keys, where they were found beforehand
+    groups: Array | None = None  # rows with one number here must not vouch for each other
 
     def cells(self, rows: slice | Array) -> tuple[Array, Array | None]:
         """What the scaler takes."""

@@ -23,6 +23,7 @@ from kerceptron._inputs.targets import KINDS, Targets
 from kerceptron._network import Network
 from kerceptron._network.additive import without_rare_categories
 from kerceptron._system.locks import Locks
+from kerceptron.losses import _described
 
 _BLOCK = 32  # the most rows that a network predicts at once
 _WATCHERS = ("report", "intervals", "novelty", "levels")
@@ -63,6 +64,7 @@ class Pipeline(Loop):
     report: Report
     intervals: Intervals
     novelty: Novelty
+    explainer: Any = None  # `mlk/explanation.py` keeps its own here
 
     def __init__(
         self,
@@ -82,7 +84,8 @@ class Pipeline(Loop):
         self.has_evicted = False
         self.locks = Locks("estimator")
         self.drift = Drift(targets.units * (targets.kind == scaling.NUMBERS))
-        self.repeats, self.report = Repeats(), Report(targets.kind)
+        constants = 0 if _described(options.loss)._is_of_mean else targets.units
+        self.repeats, self.report = Repeats(), Report(targets.kind, constants)
         self.arrange(columns, targets, keys, 0.0)
 
     def arrange(self, columns: Columns, targets: Targets, keys: Keys, rate: float) -> None:
@@ -131,6 +134,13 @@ class Pipeline(Loop):
         for j, codes in self.keys.held_codes(counting_only).items():
             held[j] = np.union1d(held[j], codes)
         return held
+
+    def forget_evicted(self) -> None:
+        """The keys and the ring lose the categories that the network lost. The columns follow."""
+        held = self.network._held_codes()
+        self.keys.keep_only(held)
+        self.replay.keep_only(held)
+        self.has_evicted = True
 
     def state(self, checkpoint: bool) -> dict[str, Any]:
         """Unless for a `checkpoint`, it holds no row, and no category too rare to count."""

@@ -5,18 +5,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kerceptron._checks.arrays import refuse_cells
 from kerceptron._core import moments, scaling
-from kerceptron._core.scaling import CENTRE, FLOOR, LARGEST, LOWER_BOUND, SPREAD, UPPER_BOUND
+from kerceptron._core.losses import WIDEST_LOG
+from kerceptron._core.scaling import FLOOR, LARGEST, LOWER_BOUND, SPREAD, UPPER_BOUND
 from kerceptron._core.structs import padded_zeros, restored
 from kerceptron._description import Array, choice, number
 from kerceptron._inputs import measuring
 from kerceptron._inputs.columns import Columns
 from kerceptron._inputs.measuring import Scales
-from kerceptron._inputs.table import FLOAT64
 from kerceptron._inputs.targets import Labels, Targets
+from kerceptron._inputs.values import FLOAT64
+from kerceptron.losses import _described
 
 _PERIODS = np.array([scaling.DAY, 7, scaling.DAYS_A_YEAR])  # each in its own unit
 _PERIOD_SECONDS = _PERIODS * [1, scaling.DAY, scaling.DAY]
+_TIME_REACH = 5.0  # a trend in time goes on for about as long again as it was seen
+_BY_VALUE = ("centres", "inverse_spreads", "reaches", "is_complete", "counts")
 _NO_ROWS = np.zeros((0, 0))
 
 
@@ -25,6 +30,7 @@ class ScalerOptions(NamedTuple):
     reach: float  # scaled inputs are cut off at this many spreads
     memory: float  # the scales follow about this many rows
     freezes: bool  # whether they stand still once the first rows have set them
+    loss: Any = "squared"  # of numbers
 
 
 def check_class_weight(class_weight: Any) -> None:
@@ -60,10 +66,14 @@ class Scaler(scaling.Scaler):
         self.one_hot_sizes = np.array(columns.one_hot_sizes, np.int64)
         self.category_columns = np.array(columns.category_columns, np.int64)
         self.time_columns = np.array(times, np.int64)
-        self.reach = options.reach
-        for name in ("centres", "inverse_spreads", "is_complete"):
+        self.steepness, self.heaviest = 1.0, LARGEST
+        self.own_loss = _described(options.loss)
+        self.own_loss._install(self)
+        for name in ("centres", "inverse_spreads", "reaches", "is_complete"):
             setattr(self, name, padded_zeros(FLOAT64, self.numbers))
         self.inverse_spreads[: self.numbers] = np.nan
+        self.reaches[:] = options.reach
+        self.reaches[self.time_columns] = _TIME_REACH
         self.counts = np.zeros(self.numbers)  # the rows behind each value's scale
         self.target_scales = np.zeros(
             (FLOOR + 1, targets.units * (targets.kind == scaling.NUMBERS))
@@ -81,33 +91,51 @@ class Scaler(scaling.Scaler):
 
     def _views(self) -> dict[str, Array]:
         views = {name: getattr(self, name) for name in ("target_scales", "weight_factors")}
-        for name in ("centres", "inverse_spreads", "is_complete", "counts"):
+        for name in _BY_VALUE:
             views[name] = getattr(self, name)[: self.numbers]
         return views
 
-    def state(self) -> dict[str, Array]:
-        return {name: view.copy() for name, view in self._views().items()}
+    def state(self) -> dict[str, Any]:
+        state = {name: view.copy() for name, view in self._views().items()}
+        return state | {"heaviest": self.heaviest}
 
-    def restore(self, state: Mapping[str, Array]) -> "Scaler":
+    def restore(self, state: Mapping[str, Any]) -> "Scaler":
         """The state may come from a file."""
         for name, view in self._views().items():
             view[...] = restored(name, state[name], view, may_be_nan=name == "inverse_spreads")
-        sizes = self.inverse_spreads, self.counts, self.target_scales[SPREAD], self.weight_factors
+        sizes = (
+            self.inverse_spreads,
+            self.reaches,
+            self.counts,
+            self.target_scales[SPREAD],
+            self.weight_factors,
+        )
         if any((each < 0).any() for each in sizes):
             raise ValueError("the scaler holds a negative spread, count or weight")
         number("the scaler's reach", self.options.reach, strict=True)
         number("the scaler's memory", self.options.memory, strict=True)
+        self.heaviest = number("the heaviest weight", state["heaviest"], strict=True)
+        self.network_loss()
         return self
+
+    def network_loss(self) -> Any:
+        """The loss in the network's units. Its `steepness` follows those."""
+        if self.target_kind != scaling.NUMBERS:
+            return "cross_entropy"
+        centre, spread = self.target_scales[:LOWER_BOUND].mean(axis=1)
+        loss, self.steepness = self.own_loss._in_units(centre, spread or 1.0)
+        return self.options.loss if loss is self.own_loss else loss
 
     def take_over(self, old: "Scaler") -> Array:
         """Keep what an earlier scaler knew. Returns each value's position in that, or −1."""
         positions = {name: j for j, name in enumerate(old.names)}
         origins = np.array([positions.get(name, -1) for name in self.names], np.int64)
         own, earlier = self._views(), old._views()
-        for name in ("centres", "inverse_spreads", "is_complete", "counts"):
+        for name in _BY_VALUE:
             own[name][origins >= 0] = earlier[name][origins[origins >= 0]]
-        self.target_scales[...] = old.target_scales
+        self.target_scales[...], self.steepness = old.target_scales, old.steepness
         self.weight_factors[: len(old.weight_factors)] = old.weight_factors
+        self.heaviest = old.heaviest
         return origins
 
     # The scales.
@@ -162,13 +190,14 @@ class Scaler(scaling.Scaler):
         if self.target_kind == scaling.NUMBERS:
             self.target_scales[:FLOOR] = measuring.target_scales(Y, weights, in_order)
             self.target_scales[FLOOR] = np.where(Y.min(axis=0) < 0, -LARGEST, 0)
+            self.network_loss()
 
     def weigh(self, targets: Targets, class_weight: Any, sums: Array, counts: Array) -> None:
         """Take each class's total weight and its rows. Other targets count as one class."""
         given = np.ones(len(self.weight_factors))
         if isinstance(targets, Labels) and isinstance(class_weight, Mapping) and targets.units:
             given = targets.weights(class_weight)
-        is_balanced = class_weight == "balanced" and counts.any()
+        is_balanced = class_weight == "balanced" and bool(counts.any())
         self.weight_factors[:] = measuring.weight_factors(sums, counts, given, is_balanced)
 
     def classes(self, Y: Array) -> Array:
@@ -203,9 +232,17 @@ class Scaler(scaling.Scaler):
         if self.target_kind == scaling.LABELS:
             return np.eye(self.units, dtype=self.dtype)[self.classes(Y)]
         if self.target_kind == scaling.NUMBERS:
-            centre, spread, lower, upper, _ = self.target_scales
-            Y = (np.clip(Y, lower, upper) - centre) / np.where(spread > 0, spread, 1)
+            (centre, spread), Y = self.target_scales[:LOWER_BOUND], self.within_bounds(Y)
+            if self.own_loss._has_log_link:
+                return np.where(centre > 0, Y / np.where(centre > 0, centre, 1), 1).astype(
+                    self.dtype
+                )
+            Y = (Y - centre) / np.where(spread > 0, spread, 1)
         return Y.astype(self.dtype)
+
+    def within_bounds(self, Y: Array) -> Array:
+        is_numbers = self.target_kind == scaling.NUMBERS
+        return np.clip(Y, *self.target_scales[LOWER_BOUND:FLOOR]) if is_numbers else Y
 
     def are_wild(self, Y: Array) -> Array:
         if self.target_kind != scaling.NUMBERS:
@@ -214,7 +251,25 @@ class Scaler(scaling.Scaler):
         return ((lower > Y) | (upper < Y)).any(axis=1)
 
     def target_units(self) -> tuple[Array, Array]:
-        return self.target_scales[CENTRE], self.target_scales[SPREAD]
+        """The prediction before its link is the first, plus the second times the output."""
+        centres, spreads = self.target_scales[:LOWER_BOUND]
+        if self.own_loss._has_log_link:
+            return np.log(np.maximum(centres, 1e-300)), np.ones(len(centres))
+        return centres, spreads
+
+    def predictions(self, outputs: Array) -> Array:
+        """From the network's outputs to raw numbers, or to probabilities, which they are."""
+        if self.target_kind != scaling.NUMBERS:
+            return outputs
+        centres, spreads = self.target_units()
+        if self.own_loss._has_log_link:
+            return np.exp(centres + np.clip(outputs, -WIDEST_LOG, WIDEST_LOG))
+        return centres + spreads * outputs
+
+    def check_targets(self, Y: Array) -> None:
+        allowed = self.own_loss._targets
+        if allowed.rule:
+            refuse_cells("y", Y, allowed.holds, allowed.rule)
 
     def raw(self, inputs: Array) -> Array:
         """Undo `inputs`. A one-hot column comes back as the code of its strongest category."""

@@ -138,7 +138,11 @@ class Outline:
         matrix[fixed:] = seeds * SEED_NORM / math.sqrt(units)
         matrix[fixed:][keys >= FIRST_WORD_KEY] = 0
         path = np.zeros((len(matrix), rows.units))
-        if style.solves_path and rows.kind == scaling.NUMBERS:
+        if (
+            style.solves_path
+            and rows.kind == scaling.NUMBERS
+            and not rows.scaler.own_loss._has_log_link
+        ):
             path[self._numbers] = path[rows.width + self._numbers] = self._slopes
         return Weights(matrix, keys=np.column_stack(unpacked_keys(keys)), path=path)
 

@@ -19,32 +19,36 @@ from kerceptron._system.locks import uninterrupted
 Restart = Callable[[Pipeline], None]
 
 _LONGEST_GAP = 8192  # rows between two surveys
+_FEW_ROWS = 128
 _SAMPLE_CELLS = 1 << 17
 _RECENCY = 4.0  # the latest rows weigh so many times their share
+_HEAVIEST = 100.0  # times the weights that are among the greatest thousandth
+_COLLAPSED = 1e-4  # of the spread
 _NEGLIGIBLE = 1e-3  # of the mean weight
 _OTHER_UNIT, _OTHER_LEVEL = 4.0, 3.0  # times the spread
 
 
 def weigh(pipeline: Pipeline, slots: Array | None = None) -> Array:
-    """Bring the mean weight of the live rows to 1. Returns theirs, in that unit."""
+    """Find the weights' unit from the live rows. Returns their weights, with a mean of 1."""
     ring, scaler = pipeline.replay, pipeline.scaler
     slots = ring.latest(ring.live) if slots is None else slots
-    if not len(slots):  # the model was saved without its rows
-        pipeline.next_survey = pipeline.weighted + 1
     weights, size = ring.weights(slots), len(scaler.weight_factors)
-    is_uneven = len(weights) and weights.min() < weights.max()
-    if is_uneven:  # or one wild weight would silence all others
+    if not len(slots):  # the model is new, or was saved without its rows
+        pipeline.next_survey = pipeline.weighted + 1
+    elif weights.min() < weights.max():  # one wild weight must not silence all others
         place = len(weights) - 2 - len(weights) // 1000
-        weights = np.minimum(
-            weights, scaling.HEAVIEST * min(np.partition(weights, place)[place], scaling.LARGEST)
-        )
+        scaler.heaviest = _HEAVIEST * np.partition(weights, place)[place]
+        weights = np.minimum(weights, scaler.heaviest)
+    else:
+        scaler.heaviest = _HEAVIEST * weights[0]
     classes = scaler.classes(ring.Y(slots))
     sums, counts = np.bincount(classes, weights, size), np.bincount(classes, minlength=size)
     scaler.weigh(pipeline.targets, pipeline.class_weight, sums, counts)
-    weighted = weights * scaler.weight_factors[classes]
-    if is_uneven:  # a few heavy rows are worth few rows, and must take shorter steps
-        scaler.weight_factors /= np.sqrt(np.mean((weights / weights.mean()) ** 2))
-    return weighted
+    weights = weights * scaler.weight_factors[classes]
+    if weights.any() and not pipeline.options.freezes:
+        # A few heavy rows are worth only a few rows, and must take shorter steps.
+        scaler.weight_factors /= np.sqrt(weights @ weights / np.count_nonzero(weights))
+    return weights
 
 
 def weighty_rows(pipeline: Pipeline, count: int) -> tuple[Array, Array]:
@@ -88,18 +92,30 @@ def rescale_targets(pipeline: Pipeline, centres: Array, spreads: Array) -> bool:
 
     If that would be wild in the new units, it starts from 0 instead. Returns whether it does.
     """
-    scales = pipeline.scaler.target_scales
-    inverses = 1 / np.where(spreads > 0, spreads, np.inf)
-    factors, offsets = scales[SPREAD] * inverses, (scales[CENTRE] - centres) * inverses
+    scaler = pipeline.scaler
+    old_spreads = scaler.target_scales[SPREAD].copy()
+    origins, units = (each.copy() for each in scaler.target_units())
+    scaler.target_scales[CENTRE], scaler.target_scales[SPREAD] = centres, spreads
+    new_origins, new_units = scaler.target_units()
+    inverses = 1 / np.where(new_units > 0, new_units, np.inf)
+    factors, offsets = units * inverses, (origins - new_origins) * inverses
     is_lost = np.fmax(factors, np.abs(offsets)) > scaling.FAR
-    factors, offsets = np.where(is_lost, 0.0, factors), np.where(is_lost, 0.0, offsets)
-    pipeline.network._map_outputs(factors, offsets)
-    scales[CENTRE], scales[SPREAD] = centres, spreads
-    kept = np.where(factors > 0, factors, 1.0)
-    pipeline.intervals.levels[:, intervals.SLOW] += np.log(np.clip(kept, 0.1, 10))
-    pipeline.drift.usual_error *= kept.mean()
-    pipeline.drift.usual_deviation *= kept.mean()
+    pipeline.network._map_outputs(np.where(is_lost, 0, factors), np.where(is_lost, 0, offsets))
+    pipeline.network._replace_loss(scaler.network_loss())
+    has_both = (old_spreads > 0) & (spreads > 0)
+    shrinking = np.clip(
+        np.where(has_both, old_spreads, 1) / np.where(has_both, spreads, 1), 0.1, 10
+    )
+    pipeline.intervals.levels[:, intervals.SLOW] += np.log(shrinking)
+    pipeline.drift.usual_error *= shrinking.mean()
+    pipeline.drift.usual_deviation *= shrinking.mean()
     return bool(is_lost.any())
+
+
+def note_constants(pipeline: Pipeline, Y: Array) -> None:
+    """The report's baseline, where that is not the mean."""
+    if len(pipeline.report.constants):
+        pipeline.report.constants[:] = pipeline.scaler.own_loss._best_constant(Y)
 
 
 def measure_targets(pipeline: Pipeline, slots: Array, weights: Array) -> bool:
@@ -110,10 +126,10 @@ def measure_targets(pipeline: Pipeline, slots: Array, weights: Array) -> bool:
     centres, spreads = blended(old, Scales(*found[:LOWER_BOUND]), 1.0)
     has_moved = np.abs(centres - old.centres) > spreads
     has_moved |= (spreads > 1.5 * old.spreads) | (1.5 * spreads < old.spreads)
-    if len(slots) < min(
-        pipeline.weighted // 2, SURVEYED_ROWS // 2
-    ):  # too few to say that it shrank
-        has_moved &= spreads >= old.spreads
+    if pipeline.scaler.own_loss._has_log_link:  # a mean of 0 would stop all learning
+        has_moved = (has_moved | (centres > 3 * old.centres)) & (centres > 0)
+    if 2 * len(slots) < min(pipeline.weighted, SURVEYED_ROWS):  # too few to say that it shrank
+        has_moved &= (spreads >= old.spreads) | (spreads < _COLLAPSED * old.spreads)
         found[LOWER_BOUND] = np.minimum(found[LOWER_BOUND], scales[LOWER_BOUND])
         found[UPPER_BOUND] = np.maximum(found[UPPER_BOUND], scales[UPPER_BOUND])
     if not pipeline.surveyed:
@@ -126,7 +142,19 @@ def measure_targets(pipeline: Pipeline, slots: Array, weights: Array) -> bool:
     reach = scaling.FAR * scales[SPREAD]
     scales[LOWER_BOUND] = np.minimum(found[LOWER_BOUND], centres - reach)
     scales[UPPER_BOUND] = np.maximum(found[UPPER_BOUND], centres + reach)
+    note_constants(pipeline, Y)
     return is_lost
+
+
+def _have_collapsed(pipeline: Pipeline, slots: Array) -> bool:
+    """Whether these rows vary, but on a far smaller scale. Their errors need not show that."""
+    ring, scaler = pipeline.replay, pipeline.scaler
+    cells = ring.values(slots)[:, : scaler.columns] * scaler.inverse_spreads[: scaler.columns]
+    cells[:, scaler.time_columns] = 0
+    spreads = scaler.target_scales[SPREAD]
+    targets = ring.Y(slots)[:, : len(spreads)] / np.where(spreads > 0, spreads, np.inf)
+    ranges = np.ptp(np.hstack([cells, targets]), axis=0)
+    return bool(((ranges > 1e-14) & (ranges < _COLLAPSED)).any())
 
 
 def measure_inputs(pipeline: Pipeline, slots: Array, fresh: int) -> Array:
@@ -142,6 +170,8 @@ def measure_inputs(pipeline: Pipeline, slots: Array, fresh: int) -> Array:
     scaler.is_complete[: scaler.numbers] = is_complete
     if len(slots) >= SURVEYED_ROWS // 2:
         scaler.counts[is_far(old, new)] = 0
+    elif len(slots) >= _FEW_ROWS:
+        scaler.counts[(new.spreads > 0) & (new.spreads < _COLLAPSED * old.spreads)] = 0
     scaler.counts[:] = np.minimum(scaler.counts + fresh * present, pipeline.options.memory)
     shares = np.minimum(_RECENCY * fresh * present / np.maximum(scaler.counts, 1e-9), 1.0)
     scaler.scales = blended(old, new, shares * (not pipeline.options.freezes))
@@ -180,6 +210,8 @@ def survey(pipeline: Pipeline, restart: Restart) -> None:
         restart(pipeline)
         return
     with uninterrupted():
+        if ring.live >= 2 * _FEW_ROWS and _have_collapsed(pipeline, ring.latest(_FEW_ROWS)):
+            ring.live, pipeline.unsettled = _FEW_ROWS, pipeline.weighted - _FEW_ROWS
         memory = max(int(pipeline.options.memory), SURVEYED_ROWS)
         slots, weights = weighty_rows(pipeline, min(ring.live, memory))
         fresh = min(pipeline.weighted - pipeline.surveyed, len(slots))
