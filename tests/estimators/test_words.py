@@ -186,6 +186,16 @@ def test_nothing_saved_holds_a_sentence_or_a_rare_word(way, tmp_path):
         assert b"stock answer" not in content
 
 
+def test_passes_over_the_same_rows_make_no_rare_word_count():
+    X, y = reviews(300)
+    X.loc[7, "said"] += " zzyzx"
+    model = MLKClassifier(random_state=0)
+    for _ in range(4):
+        model.partial_fit(X, y)
+    assert b"superb" in pickle.dumps(model)
+    assert b"zzyzx" not in pickle.dumps(model)
+
+
 def test_a_checkpoint_goes_on_bit_for_bit(tmp_path):
     X, y = reviews(300)
     whole, model = MLKClassifier(random_state=0).partial_fit(X, y), MLKClassifier(random_state=0)
@@ -244,6 +254,15 @@ def test_dask_reads_words_as_one_table_does():
     alone = learned(MLKClassifier, "fit", X[:1200], y[:1200])
     assert model._pipeline.columns.state() == alone._pipeline.columns.state()
     assert model.score(X[1200:], y[1200:]) > 0.97
+
+
+def test_an_explanation_credits_the_words_to_their_column():
+    X, y = reviews(600)
+    model = learned(MLKRegressor, "fit", X, y * 1.0)
+    shares = model.explain(X[:50])
+    assert_allclose(shares.sum(axis=1), model.predict(X[:50]), atol=1e-3)
+    assert_allclose(shares[:, 0], y[:50] - y.mean(), atol=0.3)
+    assert model.feature_importances_[0] > 0.9
 
 
 def test_one_hot_inputs_keep_titles_as_categories():
