@@ -22,7 +22,7 @@ from kerceptron._core.answering import (
 )
 from kerceptron._core.counting import each
 from kerceptron._core.denormals import flush_denormals_for, restore_denormals
-from kerceptron._core.drift import THRESHOLD, watch_error
+from kerceptron._core.drift import THRESHOLD, noise_ageing, watch_error
 from kerceptron._core.jit import array_type, compiled, entry_point, inlined
 from kerceptron._core.keys import add_row
 from kerceptron._core.layout import Net, find_net
@@ -36,6 +36,7 @@ from kerceptron._core.scaling import (
     LABELS,
     LARGEST,
     NUMBERS,
+    SPREAD,
     input_trust,
     scale_inputs,
     scale_targets,
@@ -58,10 +59,12 @@ from kerceptron._core.stream_state import (
     Stream,
     find_stream,
 )
+from kerceptron._core.structs import Vector64
 from kerceptron._core.views import bits_of, length, prefetch, view_of
 from kerceptron._core.watching import count_oddities, judge, keep_errors, learn_noise
 
 Array = NDArray[Any]
+_NEGLIGIBLE = 1e-3  # the errors of lighter rows are no sign of change
 
 
 @compiled
@@ -86,11 +89,15 @@ def _take_in(stream: Stream, net: Net, r: int, weight: float) -> None:
 
 
 @inlined
-def _error_size(net: Net) -> float:
-    last, squares = net.layers[net.depth - 1], 0.0
-    for i in each(last.units):
-        squares += (last.passes.outputs[0, i] - net.target[i]) ** 2
-    return math.sqrt(squares)
+def _watch_errors(stream: Stream, raw: Vector64, is_wild: bool) -> None:
+    """Those of the network's outputs and of the mean targets, in spreads or in probability."""
+    scaler, stride, errors, deviations = stream.scaler, LEVELS + stream.levels.count, 0.0, 0.0
+    for i in each(length(stream.keys.priors)):
+        unit = scaler.target_scales[SPREAD, i] if scaler.target_kind == NUMBERS else 1.0
+        if unit > 0:
+            errors += ((stream.answer[i * stride + OUTPUT] - target_of(scaler, raw, i)) / unit) ** 2
+            deviations += ((stream.keys.priors[i] - target_of(scaler, raw, i)) / unit) ** 2
+    watch_error(stream.drift, math.sqrt(errors), math.sqrt(deviations), is_wild)
 
 
 @compiled
@@ -114,7 +121,13 @@ def _learn(stream: Stream, net: Net, r: int, like: Array) -> int:
     is_wild, points = scale_targets(scaler, raw, net.target, last.units), last.count
     trust = input_trust(scaler, stream.scaled)
     net.doubt = 1.0 - trust
-    status = call_step(net.step_address, like, stream.net, like, 0.0 if is_wild else weight * trust)
+    status = call_step(
+        net.step_address,
+        like,
+        stream.net,
+        like,
+        0.0 if is_wild else weight * trust * scaler.steepness,
+    )
     net.doubt = 0.0
     if status != codes.DONE:
         return status
@@ -141,11 +154,11 @@ def _learn(stream: Stream, net: Net, r: int, like: Array) -> int:
             )
         if not (is_wild or is_repeat):
             _take_in(stream, net, r, weight)
-        if weight > 0.001:
-            watch_error(stream.drift, _error_size(net), is_wild)
-        stream.weighted += 1
+        if weight > _NEGLIGIBLE:
+            _watch_errors(stream, raw, is_wild)
     if given > 0:
-        store_row(stream.replay, net, stream.scaled.values, raw, given)
+        stream.weighted += 1
+        store_row(stream.replay, net, stream.scaled.values, raw, min(given, LARGEST))
     stream.learned += 1
     return codes.DONE
 
@@ -158,7 +171,7 @@ def _rehearse(stream: Stream, net: Net, like: Array) -> int:
         weight = scale_weight(scaler, draw_row(replay, net, scaled.values), replay.targets)
         if not scale_targets(scaler, replay.targets, net.target, net.layers[net.depth - 1].units):
             scale_inputs(scaler, scaled, 0, net.layers[0].passes.x[0])
-            weight *= input_trust(scaler, scaled)
+            weight *= input_trust(scaler, scaled) * scaler.steepness
             net.rehearses = 1
             status = call_step(net.step_address, like, stream.net, like, weight)
             net.rehearses = 0
@@ -172,6 +185,7 @@ def _rehearse(stream: Stream, net: Net, like: Array) -> int:
 def _learn_rows(stream: Stream, net: Net, like: Array) -> int:
     rows, progress = stream.rows, stream.progress
     while True:
+        net.ageing = noise_ageing(stream.drift) if stream.scaler.target_kind == NUMBERS else 0.0
         status = _rehearse(stream, net, like)
         if status != codes.DONE:
             return status
@@ -212,7 +226,7 @@ def _hand_over(stream: Stream, net: Net, r: int, task: int, like: Array) -> None
     if task == LEARN_SCALES:
         learn_noise(stream, net, rows.targets[r], 1.0)
     elif task == CALIBRATE:
-        add_scales(stream, net, 0, stream.answer)
+        add_scales(stream, net, 0, rows.cells[r], stream.answer)
         keep_errors(stream, rows.targets[r], stream.answer, False)
 
 
@@ -259,5 +273,6 @@ def run_rows(
         for start in range(0, cells.shape[0], block):
             answer_rows(stream, net, start, min(block, cells.shape[0] - start), task, like)
     forget_sparse(net)
+    net.ageing = 0.0
     restore_denormals(state)
     return status

@@ -120,10 +120,11 @@ def measure(shards: Shards, pipeline: Pipeline, size: int, rng: np.random.Genera
     tail_Y, tail_weights = map(np.concatenate, zip(*(look.tails for look in looks), strict=True))
     pipeline.scaler.measure_targets(np.vstack([Y, tail_Y]), np.append(weights, tail_weights))
     table_survey.choose_keys(pipeline, cells, Y)
+    pipeline.keys.take_priors(pipeline.scaler.within_bounds(Y), weights)
     key_statistics.describe(pipeline, shards)
     tasks = [dask.delayed(_statistics)(shards[k], look.rows) for k, look in enumerate(looks)]
     statistics = np.vstack(dask.compute(*tasks)) if pipeline.keys.count else None
-    least, greatest = np.moveaxis([look.extremes for look in looks], 1, 0)
+    least, greatest = np.stack([look.extremes for look in looks], axis=1)
     extremes = np.array([np.fmin.reduce(least), np.fmax.reduce(greatest)])
     pipeline.scaler.measure_inputs(pipeline.scaler.values(cells, statistics), extremes)
     return Measures(

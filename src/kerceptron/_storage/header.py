@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kerceptron._description import Array, Description, WrongKindError
-from kerceptron._storage.upgrades import upgrade, upgrade_description
+from kerceptron._storage.upgrades import upgrade
+from kerceptron._storage.upgrades.descriptions import upgrade_description
 
 # The only classes that a file can name, by the module that defines them.
 _CLASSES = {
@@ -23,7 +24,7 @@ _CLASSES = {
     "features": "Additive Identity Monomials RandomFourier Nystroem RadialBasis Custom",
     "schedules": "InverseScaling Exponential Linear Adaptive",
     "updates": "Momentum RLS",
-    "losses": "Huber EpsilonInsensitive",
+    "losses": "Huber EpsilonInsensitive Quantile Tweedie",
     "river": "MLKClassifier MLKRegressor",
 }
 
@@ -167,10 +168,12 @@ class Decoder:
     arrays: Mapping[str, Array]
     outside: Mapping[str, Any]
     version: int
+    metadata: Any
 
     def model(self, kind: Any, node: Any) -> Any:
         """A network or an estimator, of the class `kind`, from a state in any format."""
-        return kind._from_state(upgrade(node["$class"], self.decode(node["state"]), self.version))
+        state = self.decode(node["state"])
+        return kind._from_state(upgrade(node["$class"], state, self.version, self.metadata))
 
     def decode(self, node: Any) -> Any:
         if isinstance(node, list):

@@ -8,7 +8,7 @@ Nothing else in the library knows an old format.
 from collections.abc import Callable
 from typing import Any
 
-from kerceptron._storage.upgrades import columns, network, parameters, pipeline
+from kerceptron._storage.upgrades import columns, command, network, parameters, pipeline
 
 VERSION = 3
 State = dict[str, Any]
@@ -43,15 +43,10 @@ def _to_3(class_name: str, state: State) -> None:
 _STEPS: dict[int, Callable[[str, State], None]] = {2: _to_2, 3: _to_3}
 
 
-def upgrade_description(kind: type, arguments: State) -> State:
-    """Format 2 had `LinearPath(fast_memory=)`."""
-    if kind.__name__ == "LinearPath":
-        arguments.pop("fast_memory", None)
-    return arguments
-
-
-def upgrade(class_name: str, state: State, version: int) -> State:
+def upgrade(class_name: str, state: State, version: int, metadata: Any) -> State:
     """The state of a model of this class, as the current format has it."""
     for newer in range(version + 1, VERSION + 1):
         _STEPS[newer](class_name, state)
+        if newer == 3 and state.get("pipeline"):
+            command.to_3(state["pipeline"], metadata)
     return state
