@@ -244,6 +244,11 @@ def test_contributions_lead_from_the_base_to_the_prediction():
     assert pyplot.get_fignums() == []
 
 
+def test_contributions_name_a_log_link():
+    model = kerceptron.MLKRegressor(loss="poisson").partial_fit(CORNERS, [0, 1, 2, 5])
+    assert plot.contributions(model, CORNERS[1]).get_xlabel() == "logarithm of the prediction"
+
+
 def test_contributions_draw_the_chosen_class():
     X = np.random.default_rng(0).normal(size=(300, 3))
     labels, x = np.array(list("abc"))[X.argmax(axis=1)], [0.0, 2.0, 0.0]

@@ -95,7 +95,7 @@ PLAIN_LAYOUTS = [
     {"hidden_layers": ()},
     {"hidden_layers": (), "kernel": kernels.Matern()},
     {"hidden_layers": (), "kernel": kernels.Polynomial(2, 0.2)},
-    {"hidden_layers": [DualLayer(4, kernels.Gaussian(0.2), activation="tanh")]},
+    {"hidden_layers": [DualLayer(4, kernels.Gaussian(0.05), activation="tanh")]},
     {"hidden_layers": [ExplicitLayer(20, features.Identity(), activation="tanh")]},
     {"update": "rls", "max_iter": "auto"},
 ]
@@ -133,19 +133,19 @@ def test_each_column_gets_its_own_term(options):
 
 def test_calendar_gaps_and_the_statistics_of_keys_count_as_their_columns():
     rng = np.random.default_rng(0)
-    hours, shops, items = rng.integers([24 * 60, 100, 4], size=(4000, 3)).T
+    hours, shops, items = rng.integers([24 * 60, 40, 40], size=(4000, 3)).T
     is_missing = rng.random(4000) < 0.3
     frame = pd.DataFrame(
         {
             "when": pd.Timestamp("2020-01-01") + pd.to_timedelta(hours, "h"),
             "noise": rng.normal(size=4000),
-            "shop": shops,
+            "shop": pd.Categorical(shops),
             "gappy": np.where(is_missing, np.nan, rng.normal(size=4000)),
-            "item": np.array(list("abcd"))[items],
+            "item": pd.Categorical(items),
         }
     )
     terms = np.column_stack(
-        [np.sin(hours * np.pi / 12), 0 * hours, rng.normal(size=100)[shops], 2 * is_missing, items]
+        [np.sin(hours * np.pi / 12), 0 * hours, np.cos(shops), 2 * is_missing, items % 4]
     )
     model = quick(MLKRegressor, max_iter=8).fit(frame, terms.sum(axis=1))
     assert model._pipeline.keys.count == 3
@@ -180,6 +180,19 @@ def test_outputs_are_shaped_and_ordered_as_the_predictions():
         assert sizes.argmax(axis=0).tolist() == [0, 1]
     checked(quick(MLKRegressor).fit(X, X[:, :1]), X)
     checked(quick(MLKClassifier).partial_fit(X[:1], ["only"]), X)
+
+
+@pytest.mark.parametrize("method", ["fit", "predict_then_fit"])
+def test_under_a_log_link_the_shares_are_those_of_the_logarithm(method):
+    X = inputs(4000, 3)
+    terms = X * [0.5, -0.3, 0]
+    counts = np.random.default_rng(0).poisson(50 * np.exp(terms.sum(axis=1)))
+    model = quick(MLKRegressor, loss="poisson")
+    getattr(model, method)(X, counts)
+    shares = model.explain(X)
+    assert_allclose(shares.sum(axis=1), np.log(model.predict(X)))
+    assert rms(shares[:, :-1] - terms).max() < 0.1
+    assert rms(shares[:, -1] - np.log(50)) < 0.1
 
 
 def test_the_floor_shortens_the_shares_that_pull_below_it():

@@ -5,6 +5,7 @@ from typing import Any
 from numba import types
 from numpy.typing import NDArray
 
+from kerceptron._core import codes
 from kerceptron._core.additive import LEAST_USES, sparse_value
 from kerceptron._core.answering import answer_rows
 from kerceptron._core.counting import each
@@ -128,7 +129,8 @@ def _lift_to_floor(stream: Stream, unit: int, shares: Vector64) -> None:
 def _share_common_levels(explainer: Explainer, stream: Stream, r: int, out: Matrix64) -> None:
     """Those of all rows go to the base. A level of the targets replaces part of the output."""
     scaler, gains, rates = stream.scaler, explainer.gains, length(stream.levels.rates)
-    units, is_number = length(explainer.answers), scaler.target_kind == NUMBERS
+    units = length(explainer.answers)
+    is_plain = scaler.target_kind == NUMBERS and scaler.loss != codes.TWEEDIE  # it has no link
     replaced = 0.0
     for h in each(rates):
         replaced += gains[rates + h]
@@ -136,10 +138,10 @@ def _share_common_levels(explainer: Explainer, stream: Stream, r: int, out: Matr
         shares = out[r * units + unit]
         for j in each(scaler.columns):
             shares[j] -= explainer.offsets[unit, j]
-        size = scaler.target_scales[SPREAD, unit] if is_number else stream.sharpness
+        size = scaler.target_scales[SPREAD, unit] if is_plain else stream.sharpness
         for j in each(length(shares)):
             shares[j] *= size * (1.0 - replaced)
-        if is_number:
+        if is_plain:
             _lift_to_floor(stream, unit, shares)
         explainer.kept[unit], explainer.answers[unit] = 1.0 - replaced, stream.rows.out[r, unit]
 

@@ -39,6 +39,7 @@ def _one_output(model: Any, shares: Array, output: Any) -> tuple[Array, str]:
         raise ValueError(f"output must be one of {choices[:20]}, not {output!r}")
     if classes is None:
         name = "prediction" if len(choices) == 1 else f"prediction of target {output or 0}"
+        name = f"logarithm of the {name}" if model._fitted.scaler.own_loss._has_log_link else name
         return shares.reshape(len(shares), -1)[:, choices.index(output or 0)], name
     if shares.ndim == 1:
         label = classes[1] if output is None else output
