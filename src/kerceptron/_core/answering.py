@@ -181,7 +181,7 @@ def _give(stream: Stream, net: Net, r: int, b: int, task: int) -> None:
         out[i] = served = answer[i * stride + SERVED]
         if task == BOUND:
             out[last.units + i] = answer[i * stride + SCALE]
-        elif task == LOGITS and stream.scaler.target_kind != NUMBERS:
+        elif task == LOGITS:
             out[i] = _logit(stream, np.float64(last.passes.sums[b, i]), served)
 
 
