@@ -15,7 +15,7 @@ from kerceptron import MLKClassifier, MLKRegressor, RBFRegressor
 from kerceptron._inputs.column import Kind
 from kerceptron._inputs.words import LONGEST, split
 
-# The rule as docs/serving.md gives it.
+# The rule as docs/columns.md gives it.
 ALONE = "\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff\u2600-\u27bf\U0001f300-\U0001faff"
 WORD = rf"[{ALONE}]|(?:(?![{ALONE}])[\w\u0300-\u036f\u0900-\u0963\u0966-\u0dff])+"
 FILLER = np.array([a + b + c for a in "bdgkl" for b in "aeiou" for c in "mnprstvz"])
