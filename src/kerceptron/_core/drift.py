@@ -19,16 +19,16 @@ class Drift(Struct):
     age: int  # the rows since the last change
     evidence: float  # the cumulative sum
     rising: int  # the rows since it was last zero
-    squared_errors: float  # fading sums: of the network, and of the mean target
-    squared_deviations: float
+    summed_errors: float  # fading sums: of the network, and of the mean target
+    summed_deviations: float
     postponed: float  # the further evidence that this alarm needs
 
 
 @compiled
 def noise_ageing(drift: Drift) -> float:
-    """It grows with the share of the targets' variance that the network does not explain."""
-    share = min(drift.squared_errors / (drift.squared_deviations + 1e-30), 1.0)
-    return _NOISE_AGEING * (share * share) ** 2
+    """It grows as the errors near the mean target's. Squares would let a few rare rows decide."""
+    share = min(drift.summed_errors / (drift.summed_deviations + 1e-30), 1.0)
+    return _NOISE_AGEING * ((share * share) ** 2) ** 2
 
 
 @compiled
@@ -43,8 +43,8 @@ def watch_error(drift: Drift, error: float, deviation: float, is_wild: bool) -> 
     if drift.evidence == 0:
         drift.postponed = 0.0
     if not is_wild:
-        drift.squared_errors += error * error - drift.squared_errors / _MEMORY
-        drift.squared_deviations += deviation * deviation - drift.squared_deviations / _MEMORY
+        drift.summed_errors += error - drift.summed_errors / _MEMORY
+        drift.summed_deviations += deviation - drift.summed_deviations / _MEMORY
         share = 1.0 / (_MEMORY if drift.evidence > 0 else min(drift.age, _MEMORY))
         drift.usual_error += share * excess
         drift.usual_deviation += share * (abs(excess) - drift.usual_deviation)

@@ -106,6 +106,8 @@ def _learn(stream: Stream, net: Net, r: int, like: Array) -> int:
     raw, last = rows.targets[r], net.layers[net.depth - 1]
     given = rows.weights[r] if length(rows.weights) else 1.0
     weight = scale_weight(scaler, given, raw)
+    if weight > 0 and not stream.weighted:  # the first weight is the unit of all
+        weight = 1.0
     if weight > 0 and not has_room(stream.keys.slots, stream.keys.count):
         return codes.NEEDS_KEYS
     key = identify(stream, r) if stream.is_watched else 0

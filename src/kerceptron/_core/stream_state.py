@@ -2,6 +2,10 @@
 
 from typing import Annotated
 
+import functools
+import struct
+from collections.abc import Callable
+
 from kerceptron._core.drift import Drift
 from kerceptron._core.intervals import Intervals
 from kerceptron._core.keys import Keys
@@ -51,6 +55,11 @@ class Progress(Struct):
     delay: int  # with answers, how many rows they run ahead of the labels
     sampling: int  # an answer is remembered if its fingerprint has none of these bits; −1 is never
     left_out: float  # 1 to answer rows that were learned as if they were new, and otherwise 0
+
+    @functools.cached_property
+    def begin(self) -> Callable[[int, int, int, int], None]:
+        """Set the first four fields in one call, which a single row notices."""
+        return functools.partial(struct.Struct("4q").pack_into, self._integers, 0)
 
 
 class Stream(Struct):

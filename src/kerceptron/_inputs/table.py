@@ -70,7 +70,7 @@ class Table:
         return np.ascontiguousarray(part, FLOAT64)
 
     def take_sparse(self, rows: slice | Array) -> SparseRows | None:
-        if not self.is_sparse:
+        if self.entries is None and self._sparse is None:
             return None
         if not isinstance(rows, slice) or rows.step not in (None, 1):
             matrix = self.sparse[rows]

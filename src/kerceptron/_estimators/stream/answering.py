@@ -15,16 +15,17 @@ from kerceptron._inputs.targets import Targets
 from kerceptron._network.slices import share_out, slices
 
 FEW_ROWS = 64  # need no slices
+_FIRST_ROWS = slice(FEW_ROWS)
 NO_ROWS, NO_WEIGHTS = np.zeros((0, 0)), np.zeros(0)
 NO_ENTRIES = np.zeros(0, np.int64), np.zeros(0, np.int64), NO_WEIGHTS
 # What becomes of a slice of answers, so that only the results of all slices are held at once.
 Finish = Callable[[Array, Targets], Array]
+Worker = tuple[Loop, Any]  # with its network's machine
 
 
 def rows_of(table: Table, part: slice | Array, columns: int) -> tuple[Array, Array, Array, Array]:
     """The cells and the sparse part, as the loop takes them."""
-    entries = table.take_sparse(part) if table.is_sparse else None
-    starts, keys, values = entries or NO_ENTRIES
+    starts, keys, values = table.take_sparse(part) or NO_ENTRIES
     return table.take(part, columns), starts, keys, values
 
 
@@ -46,32 +47,44 @@ def answer(
     """What the task gives by unit, or what `finish` makes of that, and the targets of the units."""
     count, locks = table.shape[0], pipeline.locks
     with locks.queue, locks.lock:
-        targets, columns = pipeline.targets, pipeline.columns.count
-        width = MEASURES if task == STRANGENESS else targets.units * (1 + (task == BOUND))
+        targets, net = pipeline.targets, pipeline.network._engine
         pipeline.progress.sampling = sampling(pipeline, count) if is_served else -1
-
-        def run(loop: Loop, net: Any, part: slice) -> Array:
-            rows = rows_of(table, part, columns)
-            out = np.empty((len(rows[0]), width))
-            loop.run(net.for_predicting, task, *rows, NO_ROWS, NO_WEIGHTS, NO_ROWS, out)
-            return finish(out, targets) if finish else out
-
-        first = run(pipeline, pipeline.network._engine, slice(FEW_ROWS))
+        first = _answered(pipeline, table, task, finish, (pipeline, net), _FIRST_ROWS)
         if count <= FEW_ROWS:
             return first, targets
         results = np.empty((count, *first.shape[1:]), first.dtype)
         results[:FEW_ROWS] = first
-
-        def fill(worker: tuple[Loop, Any], part: slice) -> None:
-            part = slice(FEW_ROWS + part.start, FEW_ROWS + part.stop)
-            results[part] = run(*worker, part)
-
-        size = pipeline.network._rows_per_slice()
-        parts = slices(count - FEW_ROWS, size, max(pipeline.scaler.width, width))
-        others = pipeline.network._engine_copies(min(threads, count // size) - 1)
-        workers = [(pipeline, pipeline.network._engine), *((pipeline.worker(), x) for x in others)]
-        share_out(workers, parts, fill)
+        _fill(results, pipeline, table, task, finish, threads)
         return results, targets
+
+
+def _answered(
+    pipeline: Pipeline, table: Table, task: int, finish: Finish | None, worker: Worker, part: slice
+) -> Array:
+    (loop, net), targets = worker, pipeline.targets
+    cells, starts, keys, values = rows_of(table, part, pipeline.columns.count)
+    width = MEASURES if task == STRANGENESS else targets.units * (1 + (task == BOUND))
+    out = np.empty((len(cells), width))
+    loop.run(
+        net.for_predicting, task, cells, starts, keys, values, NO_ROWS, NO_WEIGHTS, NO_ROWS, out
+    )
+    return finish(out, targets) if finish else out
+
+
+def _fill(
+    results: Array, pipeline: Pipeline, table: Table, task: int, finish: Finish | None, threads: int
+) -> None:
+    """Answer all but the first rows."""
+
+    def fill(worker: Worker, part: slice) -> None:
+        part = slice(FEW_ROWS + part.start, FEW_ROWS + part.stop)
+        results[part] = _answered(pipeline, table, task, finish, worker, part)
+
+    count, size = len(results), pipeline.network._rows_per_slice()
+    width = max(pipeline.scaler.width, 2 * pipeline.targets.units, MEASURES)
+    others = pipeline.network._engine_copies(min(threads, count // size) - 1)
+    workers = [(pipeline, pipeline.network._engine), *((pipeline.worker(), x) for x in others)]
+    share_out(workers, slices(count - FEW_ROWS, size, width), fill)
 
 
 def scaled(pipeline: Pipeline, table: Table) -> Any:

@@ -86,8 +86,7 @@ def _learn_slice(pipeline: Pipeline, lesson: Lesson, start: int, stop: int, answ
     rows = *rows_of(batch.table, seen, pipeline.columns.count), batch.Y[part], weights, told, out
     progress = pipeline.progress
     with pipeline.locks.queue, pipeline.locks.lock:
-        progress.done, progress.stop = 0, stop - start
-        progress.answered = progress.delay = delay
+        progress.begin(0, stop - start, delay, delay)
         if late:
             progress.sampling = answering.sampling(pipeline, late.rows)
         while status := pipeline.run(pipeline.network._engine.for_learning, LEARN, *rows):

@@ -83,7 +83,8 @@ class Replay(replay.Replay):
             "draws": self.draws,
             "rows": self.ring[slots],
         }
-        return state | {"live": self.live, "sizes": sizes, "keys": keys, "values": values}
+        live = min(self.live, len(slots))
+        return state | {"live": live, "sizes": sizes, "keys": keys, "values": values}
 
     def restore(self, state: Mapping[str, Any]) -> "Replay":
         """Take as many of the latest rows as there is room for. The state may come from a file."""

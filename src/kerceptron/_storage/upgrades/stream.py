@@ -97,8 +97,8 @@ def _drift(old: State | None, targets: int) -> State:
             "usual_deviation",
             "evidence",
             "postponed",
-            "squared_errors",
-            "squared_deviations",
+            "summed_errors",
+            "summed_deviations",
         ],
         0.0,
     )
