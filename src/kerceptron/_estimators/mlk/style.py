@@ -67,7 +67,7 @@ USUAL = {
 
 STREAM_RATES = {
     True: Rates(
-        sharpness=3, terms=2, points=0.057, first=0.12, path_numbers=0.5, path_tables=0.6, words=3
+        sharpness=3, terms=2, points=0.057, first=0.12, path_numbers=0.5, path_tables=0.6, words=1.2
     ),
     False: Rates(
         sharpness=3,
@@ -75,7 +75,7 @@ STREAM_RATES = {
         points=0.05,
         first=0.12,
         path_numbers=0.035,
-        path_tables=0.045,
+        path_tables=0.03,
         first_decay=1e-5,
         words=0.1,
     ),
