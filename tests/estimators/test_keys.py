@@ -55,6 +55,15 @@ def test_whole_numbers_are_ids_if_they_act_so_and_not_otherwise(method):
     assert model.score(frame[10_000:], y[10_000:]) > 0.85
 
 
+def test_a_measure_that_repeats_within_groups_is_no_id():
+    rng = np.random.default_rng(0)
+    sizes, effects = rng.integers(10**6, size=1000), rng.normal(size=1000)
+    groups = np.repeat(np.arange(1000), 5)
+    y = (effects + 2e-6 * sizes)[groups] + 0.5 * rng.normal(size=5000)
+    model = MLKRegressor(max_iter=2, random_state=0).fit(sizes[groups, None], y)
+    assert not model._pipeline.keys.count
+
+
 @pytest.mark.parametrize("shape", ["classes", "targets"])
 def test_several_classes_or_targets(shape):
     frame, y = customers(20_000, 2000)

@@ -22,6 +22,7 @@ from kerceptron._network.additive import allocate_slots
 
 MOST_COLUMNS = 12
 MOST_OUTPUTS = 8
+_MOST_TREND = 0.25  # the correlation of the order of ids with their mean targets
 _MOST_CANDIDATES = 16  # columns of whole numbers that are tried as ids
 # The values that make keys of a column of categories, and of one of whole numbers.
 _FEWEST_ON_A_STREAM, _FEWEST_IN_A_TABLE = (0, 17), (32, 100)
@@ -210,7 +211,11 @@ def _are_ids(values: Array, targets: Array) -> bool:
     steps = np.sum(np.diff(means, axis=0) ** 2, axis=1) / (1 / counts[1:] + 1 / counts[:-1])
     chance = math.sqrt(3 / len(steps) + 2 / repeats)
     if len(counts) >= _FEWEST_IN_A_TABLE[1]:  # a measure has an order, or a usual value
-        others = np.roll(np.arange(len(counts)), len(counts) // 3)
+        places = np.arange(len(counts))
+        trends = np.abs((places - places.mean()) @ means) / (len(places) * places.std())
+        if (trends > (_MOST_TREND + 2 / math.sqrt(len(places))) * means.std(axis=0) + 1e-9).any():
+            return False
+        others = np.roll(places, len(counts) // 3)
         far = np.sum((means - means[others]) ** 2, axis=1) / (1 / counts + 1 / counts[others])
         if steps.mean() < far.mean() / 2 or counts.max() > len(groups) / 4:
             return False
