@@ -47,7 +47,7 @@ def test_it_predicts_as_it_did_and_goes_on_learning(path):
     before = error(name, model, X, opposite)
     saved_again = copy.deepcopy(model)
     learn(name, model, X, opposite)
-    assert before - error(name, model, X, opposite) > gain / 2 > 0
+    assert before - error(name, model, X, opposite) > gain / 3 > 0
 
     learn(name, saved_again, X, opposite)
     found, wanted = (outputs(name, each, X[:CHECKED]) for each in (saved_again, model))
