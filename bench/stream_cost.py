@@ -33,7 +33,7 @@ def row_times(kind: Any, variants: dict[str, dict[str, Any]]) -> dict[str, float
         aged = kind(random_state=0, **options).partial_fit(X[:AGE], y[:AGE])
         return lambda: functools.partial(copy.deepcopy(aged).partial_fit, X[AGE:], y[AGE:])
 
-    seconds = best_seconds({title: contender(each) for title, each in variants.items()}, 100)
+    seconds = best_seconds({title: contender(each) for title, each in variants.items()}, 30)
     return {title: 1e6 * each / TIMED for title, each in seconds.items()}
 
 
