@@ -1,10 +1,9 @@
 """All that an estimator's loop works with: the parts of the model, and the rows of one call."""
 
-from typing import Annotated
-
 import functools
 import struct
 from collections.abc import Callable
+from typing import Annotated
 
 from kerceptron._core.drift import Drift
 from kerceptron._core.intervals import Intervals
