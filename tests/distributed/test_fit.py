@@ -603,3 +603,12 @@ def test_times_ids_and_sparse_rows_learn_as_on_one_machine():
     y = words @ rng.normal(size=300)
     blocks = da.from_array(sparse.csr_matrix(words), chunks=(1000, -1), asarray=False)
     assert fit(regressor(max_iter=8), blocks, da.from_array(y, 1000)).score(words, y) > 0.9
+
+
+def test_the_small_values_of_a_skewed_amount_are_not_drowned():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(8000, 3))
+    mean = np.exp(2 * rows[:, 0])
+    amounts = mean * np.exp(0.3 * rng.normal(size=8000) - 0.045)
+    model = fit(MLKRegressor(random_state=0), *chunked(rows, amounts, rows=2000))
+    assert np.abs(model.predict(rows) - mean)[rows[:, 0] < -1].mean() < 0.03 * mean.mean()

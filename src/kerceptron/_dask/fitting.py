@@ -10,7 +10,7 @@ import numpy as np
 
 from kerceptron._dask import measures, partitions, rounds, timetable
 from kerceptron._dask.rounds import Model, Setting
-from kerceptron._dask.shards import Shards
+from kerceptron._dask.shards import Shard, Shards
 from kerceptron._dask.survey import survey
 from kerceptron._dask.timetable import Group, Round
 from kerceptron._description import Array, WrongKindError
@@ -120,6 +120,19 @@ def _learn(
     return errors
 
 
+def _weighed(setting: Setting, mean: float, shard: Shard) -> Shard:
+    pipeline = Pipeline.from_state(setting.pipeline)
+    rows = Rows(pipeline, shard.take(np.arange(len(shard.Y))))
+    return shard.with_weights(shard.weights * trials.precisions(rows, pipeline.network) / mean)
+
+
+def _weigh_by_precision(pipeline: Pipeline, shards: Shards, sample: Rows, net: Network) -> None:
+    mean = float(np.average(trials.precisions(sample, net), weights=sample.weights))
+    pipeline.adopt(net)
+    setting = partitions.shared(Setting(rounds.bare_state(pipeline), 0.0))
+    shards.change(lambda _, shard: dask.delayed(_weighed)(setting, mean, shard))
+
+
 def fit(
     estimator: Any, X: Any, y: Any, sample_weight: Any, every: int | None, parallel: int
 ) -> None:
@@ -141,6 +154,8 @@ def fit(
     sample, count = Rows(pipeline, measured.sample), int(shards.sizes.sum())
     several = settings._replace(max_iter=settings.max_iter and max(settings.max_iter, 2))
     style, trial = trials.choose(sample, several, rng)
+    if trial and trials.is_skewed(sample, trial):
+        _weigh_by_precision(pipeline, shards, sample, trial.network)
     repeats = training.pass_count(settings, count, style.steps)
     plan = training.plan(settings, style, sample, count, max(repeats, 2))
     every = every or timetable.automatic_length(

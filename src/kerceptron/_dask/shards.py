@@ -33,6 +33,11 @@ class Shard:
         described.statistics = statistics
         return described
 
+    def with_weights(self, weights: Array) -> "Shard":
+        weighed = copy.copy(self)
+        weighed.weights = weights
+        return weighed
+
     def take(self, rows: Array) -> Batch:
         table = self.table.select(rows)
         statistics = None if self.statistics is None else self.statistics.take(rows, axis=0)

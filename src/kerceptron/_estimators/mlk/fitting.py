@@ -28,7 +28,9 @@ def fit(
     rows = Rows(pipeline, batch)
     count = len(rows.numbers)
     style, trial = trials.choose(rows, settings, rng)
-    rows.weights = rows.weights * trials.precisions(rows, trial)
+    if trial and trials.is_skewed(rows, trial):
+        factors = trials.precisions(rows, trial.network)
+        rows.weights = rows.weights * (factors / np.average(factors, weights=rows.weights))
     passes = training.pass_count(settings, count, style.steps)
     plan = training.plan(settings, style, rows, count, passes)
     with progress(passes * count) as bar:

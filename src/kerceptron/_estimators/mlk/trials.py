@@ -153,24 +153,22 @@ def held_out(
     return trial.held, targets + np.maximum(gain ** (carried / 2), least) * misses
 
 
-def precisions(rows: Rows, trial: Trial | None) -> Array:
-    """Factors on the rows' weights, with a mean of 1.
+def is_skewed(rows: Rows, trial: Trial) -> bool:
+    """Whether the target is a skewed amount that the trial partly explains."""
+    if rows.kind != scaling.NUMBERS or rows.units > 1 or rows.scaler.options.loss != "squared":
+        return False
+    centre, spread, *_, floor = rows.scaler.target_scales[:, 0]
+    return bool(floor == 0 and spread > _SKEWED * centre and trial.errors.mean() < _PREDICTABLE)
+
+
+def precisions(rows: Rows, net: Network) -> Array:
+    """Factors on the rows' weights.
 
     The errors of a skewed amount grow with its size, and those of its few large values would drown
-    all the small ones. So rows count less as the trial expects more of them. Since that depends on
-    the inputs alone, the aim is still the mean.
+    all the small ones. So rows count less as a trial's network expects more of them. Since that
+    depends on the inputs alone, the aim is still the mean.
     """
-    factors, scaler = np.ones(len(rows.weights)), rows.scaler
-    if (
-        not trial
-        or rows.kind != scaling.NUMBERS
-        or rows.units > 1
-        or scaler.options.loss != "squared"
-    ):
-        return factors
-    centre, spread, *_, floor = scaler.target_scales[:, 0]
-    if floor == 0 and spread > _SKEWED * centre and trial.errors.mean() < _PREDICTABLE:
-        expected = scaler.predictions(rows.outputs(trial.network, rows.numbers))[:, 0]
-        factors[rows.numbers] = (np.maximum(expected, 0) / centre + 0.1) ** -0.5
-        factors /= np.average(factors, weights=rows.weights)
+    factors, centre = np.ones(len(rows.weights)), rows.scaler.target_scales[scaling.CENTRE, 0]
+    expected = rows.scaler.predictions(rows.outputs(net, rows.numbers))[:, 0]
+    factors[rows.numbers] = (np.maximum(expected, 0) / centre + 0.1) ** -0.5
     return factors
