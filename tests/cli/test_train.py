@@ -206,7 +206,7 @@ def test_without_the_extra_one_line_says_what_to_install(refused, homes, monkeyp
 
 def test_a_loss_is_named_with_its_parameter(run):
     rng = np.random.default_rng(0)
-    frame = pd.DataFrame({"x": rng.normal(size=600)})
+    frame = pd.DataFrame({"x": rng.normal(size=3000)})
     frame.assign(y=rng.poisson(np.exp(frame["x"] / 2))).to_csv("counts.csv", index=False)
     train = "train counts.csv --passes 1 --budget 16 --model m.npz --loss"
     run(f"{train} quantile:0.9")
