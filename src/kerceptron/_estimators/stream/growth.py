@@ -74,8 +74,6 @@ def follow_columns(pipeline: Pipeline, columns: Columns) -> None:
         return
     keys, kinds = pipeline.keys, pipeline.columns.kinds
     kept = [j for j in keys.columns.tolist() if kinds[j] is columns.kinds[j]]
-    chosen = list(dict.fromkeys([*kept, *columns.category_columns * columns.is_additive]))[
-        :MOST_COLUMNS
-    ]
+    chosen = list(dict.fromkeys([*kept, *columns.category_columns]))[:MOST_COLUMNS]
     rearrange(pipeline, columns, key_columns=chosen)
     pipeline.unsettled, pipeline.next_survey = pipeline.weighted, pipeline.weighted + 1
