@@ -46,7 +46,7 @@ def checkpointed(model, folder):
 
 def assert_same_weights(left, right):
     """What was served moves the levels, and never these."""
-    np.testing.assert_equal(left.network_._export(), right.network_._export())
+    np.testing.assert_equal(left.network_._engine.states(), right.network_._engine.states())
 
 
 def assert_same_model(left, right, X, y):

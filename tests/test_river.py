@@ -208,7 +208,9 @@ def test_single_rows_make_room_and_run_in_float64_as_many_do(options):
     one, many = MLKRegressor(seed=0, **options), MLKRegressor(seed=0, **options)
     progressive(one, X, y)
     many.learn_many(X, y)
-    np.testing.assert_equal(one._model.network_._export(), many._model.network_._export())
+    np.testing.assert_equal(
+        one._model.network_._engine.states(), many._model.network_._engine.states()
+    )
     assert one._model.n_samples_seen_ == 700
 
 

@@ -9,7 +9,7 @@ from kerceptron import features
 from kerceptron._checks.arrays import numeric
 from kerceptron._description import Array
 from kerceptron._layers import DualLayer, Expansion, ExplicitLayer, Weights
-from kerceptron._network import Network
+from kerceptron._network import Network, engine_of
 from kerceptron._network.additive import map_of
 
 _REACH, _STEPS = 5.0, 301  # of the grid on which an additive layer is inverted
@@ -18,11 +18,11 @@ _REACH, _STEPS = 5.0, 301  # of the grid on which an additive layer is inverted
 def _through_additive_layer(network: Network, points: Array) -> Array | None:
     """The pairs of scaled numbers whose outputs come nearest to `points`."""
     additive = map_of(network.layers[0])
-    if not additive or additive.categorical or additive.sparse or network._width != 2:
+    if not additive or additive.categorical or additive.sparse or engine_of(network).inputs != 2:
         return None
     axis = np.linspace(-_REACH, _REACH, _STEPS)
     pairs = np.column_stack([np.repeat(axis, _STEPS), np.tile(axis, _STEPS)])
-    outputs = network._hidden_ready(pairs.astype(network._dtype), None, 1)
+    outputs = network.activations(pairs)[0]
     return pairs[KDTree(outputs).query(points)[1]]
 
 

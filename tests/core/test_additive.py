@@ -180,7 +180,7 @@ def test_the_least_used_keys_give_up_their_places():
     codes[::2] = np.tile([1e6, 2e6, 3e6], 500)
     net = ids_network(64, categorical=[0])
     net.learn(codes[:, None], codes >= 1e6)
-    held = set(unpacked_keys(net._export()[0]["keys"])[1])
+    held = set(unpacked_keys(net._engine.states()[0]["keys"])[1])
     assert held >= {1e6, 2e6, 3e6, 2999} and 1 not in held
 
 
@@ -208,7 +208,7 @@ def test_a_huge_sparse_column_does_not_drown_the_others():
 def test_inputs_that_join_leave_the_function_of_the_others_as_it_is():
     X, net = table(50)[0], network()
     before = net.predict(X)
-    net._follow_inputs(np.array([0, -1, 1, 2, -1]), [2, 4])
+    net._engine.follow_inputs(np.array([0, -1, 1, 2, -1]), [2, 4])
     wider = np.insert(X, [1, 3], [np.nan, 5], axis=1)
     np.testing.assert_allclose(net.predict(wider), before, atol=1e-12)
 

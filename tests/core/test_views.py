@@ -35,6 +35,6 @@ def test_the_core_passes_with_bounds_checks_on_a_generic_processor(request):
 if checked:
 
     def test_the_bounds_checks_are_on():
-        machine, out = started([layer(1, IDENTITY)])._machine, np.zeros((1, 1))
+        machine, out = started([layer(1, IDENTITY)])._engine.machine, np.zeros((1, 1))
         with pytest.raises(IndexError):
             loops.predict_rows[out.dtype](machine.address, np.zeros((1, 1000)), out, 1, True)

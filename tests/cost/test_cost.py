@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kerceptron import Budget, Network, compare_cost, kernels
+from kerceptron import Budget, compare_cost, kernels
 from kerceptron._checks import memory as _memory
 from kerceptron._cost import timing
 from kerceptron._cost.comparison import crossover
+from kerceptron._network import Engine
 
 GAUSSIAN, QUADRATIC = kernels.Gaussian(1.0), kernels.Polynomial(2)
 
@@ -32,16 +33,16 @@ def table(rows=256, inputs=3):
 @pytest.fixture
 def clock(monkeypatch):
     """A clock on which a row takes as many microseconds as the layer has points or features."""
-    clock, learn = types.SimpleNamespace(now=0.0, slowness=lambda: 1), Network._learn_slice
+    clock, learn = types.SimpleNamespace(now=0.0, slowness=lambda: 1), Engine.learn
 
     def charged(network, X, *rest):
-        before = network._machine.layers[0].count
+        before = network.machine.layers[0].count
         outputs = learn(network, X, *rest)
-        mean_size = (before + network._machine.layers[0].count) / 2
+        mean_size = (before + network.machine.layers[0].count) / 2
         clock.now += 1e-6 * len(X) * mean_size * clock.slowness()
         return outputs
 
-    monkeypatch.setattr(Network, "_learn_slice", charged)
+    monkeypatch.setattr(Engine, "learn", charged)
     monkeypatch.setattr(timing, "time", types.SimpleNamespace(perf_counter=lambda: clock.now))
     return clock
 

@@ -15,7 +15,7 @@ from kerceptron._cost.stream import TASKS, Stream, checked_table, generate, scal
 from kerceptron._cost.timing import Stage, stages, timed_pass
 from kerceptron._description import WrongKindError, choice, integer, number
 from kerceptron._layers import Budget, DualLayer
-from kerceptron._network import Network
+from kerceptron._network import Network, engine_of
 from kerceptron.kernels import Kernel
 
 _GENERATED_INPUTS = 8
@@ -186,7 +186,7 @@ def compare_cost(
     rows, repeats = integer("rows", rows, 2), integer("repeats", repeats)
     seed = integer("seed", seed, 0)
     max_seconds = number("max_seconds", max_seconds, strict=True)
-    precision = Network([DualLayer(1, kernels[0])], dtype=dtype)._dtype
+    precision = engine_of(Network([DualLayer(1, kernels[0])], dtype=dtype)).dtype
     streams = _streams(X, y, widths, rows, choice("task", task, TASKS), shuffle, precision, seed)
     measured = []
     for setting, (each, stream) in enumerate(itertools.product(kernels, streams)):

@@ -10,7 +10,7 @@ from kerceptron._cost.models import Model
 from kerceptron._cost.stream import Stream
 from kerceptron._description import Array
 from kerceptron._errors import DivergenceError
-from kerceptron._network import Network
+from kerceptron._network import Engine, Network, engine_of
 from kerceptron._network.slices import slices
 
 FIRST_STAGE = 32
@@ -33,28 +33,28 @@ def stages(rows: int) -> list[range]:
     return list(map(range, edges, edges[1:]))
 
 
-def _time_stage(network: Network, stream: Stream, stage: range, outputs: Array) -> float:
+def _time_stage(network: Engine, stream: Stream, stage: range, outputs: Array) -> float:
     """Seconds in the compiled loop. Checking rows and allocating room are left out."""
-    network._reserve(stage.stop)
+    network.reserve(stage.stop)
     no_weights = np.zeros(0)
     seconds = 0.0
     X, Y, out = (array[stage.start : stage.stop] for array in (stream.X, stream.Y, outputs))
     # An empty call takes the cache misses of the Python side, which would swamp a short stage.
-    network._learn_slice(X[:0], Y[:0], no_weights, 0)
-    for part in slices(len(X), max(FIRST_STAGE, network._rows_per_slice()), width=1):
+    network.learn(X[:0], Y[:0], no_weights, 0)
+    for part in slices(len(X), max(FIRST_STAGE, network.machine.rows_per_slice()), width=1):
         arguments = X[part], Y[part], no_weights, stage.start + part.start
         began = time.perf_counter()
-        predicted = network._learn_slice(*arguments)
+        predicted = network.learn(*arguments)
         seconds += time.perf_counter() - began
         out[part] = predicted
     return seconds
 
 
-def _started(model: Model, stream: Stream) -> Network:
+def _started(model: Model, stream: Stream) -> Engine:
     """A network that is allocated and compiled, and has learned nothing."""
     network = Network([model.layer], dtype=stream.X.dtype, seed=0)
     network.learn(stream.X[:1], stream.Y[:1], sample_weight=0)
-    return network
+    return engine_of(network)
 
 
 def timed_pass(
@@ -80,7 +80,7 @@ def timed_pass(
             return done, f"diverged at row {error.row}"
         except MemoryError:
             return done, "too large to grow further"
-        (state,) = network._export()
+        (state,) = network.states()
         held = sum(array.nbytes for array in state.values())
         done.append(
             Stage(seconds, len(state["coefficients"]), held, stream.error(outputs[: stage.stop]))

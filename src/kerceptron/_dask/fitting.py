@@ -15,7 +15,7 @@ from kerceptron._dask.survey import survey
 from kerceptron._dask.timetable import Group, Round
 from kerceptron._description import Array, WrongKindError
 from kerceptron._estimators import table_survey
-from kerceptron._estimators.mlk import recipe, stream_recipe, training, trials
+from kerceptron._estimators.mlk import stream_recipe, training, trials
 from kerceptron._estimators.mlk.base import MLK
 from kerceptron._estimators.mlk.first_layer import Outline
 from kerceptron._estimators.mlk.rows import Rows
@@ -24,7 +24,7 @@ from kerceptron._estimators.passes import PassErrors
 from kerceptron._estimators.pipeline import Pipeline
 from kerceptron._estimators.stream import calibration
 from kerceptron._layers import Budget, DualLayer, Expansion
-from kerceptron._network import Network
+from kerceptron._network import Engine, layer_state
 
 _SAMPLE = 10_000
 _ROUNDS_IN_A_GRAPH = 16  # bounds a graph's size, and what a lost worker can undo
@@ -56,13 +56,13 @@ def _checked_settings(estimator: Any) -> Settings:
     return settings
 
 
-def _with_fixed_slots(net: Network, outline: Outline, rng: np.random.Generator) -> Network:
+def _with_fixed_slots(net: Engine, outline: Outline, rng: np.random.Generator) -> Engine:
     """The same function, in which every dual layer has all the points that it will ever have."""
     specs, rows = list(net.layers), outline.rows
     for index, spec in enumerate(specs):
         if not isinstance(spec, DualLayer):
             continue
-        old = net.parameters(index)
+        old = layer_state.parameters(net.states()[index], spec)
         assert isinstance(old, Expansion) and isinstance(spec.budget, Budget) and spec.budget.size
         support = old.support
         if (missing := min(spec.budget.size, len(rows.numbers)) - len(support)) > 0:
@@ -71,7 +71,7 @@ def _with_fixed_slots(net: Network, outline: Outline, rng: np.random.Generator) 
         budget = Budget(len(support), policy="spread")
         init = Expansion(support, coefficients, old.bias)
         specs[index] = dataclasses.replace(spec, budget=budget, init=init)
-    net = recipe.restarted(net, specs)
+    net = net.restarted(specs)
     outline.count_uses(net)
     return net
 
@@ -87,14 +87,14 @@ def _graphs(groups: Sequence[Group], shards: Shards) -> Iterator[list[Round]]:
 def _run(pipeline: Pipeline, model: Model, shards: Shards, plan: list[Round], beta: float) -> Model:
     """Run some rounds as one graph, and bring the pipeline's network up to date."""
     setting = partitions.shared(Setting(rounds.bare_state(pipeline), beta))
-    latest, position = partitions.shared(model), pipeline.network.n_samples_seen
+    latest, position = partitions.shared(model), pipeline.network.machine.net.rows_seen
     learn, combine = dask.delayed(rounds.learn), dask.delayed(rounds.combine)
     for pieces in plan:
         ends = [learn(setting, latest, shards[each.shard], each, position) for each in pieces]
         latest = combine(setting, latest, np.array([each.size for each in pieces]), *ends)
         position += timetable.length(pieces)
     model = latest.compute()
-    pipeline.network._import(model.states, position)
+    pipeline.network.set_states(model.states, position)
     return model
 
 
@@ -126,7 +126,7 @@ def _weighed(setting: Setting, mean: float, shard: Shard) -> Shard:
     return shard.with_weights(shard.weights * trials.precisions(rows, pipeline.network) / mean)
 
 
-def _weigh_by_precision(pipeline: Pipeline, shards: Shards, sample: Rows, net: Network) -> None:
+def _weigh_by_precision(pipeline: Pipeline, shards: Shards, sample: Rows, net: Engine) -> None:
     mean = float(np.average(trials.precisions(sample, net), weights=sample.weights))
     pipeline.adopt(net)
     setting = partitions.shared(Setting(rounds.bare_state(pipeline), 0.0))
@@ -174,7 +174,7 @@ def fit(
     with estimator._progress(repeats * count) as bar:
         errors = _learn(pipeline, shards, passes, plan, beta, bar)
 
-    net._import(net._export(), repeats * count)
+    net.set_states(net.states(), repeats * count)
     sharpness, error = plan.style.rates.sharpness, training.expected_error(errors)
     stream_recipe.take_over(pipeline, net, settings, geometry, sharpness, count, error)
     held: tuple[Array, ...] = ()

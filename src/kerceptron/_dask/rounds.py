@@ -59,8 +59,8 @@ def bare_state(pipeline: Pipeline) -> dict[str, Any]:
 
 def folded_states(pipeline: Pipeline) -> list[State]:
     net = pipeline.network
-    pairs = zip(net._export(), net.layers, strict=True)
-    return [layer_state.adapted(state, spec, net._dtype.name) for state, spec in pairs]
+    pairs = zip(net.states(), net.layers, strict=True)
+    return [layer_state.adapted(state, spec, net.dtype.name) for state, spec in pairs]
 
 
 def learn(setting: Setting, model: Model, shard: Shard, piece: Piece, position: int) -> Model:

@@ -37,7 +37,7 @@ from kerceptron._inputs.survey import Declaration, first_columns
 from kerceptron._inputs.table import Table
 from kerceptron._inputs.targets import Labels, Targets, as_targets, listed
 from kerceptron._inputs.vocabulary import UNSEEN
-from kerceptron._network import Network
+from kerceptron._network import Network, network_of
 from kerceptron._network.slices import thread_count
 from kerceptron._system.locks import reopened_in_child
 
@@ -381,7 +381,7 @@ class Estimator(BaseEstimator):
     @property
     def network_(self) -> Network:
         """The network that was learned. It takes the rows that `scale` gives."""
-        return self._fitted.network
+        return network_of(self._fitted.network)
 
     @property
     def n_samples_seen_(self) -> int:

@@ -9,7 +9,7 @@ from kerceptron._core import scaling
 from kerceptron._description import Array
 from kerceptron._inputs.scaler import Scaler
 from kerceptron._inputs.sparse_rows import SparseRows
-from kerceptron._network import Network
+from kerceptron._network import Engine
 from kerceptron._network.slices import slices
 from kerceptron.losses import _described
 
@@ -47,9 +47,9 @@ def squares(outputs: Array, targets: Array) -> Array:
     return np.einsum("ij,ij->i", outputs - targets, outputs - targets)
 
 
-def losses(net: Network, outputs: Array, targets: Array) -> Array:
+def losses(net: Engine, outputs: Array, targets: Array) -> Array:
     """Each row's, by the network's own loss."""
-    activation, loss = net.layers[-1].activation, net._design.loss
+    activation, loss = net.layers[-1].activation, net.design.loss
     if loss != "cross_entropy":
         return _described(loss)._errors(outputs, targets, activation).sum(axis=1)
     if activation == "softmax":
@@ -57,19 +57,17 @@ def losses(net: Network, outputs: Array, targets: Array) -> Array:
     return -np.log(np.maximum(np.where(targets > 0, outputs, 1 - outputs), 1e-15)).sum(axis=1)
 
 
-def one_pass(net: Network, rows: ScaledTable, order: Array, advance: Advance) -> Pass:
+def one_pass(net: Engine, rows: ScaledTable, order: Array, advance: Advance) -> Pass:
     loss = squared = 0.0
     units, has_log_link = net.layers[-1].units, rows.scaler.own_loss._has_log_link
     last_start = len(order) - min(_LAST_ROWS, len(order) // 4)
     last_outputs = [np.zeros((0, units))]
-    for part in slices(len(order), net._rows_per_slice(), max(net._width or 1, units)):
+    for part in slices(len(order), net.machine.rows_per_slice(), max(net.inputs or 1, units)):
         chosen = order[part]
         targets = rows.targets(chosen)
         weights = rows.weights.take(chosen)
         inputs, sparse = rows.inputs(chosen), rows.sparse(chosen)
-        outputs = net._learn_ready(
-            inputs, targets, weights * rows.scaler.steepness, part.start, sparse
-        )
+        outputs = net.learn(inputs, targets, weights * rows.scaler.steepness, part.start, sparse)
         own = losses(net, outputs, targets)
         loss += float(own @ weights)
         squared += float((own if has_log_link else squares(outputs, targets)) @ weights)
@@ -82,7 +80,7 @@ def one_pass(net: Network, rows: ScaledTable, order: Array, advance: Advance) ->
 
 
 def passes(
-    net: Network, rows: ScaledTable, count: int, rng: np.random.Generator | None, advance: Advance
+    net: Engine, rows: ScaledTable, count: int, rng: np.random.Generator | None, advance: Advance
 ) -> Iterator[Pass]:
     """Make a pass at each turn, so that the caller can retune the network in between.
 

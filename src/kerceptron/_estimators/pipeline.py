@@ -20,7 +20,7 @@ from kerceptron._estimators.stream.served import Levels, Repeats, Waiting
 from kerceptron._inputs.columns import Columns
 from kerceptron._inputs.scaler import Scaler, ScalerOptions, check_class_weight
 from kerceptron._inputs.targets import KINDS, Targets
-from kerceptron._network import Network
+from kerceptron._network import Engine
 from kerceptron._network.additive import without_rare_categories
 from kerceptron._system.locks import Locks
 from kerceptron.losses import _described
@@ -116,9 +116,9 @@ class Pipeline(Loop):
         loop.prepare(self.scaler)
         return loop
 
-    def adopt(self, network: Network) -> None:
+    def adopt(self, network: Engine) -> None:
         """From here on the network's readers take the pipeline's locks."""
-        network._share_locks(self.locks)
+        network.locks = self.locks
         self.network = network
 
     def set_replay(self, rate: float) -> None:
@@ -130,14 +130,14 @@ class Pipeline(Loop):
         """The categories that the network or the keys know, by column; or only those that count."""
         if not self.columns.is_additive:
             return {}
-        held = self.network._held_codes(LEAST_USES * counting_only)
+        held = self.network.held_codes(LEAST_USES * counting_only)
         for j, codes in self.keys.held_codes(counting_only).items():
             held[j] = np.union1d(held[j], codes)
         return held
 
     def forget_evicted(self) -> None:
         """The keys and the ring lose the categories that the network lost. The columns follow."""
-        held = self.network._held_codes()
+        held = self.network.held_codes()
         self.keys.keep_only(held)
         self.replay.keep_only(held)
         self.has_evicted = True
@@ -145,7 +145,7 @@ class Pipeline(Loop):
     def state(self, checkpoint: bool) -> dict[str, Any]:
         """Unless for a `checkpoint`, it holds no row, and no category too rare to count."""
         with self.locks.queue, self.locks.lock:
-            network = self.network._state(checkpoint)
+            network = self.network.state()
             held = None if checkpoint else self.held_codes(counting_only=True)
             if not checkpoint and self.columns.is_additive:
                 network["states"][0] = without_rare_categories(network["states"][0])
@@ -171,14 +171,14 @@ class Pipeline(Loop):
     def from_state(cls, state: Mapping[str, Any]) -> "Pipeline":
         """The state may come from a file, so every size that compiled code trusts is checked."""
         columns = Columns.from_state(state["columns"])
-        network = Network._from_state(state["network"])
+        network = Engine.from_state(state["network"])
         targets: Targets = KINDS[state["target_kind"]](**state["targets"])
         options = ScalerOptions(**state["scaler_options"])
         check_class_weight(state["class_weight"])
         keys = Keys.from_state(columns, targets, state["keys"])
         pipeline = cls(columns, targets, options, state["class_weight"], keys)
         expected = (pipeline.scaler.width, max(targets.units, 1), options.dtype)
-        if (network._width, network.layers[-1].units, network._dtype.name) != expected:
+        if (network.inputs, network.layers[-1].units, network.dtype.name) != expected:
             raise ValueError("the network does not fit the columns and targets")
         pipeline.adopt(network)
         for name in _COUNTS:

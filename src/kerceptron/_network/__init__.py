@@ -1,5 +1,6 @@
-"""`Network`, and the allocated machine behind it, which no other package touches."""
+"""`Network` for users, and the `Engine` behind it for the rest of the library."""
 
-from kerceptron._network.network import Network
+from kerceptron._network.engine import Engine
+from kerceptron._network.network import Network, engine_of, network_of
 
-__all__ = ["Network"]
+__all__ = ["Engine", "Network", "engine_of", "network_of"]

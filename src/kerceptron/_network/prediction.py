@@ -5,12 +5,12 @@ import numpy as np
 from kerceptron._core import loops
 from kerceptron._description import Array
 from kerceptron._network.machine import Machine
-from kerceptron._network.rows import Rows, check_values
+from kerceptron._network.rows import Inputs, check_values
 from kerceptron._network.slices import share_out, slices
 
 
 def predict_all(
-    machine: Machine, rows: Rows, depth: int, activated: bool = True, threads: int = 1
+    machine: Machine, rows: Inputs, depth: int, activated: bool = True, threads: int = 1
 ) -> Array:
     """The outputs, or the sums, of layer `depth − 1`."""
     X, sparse = rows

@@ -13,15 +13,15 @@ from kerceptron._layers import AnyLayer
 from kerceptron._network.additive import map_of
 
 
-class Rows(NamedTuple):
+class Inputs(NamedTuple):
     dense: Array
     sparse: SparseRows | None = None
 
 
-def as_rows(X: Any, first: AnyLayer, inputs: int | None) -> Rows:
+def as_rows(X: Any, first: AnyLayer, inputs: int | None) -> Inputs:
     features = map_of(first)
     if not (features and features.sparse):
-        return Rows(matrix("X", X, inputs))
+        return Inputs(matrix("X", X, inputs))
     from scipy.sparse import csr_array
 
     table = csr_array(X if hasattr(X, "tocsr") else matrix("X", X), dtype=np.float64, copy=True)
@@ -31,7 +31,7 @@ def as_rows(X: Any, first: AnyLayer, inputs: int | None) -> Rows:
     if np.isinf(table.data).any():
         raise ValueError("X holds infinity: every value must be finite")
     no_cells = np.zeros((table.shape[0], 0))
-    return Rows(no_cells, Table(no_cells, table).take_sparse(slice(None)))
+    return Inputs(no_cells, Table(no_cells, table).take_sparse(slice(None)))
 
 
 def check_values(X: Array, first: AnyLayer, bound: float) -> None:

@@ -59,7 +59,7 @@ def _serialized(model: Estimator, pipeline: Pipeline) -> bytes:
     cells, texts = inputs.cells(graph, columns)
     lookup = Lookup(pipeline, cells)
     x = inputs.scaled(cells, lookup.statistics(), columns, scaler)
-    sums = layers.last_sums(network.layers, network._export(), x, scaler.width, texts)
+    sums = layers.last_sums(network.layers, network.states(), x, scaler.width, texts)
     if isinstance(model, RBFClassifier):
         sums = (sums - 0.5) * model._sharpness(targets.units)
     if isinstance(targets, Labels):

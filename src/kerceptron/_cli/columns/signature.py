@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kerceptron._inputs.column import Column, Kind
 from kerceptron._inputs.formats import Format
-from kerceptron._network import Network
+from kerceptron._network import Network, engine_of
 
 if TYPE_CHECKING:  # `inspect` works without Arrow
     from kerceptron._cli.columns.schema import Schema
@@ -66,7 +66,7 @@ class Signature(NamedTuple):
     @classmethod
     def of_model(cls, model: Any) -> "Signature":
         if isinstance(model, Network):
-            inputs = model._width or 0
+            inputs = engine_of(model).inputs or 0
             return cls(inputs, [Column(j, Kind.NUMBER) for j in range(inputs)], None, None, {})
         from kerceptron._inputs.targets import Labels
 

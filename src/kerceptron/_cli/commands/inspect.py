@@ -13,6 +13,7 @@ from kerceptron._cli.columns.signature import Signature, own_metadata
 from kerceptron._cli.messages import counted, listed, printable
 from kerceptron._cli.output import print_report
 from kerceptron._inputs.column import Kind
+from kerceptron._network import engine_of
 
 _MOST_IMPORTANCES = 20
 
@@ -45,7 +46,7 @@ def _facts(model: Any) -> Iterator[tuple[str, str]]:
     seen = getattr(model, "n_samples_seen", getattr(model, "n_samples_seen_", 0))
     yield "rows learned", f"{seen:,}"
     if network is not None:
-        yield "loss", f"{network._design.loss}, in {network._design.dtype}"
+        yield "loss", f"{engine_of(network).design.loss}, in {engine_of(network).design.dtype}"
         for i, (layer, size) in enumerate(zip(network.layers, network.support_sizes, strict=True)):
             points = f"{counted(size, 'support point')} in " if size else ""
             yield f"layer {i}", points + " ".join(repr(layer).split())[:400]

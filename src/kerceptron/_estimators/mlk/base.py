@@ -157,7 +157,7 @@ class MLK(Explained, Streaming):
 
     def _restart(self, pipeline: Pipeline) -> None:
         def learn(draft: Pipeline, batch: Batch) -> None:
-            fitting.solve_again(draft, batch, self._settings(), pipeline.network._design.seed)
+            fitting.solve_again(draft, batch, self._settings(), pipeline.network.design.seed)
 
         table_survey.restart(pipeline, learn, _SETTLING_ROWS)
 

@@ -38,10 +38,10 @@ class Explainer(explaining.Explainer):
 
     def __init__(self, pipeline: Pipeline) -> None:
         super().__init__()
-        self._engine, self._scaler = pipeline.network._engine, pipeline.scaler
+        self._explained, self._scaler = pipeline.network.machine, pipeline.scaler
         self._zeros = zeros = functools.partial(padded_zeros, self._scaler.dtype)
         self._like = np.zeros((0, 0), self._scaler.dtype)
-        walk, layers = self.walk, self._engine.layers
+        walk, layers = self.walk, self._explained.layers
         first, last = layers[0], layers[-1]
         self.owners, self.gains = _owners(pipeline), np.zeros(pipeline.levels.count)
         self.offsets = np.zeros((last.units, self._scaler.columns))
@@ -72,7 +72,7 @@ class Explainer(explaining.Explainer):
         self._make_room(0)
 
     def suits(self, pipeline: Pipeline) -> bool:
-        return self._engine is pipeline.network._engine and self._scaler is pipeline.scaler
+        return self._explained is pipeline.network.machine and self._scaler is pipeline.scaler
 
     def _make_room(self, entries: int) -> None:
         walk, rows, count = self.walk, len(self.totals) + entries, self._scaler.columns + entries
@@ -99,8 +99,8 @@ class Explainer(explaining.Explainer):
         """
         units, columns = self.offsets.shape
         loop = explaining.explain_rows[self._like.dtype]
-        addresses = self.address, pipeline.address, self._engine.for_predicting, self._like
-        size = max(self._engine.rows_per_slice() // _PREDICTIONS, 1)
+        addresses = self.address, pipeline.address, self._explained.for_predicting, self._like
+        size = max(self._explained.rows_per_slice() // _PREDICTIONS, 1)
         for part in slices(table.shape[0], size, units * (columns + 256 * table.is_sparse + 1)):
             cells, starts, keys, values = rows_of(table, part, columns)
             longest = int(np.diff(starts).max()) if len(starts) else 0

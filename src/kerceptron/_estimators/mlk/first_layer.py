@@ -18,7 +18,7 @@ from kerceptron._estimators.mlk.rows import KeyUses, Rows
 from kerceptron._estimators.mlk.settings import Settings
 from kerceptron._estimators.mlk.style import USUAL_KEYS, Style
 from kerceptron._layers import ExplicitLayer, Weights
-from kerceptron._network import Network
+from kerceptron._network import Engine
 from kerceptron._network.additive import SEED_NORM, unpacked_keys
 
 _KNOTS = 33
@@ -161,7 +161,7 @@ class Outline:
         additive = self._map(style)
         weights = self._weights(additive, style)
         alone = ExplicitLayer(self._units, additive, init=dataclasses.replace(weights, path=None))
-        probe = Network([alone], dtype=self.rows.dtype)._start(self.rows.width)
+        probe = Engine.of([alone], self.rows.width, "squared", self.rows.dtype, 0)
         self.count_uses(probe)
         hidden = self.rows.hidden(probe, self._chosen[:_PROBES], 1)
         first = dataclasses.replace(alone, init=weights)
@@ -180,10 +180,10 @@ class Outline:
             matrix = _main_directions(sample, self._units, self.seed)
         return Geometry(recipe.fixed_projection(matrix), variance, _total_variance(sample @ matrix))
 
-    def count_uses(self, net: Network) -> None:
+    def count_uses(self, net: Engine) -> None:
         """Tell a new network how often each of its keys comes, so that rare ones stay unlearned."""
         if len(self._keys.uses):
-            net._set_uses(self._keys.uses)
+            net.set_uses(self._keys.uses)
 
 
 class Assumed(Outline):

@@ -9,7 +9,7 @@ from kerceptron._network.additive import SPARSE, unpacked_keys
 
 def _sparse_effects(pipeline: Pipeline, variances: Array) -> Array:
     """What each column adds to the linear path's sums, squared, over all its uses."""
-    state, units = pipeline.network._export()[0], pipeline.network.layers[0].units
+    state, units = pipeline.network.states()[0], pipeline.network.layers[0].units
     owners, columns = unpacked_keys(state["keys"])
     path = (state["coefficients"] * state["scale"])[len(state["coefficients"]) - len(owners) :]
     sizes = state["uses"] * state["peaks"] ** 2 * np.sum(path[:, units:] ** 2, axis=1)

@@ -10,7 +10,7 @@ from kerceptron._description import Array
 from kerceptron._estimators.mlk.settings import LONGEST_MEMORY, Settings
 from kerceptron._inputs.scaler import Scaler, ScalerOptions
 from kerceptron._layers import AnyLayer, DualLayer, ExplicitLayer, LinearPath, Weights
-from kerceptron._network import Network
+from kerceptron._network import Engine
 from kerceptron.updates import RLS, Momentum
 
 MOST_DECAY = 0.02  # a row
@@ -157,12 +157,5 @@ def layers(
     return [*hidden, DualLayer(units, kernel, bias=True, budget=settings.budget, **options)]
 
 
-def network(specs: list[AnyLayer], scaler: Scaler, seed: int) -> Network:
-    net = Network(specs, loss=scaler.network_loss(), dtype=scaler.dtype, seed=seed)
-    return net._start(scaler.width)
-
-
-def restarted(net: Network, specs: list[AnyLayer]) -> Network:
-    """A new network of these layers, with the width, loss, dtype and seed of `net`."""
-    _, loss, _, dtype, seed = net._design
-    return Network(specs, loss=loss, dtype=dtype, seed=seed)._start(net._width or 0)
+def network(specs: list[AnyLayer], scaler: Scaler, seed: int) -> Engine:
+    return Engine.of(specs, scaler.width, scaler.network_loss(), scaler.dtype, seed)

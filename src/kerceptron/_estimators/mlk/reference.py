@@ -57,7 +57,7 @@ def _invented_rows(pipeline: Pipeline, count: int) -> Table:
 def _sample(pipeline: Pipeline) -> tuple[Table, Array, Array]:
     """Rows, their targets, and weights that sum to 1. A slow model gets fewer."""
     ring = pipeline.replay
-    count = int(np.clip(pipeline.network._rows_per_slice() // 4, _ENOUGH_ROWS, _MOST_ROWS))
+    count = int(np.clip(pipeline.network.machine.rows_per_slice() // 4, _ENOUGH_ROWS, _MOST_ROWS))
     if ring.count < min(_FEWEST_ROWS, max(pipeline.weighted, 1), len(ring.ring)):
         return _invented_rows(pipeline, count), NO_ROWS, np.full(count, 1 / count)
     slots = ring.latest(max(ring.live, _FEWEST_ROWS))
@@ -86,7 +86,7 @@ def _typical_rows(
     """Their parts, and their masses."""
     cells, depth = table.take(slice(None)), explainer.walk.is_additive
     inputs = pipeline.scaler.inputs(cells, pipeline.keys.describe(Table(cells)))
-    points = pipeline.network._hidden_ready(inputs, table.take_sparse(slice(None)), depth)
+    points = pipeline.network.hidden(inputs, table.take_sparse(slice(None)), depth)
     means, masses = [], []
     for rows in _groups(points.astype(np.float64), np.flatnonzero(weights), explainer.splits):
         masses.append(weights[rows].sum())

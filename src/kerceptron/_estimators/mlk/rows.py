@@ -14,7 +14,7 @@ from kerceptron._estimators.batch import Batch
 from kerceptron._estimators.pipeline import Pipeline
 from kerceptron._inputs.sparse_rows import SparseRows
 from kerceptron._inputs.table import Table
-from kerceptron._network import Network
+from kerceptron._network import Engine
 from kerceptron._network.additive import are_single_words, packed_keys, unpacked_keys
 from kerceptron.losses import _described
 
@@ -110,11 +110,11 @@ class Rows:
             return self.scaler.targets(self._batch.Y.take(rows, axis=0))
         return self._targets.take(rows, axis=0)
 
-    def hidden(self, net: Network, rows: Array, depth: int) -> Array:
+    def hidden(self, net: Engine, rows: Array, depth: int) -> Array:
         """What layer `depth` receives."""
-        return net._hidden_ready(self.inputs(rows), self.sparse(rows), depth)
+        return net.hidden(self.inputs(rows), self.sparse(rows), depth)
 
-    def outputs(self, net: Network, rows: Array) -> Array:
+    def outputs(self, net: Engine, rows: Array) -> Array:
         parts = np.split(rows, range(1024, len(rows), 1024))  # wide rows take much memory
         return np.concatenate([self.hidden(net, part, len(net.layers)) for part in parts])
 

@@ -16,7 +16,7 @@ from kerceptron._estimators.mlk.settings import Settings
 from kerceptron._estimators.mlk.style import STREAM_RATES, stream_rates, stream_style
 from kerceptron._estimators.pipeline import Pipeline
 from kerceptron._layers import DualLayer, ExplicitLayer
-from kerceptron._network import Network
+from kerceptron._network import Engine
 from kerceptron._network.additive import map_of
 
 _TIME_SCALE = 300.0
@@ -26,7 +26,7 @@ def schedule(settings: Settings) -> schedules.Adaptive:
     return schedules.Adaptive(_TIME_SCALE, memory=settings.memory)
 
 
-def start(outline: Outline, settings: Settings) -> Network:
+def start(outline: Outline, settings: Settings) -> Engine:
     """As `fit` would start it, with the style and the schedule of a stream."""
     rows = outline.rows
     style = stream_style(settings, rows.columns.width, rows.width, rows.is_sparse)
@@ -36,7 +36,7 @@ def start(outline: Outline, settings: Settings) -> Network:
 
 def take_over(
     pipeline: Pipeline,
-    net: Network,
+    net: Engine,
     settings: Settings,
     geometry: Geometry,
     sharpness: float,
@@ -56,17 +56,17 @@ def take_over(
     rates = stream_rates(settings, columns.width, bool(columns.sparse_width))
     rates = rates._replace(sharpness=sharpness)
     specs = recipe.layers(settings, rates, geometry, pipeline.targets, schedule(settings))
-    net._replace_layers(specs)
+    net.replace_layers(specs)
     outputs = net.layers[-1].units
     per_error = {scaling.LABELS: 1, scaling.INDICATORS: outputs, scaling.NUMBERS: 4 * outputs}
     delta_squared = squared_error * per_error[pipeline.targets.kind]
-    states = net._export()
+    states = net.states()
     for clock in (state["clock"] for state in states if "clock" in state):
         clock[AGE] = min(age, settings.memory)
         clock[ROWS] = 1000
         clock[RECENT_ERROR] = clock[USUAL_ERROR] = math.sqrt(delta_squared)
         clock[ERROR_VARIANCE] = delta_squared
-    net._import(states, net.n_samples_seen)
+    net.set_states(states, net.machine.net.rows_seen)
     pipeline.adopt(net)
     pipeline.set_replay(settings.replay)
 
@@ -89,7 +89,7 @@ def _faster(spec: Any, speed: float, is_last: bool) -> dict[str, Any]:
     return changes
 
 
-def follow(net: Network, settings: Settings, changed: set[str]) -> None:
+def follow(net: Engine, settings: Settings, changed: set[str]) -> None:
     """Give a running network the changed settings: all of them, or none if one is refused."""
     specs = list(net.layers)
     rate = recipe.chosen_rate(settings, STREAM_RATES[settings.classifies])
@@ -110,4 +110,4 @@ def follow(net: Network, settings: Settings, changed: set[str]) -> None:
         if isinstance(spec, DualLayer) and not (own or recipe.can_move(settings, spec.kernel)):
             changes["support_rate"] = 0.0
         specs[index] = dataclasses.replace(spec, **changes)
-    net._replace_layers(specs)
+    net.replace_layers(specs)

@@ -15,7 +15,7 @@ from kerceptron._estimators.mlk.settings import Settings
 from kerceptron._estimators.mlk.style import Style, stream_rates, styles
 from kerceptron._estimators.passes import Advance, Pass, PassErrors, passes
 from kerceptron._layers import AnyLayer, Budget, DualLayer, Expansion, ExplicitLayer
-from kerceptron._network import Network
+from kerceptron._network import Engine
 from kerceptron._network.additive import map_of
 from kerceptron.kernels import _OfDistance
 
@@ -75,7 +75,7 @@ def plan(settings: Settings, style: Style, rows: Rows, count: int, pass_total: i
 
 def start(
     outline: Outline, plan: Plan, steps: int, rng: np.random.Generator
-) -> tuple[Network, Geometry]:
+) -> tuple[Engine, Geometry]:
     """The network before its first step."""
     rows, budget = outline.rows, plan.settings.budget
     geometry = outline.geometry(plan.style)
@@ -89,7 +89,7 @@ def start(
         drawn = rows.draw(min(budget.size, len(rows.numbers)), rng)
         support = rows.hidden(net, drawn, len(specs) - 1)
         init = Expansion(support, np.zeros((len(support), rows.units)), rows.prior())
-        net = recipe.restarted(net, [*specs[:-1], dataclasses.replace(specs[-1], init=init)])
+        net = net.restarted([*specs[:-1], dataclasses.replace(specs[-1], init=init)])
         outline.count_uses(net)
     return net, geometry
 
@@ -109,7 +109,7 @@ def _decaying(spec: AnyLayer, decay: float) -> AnyLayer:
     return dataclasses.replace(spec, regularization=penalty)
 
 
-def renew(net: Network, plan: Plan, errors: list[PassErrors], rows: int) -> None:
+def renew(net: Engine, plan: Plan, errors: list[PassErrors], rows: int) -> None:
     """Set the decay and the emphasis anew. Noisy or few rows need more decay."""
     settings, style = plan.settings, plan.style
     specs = list(net.layers)
@@ -120,18 +120,18 @@ def renew(net: Network, plan: Plan, errors: list[PassErrors], rows: int) -> None
         first, additive = specs[0], map_of(specs[0])
         assert additive and isinstance(first, ExplicitLayer) and first.linear_path
         if errors and style.focus and not additive.sparse:
-            learned = net._export()[0], first.units, net.n_samples_seen
+            learned = net.states()[0], first.units, net.machine.net.rows_seen
             additive = relevance.renewed(additive, *learned, style.hats, style.focus)
         # Not on a guess: the tails' slopes start right, and few rows would bring them back.
         decay = min(style.path_decay * strength, recipe.MOST_DECAY) if errors else 0.0
         path = dataclasses.replace(first.linear_path, decay=decay)
         first = dataclasses.replace(first, features=additive, linear_path=path, init=None)
         specs[0] = _decaying(first, style.first_decay * strength)
-    net._replace_layers(specs)
+    net.replace_layers(specs)
 
 
 class Trained(NamedTuple):
-    network: Network
+    network: Engine
     geometry: Geometry
     errors: list[PassErrors]
     first_pass: Pass

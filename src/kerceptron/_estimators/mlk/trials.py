@@ -15,7 +15,7 @@ from kerceptron._estimators.mlk.rows import Rows
 from kerceptron._estimators.mlk.settings import Settings
 from kerceptron._estimators.mlk.style import Style, styles
 from kerceptron._estimators.passes import PassErrors, losses, squares
-from kerceptron._network import Network
+from kerceptron._network import Engine
 
 _FEWEST_ROWS, _FEWEST_TO_CHOOSE = 25, 100
 _STEPS, _COSTLY_STEPS = 70_000, 30_000  # of one style, in all its folds
@@ -38,7 +38,7 @@ class Trial(NamedTuple):
     training_error: float  # the mean of the same, in the last pass
     losses: Array  # likewise by the loss, which shows the rare classes that squares hide
     training_loss: float
-    network: Network  # that of the last fold
+    network: Engine  # that of the last fold
 
 
 class Fold(NamedTuple):
@@ -135,7 +135,7 @@ def choose(rows: Rows, settings: Settings, rng: np.random.Generator) -> tuple[St
 
 
 def held_out(
-    rows: Rows, trial: Trial, net: Network, errors: list[PassErrors]
+    rows: Rows, trial: Trial, net: Engine, errors: list[PassErrors]
 ) -> tuple[Array, Array]:
     """Rows, and outputs whose errors on them are like those of `net` on new rows.
 
@@ -161,7 +161,7 @@ def is_skewed(rows: Rows, trial: Trial) -> bool:
     return bool(floor == 0 and spread > _SKEWED * centre and trial.errors.mean() < _PREDICTABLE)
 
 
-def precisions(rows: Rows, net: Network) -> Array:
+def precisions(rows: Rows, net: Engine) -> Array:
     """Factors on the rows' weights.
 
     The errors of a skewed amount grow with its size, and those of its few large values would drown

@@ -17,7 +17,6 @@ from kerceptron._estimators.pipeline import Pipeline
 from kerceptron._estimators.rbf import training
 from kerceptron._estimators.rbf.settings import Settings
 from kerceptron._layers import ExplicitLayer
-from kerceptron._network import Network
 from kerceptron.features import RadialBasis
 from kerceptron.updates import RLS
 
@@ -34,7 +33,7 @@ def start(pipeline: Pipeline, settings: Settings, seed: int) -> dict[str, Any]:
     settings.check_limit(settings.n_centers or 0)
     basis = RadialBasis(np.zeros((1, pipeline.columns.width)), function=settings.function)
     layer = ExplicitLayer(max(pipeline.targets.units, 1), basis, bias=True, update=RLS())
-    pipeline.adopt(Network([layer], seed=0))
+    pipeline.adopt(training.network(layer))
     pipeline.restart_at = 1
     return {"seed": seed, "alpha": 1.0, "elbow": None}
 

@@ -28,7 +28,7 @@ from kerceptron._estimators.stream.answering import scaled
 from kerceptron._inputs.reading import read
 from kerceptron._inputs.scaler import Scaler
 from kerceptron._layers import ExplicitLayer, Weights
-from kerceptron._network import Network
+from kerceptron._network import Engine, Network, engine_of, network_of
 from kerceptron._system.interruptible import BRIEF_OPERATIONS
 from kerceptron.features import _RADIAL_FUNCTIONS, RadialBasis
 from kerceptron.updates import RLS
@@ -51,7 +51,7 @@ _STREAM_SHARE = 0.05  # of a row's error, that a step removes after `fit`
 
 
 class Fit(NamedTuple):
-    network: Network
+    network: Engine
     notes: dict[str, Any]
     warnings: list[Warning]
 
@@ -174,37 +174,41 @@ def _basis(centers: Array, rows: _Rows, settings: Settings, rank: int) -> Radial
     return best
 
 
-def _lms(start: Weights, basis: RadialBasis, rows: _Rows, alpha: float, share: float) -> Network:
+def network(layer: ExplicitLayer) -> Engine:
+    return engine_of(Network([layer], seed=0))
+
+
+def _lms(start: Weights, basis: RadialBasis, rows: _Rows, alpha: float, share: float) -> Engine:
     """Gradient descent on the same objective, with steps of `share` of a typical row's error."""
     squares = [(part.features**2).sum(axis=1) for part in rows.slices(basis, rows.sample[:500])]
     penalty = alpha / len(rows.numbers)
     rate = share / (2 * (np.concatenate(squares).mean() + 1 + 2 * penalty))
     options: Any = {"learning_rate": rate, "regularization": penalty, "update": "normalized"}
-    return Network([ExplicitLayer(rows.units, basis, bias=True, init=start, **options)], seed=0)
+    return network(ExplicitLayer(rows.units, basis, bias=True, init=start, **options))
 
 
 def _descend(basis: RadialBasis, rows: _Rows, alpha: float, rng: Any, progress: Progress) -> Fit:
     count = len(rows.numbers)
     passes = min(max(_LMS_STEPS // count, 2), _MOST_PASSES)
     mean = np.average(rows.targets(rows.sample), axis=0, weights=rows.weights[rows.sample])
-    network = _lms(Weights(np.zeros((len(basis.centers), rows.units)), mean), basis, rows, alpha, 1)
-    network.set_layer(0, schedule=schedules.Linear(passes * count))
+    net = _lms(Weights(np.zeros((len(basis.centers), rows.units)), mean), basis, rows, alpha, 1)
+    network_of(net).set_layer(0, schedule=schedules.Linear(passes * count))
     with progress(passes * count) as bar:
-        turns = make_passes(network, rows, passes, rng, bar.update)
+        turns = make_passes(net, rows, passes, rng, bar.update)
         curve = [each.errors.squared for each in turns]
     if rows.kind != scaling.LABELS:  # the curve sums over the targets
         curve = [error * rows.units for error in curve]
-    learned = network.parameters(0)
+    learned = network_of(net).parameters(0)
     assert isinstance(learned, Weights)
-    network = _lms(learned, basis, rows, alpha, _STREAM_SHARE)
+    net = _lms(learned, basis, rows, alpha, _STREAM_SHARE)
     notes: dict[str, Any] = {"alpha": alpha, "loss_curve": curve}
     if rows.kind != scaling.NUMBERS:
         sample = rows.sample[: probabilities.CALIBRATION_ROWS]
-        outputs = network.predict(rows.inputs(sample))
+        outputs = network_of(net).predict(rows.inputs(sample))
         notes["sharpness"] = probabilities.fitted_sharpness(
             rows.kind, outputs, rows.targets(sample), rows.weights[sample], np.zeros(len(sample))
         )
-    return Fit(network, notes, [])
+    return Fit(net, notes, [])
 
 
 def _solve(
@@ -229,13 +233,13 @@ def _solve(
             )
         )
     if len(basis.centers) > _MOST_RECURSIVE:
-        network = _lms(weights, basis, rows, 0.0, _STREAM_SHARE)
+        net = _lms(weights, basis, rows, 0.0, _STREAM_SHARE)
     else:
         ridge, covariance = spectrum.uncertainty(alpha)
         layer = ExplicitLayer(rows.units, basis, bias=True, update=RLS(ridge), init=weights)
-        network = Network([layer], seed=0)
-        (state,) = network._export()
-        network._import([{**state, "covariance": covariance}], 0)
+        net = network(layer)
+        (state,) = net.states()
+        net.set_states([{**state, "covariance": covariance}], 0)
     notes: dict[str, Any] = {"alpha": alpha}
     if rows.kind != scaling.NUMBERS:
         sample = rows.sample[: probabilities.CALIBRATION_ROWS]
@@ -250,7 +254,7 @@ def _solve(
             rows.weights[sample],
             np.hstack(leverages),
         )
-    return Fit(network, notes, warnings)
+    return Fit(net, notes, warnings)
 
 
 def fit(pipeline: Pipeline, batch: Batch, settings: Settings, seed: int, progress: Progress) -> Fit:

@@ -47,7 +47,7 @@ def answer(
     """What the task gives by unit, or what `finish` makes of that, and the targets of the units."""
     count, locks = table.shape[0], pipeline.locks
     with locks.queue, locks.lock:
-        targets, net = pipeline.targets, pipeline.network._engine
+        targets, net = pipeline.targets, pipeline.network.machine
         pipeline.progress.sampling = sampling(pipeline, count) if is_served else -1
         first = _answered(pipeline, table, task, finish, (pipeline, net), _FIRST_ROWS)
         if count <= FEW_ROWS:
@@ -80,10 +80,11 @@ def _fill(
         part = slice(FEW_ROWS + part.start, FEW_ROWS + part.stop)
         results[part] = _answered(pipeline, table, task, finish, worker, part)
 
-    count, size = len(results), pipeline.network._rows_per_slice()
+    count, size = len(results), pipeline.network.machine.rows_per_slice()
     width = max(pipeline.scaler.width, 2 * pipeline.targets.units, MEASURES)
-    others = pipeline.network._engine_copies(min(threads, count // size) - 1)
-    workers = [(pipeline, pipeline.network._engine), *((pipeline.worker(), x) for x in others)]
+    # Scratch space belongs to a loop and a machine, so each further thread needs its own.
+    machine, others = pipeline.network.machine, range(min(threads, count // size) - 1)
+    workers = [(pipeline, machine), *((pipeline.worker(), machine.rebuilt()) for _ in others)]
     share_out(workers, slices(count - FEW_ROWS, size, width), fill)
 
 

@@ -32,7 +32,7 @@ def _run(
     out = np.zeros((len(rows), max(MEASURES, pipeline.targets.units)))
     given = rows_of(batch.table, rows, pipeline.columns.count)
     pipeline.progress.sampling, pipeline.progress.left_out = -1, 1.0
-    net = pipeline.network._engine.for_predicting
+    net = pipeline.network.machine.for_predicting
     pipeline.run(net, task, *given, batch.Y[rows], NO_WEIGHTS, served, out)
     pipeline.progress.left_out = 0.0
     return out
@@ -59,7 +59,7 @@ def hand_over(pipeline: Pipeline, batch: Batch, fitted: Fitted) -> None:
     for rows in batch.table.split(candidates[-FILTER_WORDS:]):
         _run(pipeline, NOTE, batch, rows)
     _sample_novelty(pipeline, batch, candidates, rng)
-    clock = pipeline.network._export()[-1].get("clock")
+    clock = pipeline.network.states()[-1].get("clock")
     if clock is not None:  # so that a change is noticed from the stream's first rows
         pipeline.drift.age = drift.WARM_UP
         pipeline.drift.usual_error = clock[USUAL_ERROR] / (
@@ -73,7 +73,7 @@ def hand_over(pipeline: Pipeline, batch: Batch, fitted: Fitted) -> None:
             predicted = np.ascontiguousarray(pipeline.scaler.predictions(outputs[-KEPT_ERRORS:]))
             _run(pipeline, CALIBRATE, batch, held[-KEPT_ERRORS:], predicted)
     columns = pipeline.columns
-    if columns.is_additive and (columns.word_columns or pipeline.network._is_full):
+    if columns.is_additive and (columns.word_columns or pipeline.network.is_full):
         pipeline.forget_evicted()  # a table may exceed `max_categories` too
         pipeline.columns.keep_only(pipeline.held_codes())
 

@@ -57,7 +57,7 @@ def _outputs(pipeline: Pipeline, slots: Array) -> Array:
     scaler, network = pipeline.scaler, pipeline.network
     batch, rows = pipeline.replay.batch(slots), np.arange(len(slots))
     inputs, entries = scaler.inputs(*batch.cells(rows)), batch.table.take_sparse(rows)
-    return scaler.predictions(network._hidden_ready(inputs, entries, len(network.layers)))
+    return scaler.predictions(network.hidden(inputs, entries, len(network.layers)))
 
 
 def _best_line(outputs: Array, Y: Array) -> tuple[Array, Array]:
@@ -74,7 +74,7 @@ def _change_unit(pipeline: Pipeline, slots: Array, factors: Array, offsets: Arra
     scaler, ring = pipeline.scaler, pipeline.replay
     scaler.target_scales[:FLOOR] *= factors
     scaler.target_scales[[CENTRE, LOWER_BOUND, UPPER_BOUND]] += offsets
-    pipeline.network._replace_loss(scaler.network_loss())
+    pipeline.network.replace_loss(scaler.network_loss())
     pipeline.keys.change_unit(factors, offsets)
     pipeline.levels.recent[...] = 0
     outputs, first = pipeline.keys.outputs, scaler.numbers - len(pipeline.keys.statistics)

@@ -58,10 +58,10 @@ def rearrange(
 
     network = pipeline.network
     if targets.units > network.layers[-1].units:  # it is born with its first unit
-        network._add_output()
+        network.add_output()
     if pipeline.scaler.names != scaler.names:
         origins = np.where(is_statistic & (origins < 0), ASIDE, origins)
-        network._follow_inputs(origins, pipeline.scaler.categorical)
+        network.follow_inputs(origins, pipeline.scaler.categorical)
     if pipeline.scaler.names != scaler.names or forgets_targets:
         pipeline.scaler.counts[is_statistic & ~is_kept] = 0
         pipeline.unsettled, pipeline.next_survey = pipeline.weighted, pipeline.weighted + 1

@@ -61,7 +61,7 @@ def learn(pipeline: Pipeline, lesson: Lesson) -> Array:
 def _learn_slices(pipeline: Pipeline, lesson: Lesson, stop: int, answers: Array) -> None:
     changes, width = lesson.batch.table.changes, max(pipeline.scaler.width, answers.shape[1], 1)
     cuts = sorted(changes)
-    for part in slices(stop, pipeline.network._rows_per_slice(), width):
+    for part in slices(stop, pipeline.network.machine.rows_per_slice(), width):
         inner = cuts[bisect.bisect_right(cuts, part.start) : bisect.bisect_left(cuts, part.stop)]
         for start, end in zip([part.start, *inner], [*inner, part.stop], strict=True):
             if start in changes:
@@ -89,7 +89,7 @@ def _learn_slice(pipeline: Pipeline, lesson: Lesson, start: int, stop: int, answ
         progress.begin(0, stop - start, delay, delay)
         if late:
             progress.sampling = answering.sampling(pipeline, late.rows)
-        while status := pipeline.run(pipeline.network._engine.for_learning, LEARN, *rows):
+        while status := pipeline.run(pipeline.network.machine.for_learning, LEARN, *rows):
             _attend(pipeline, lesson, status, start + progress.done)
     if delay:
         answers[seen] = out
@@ -111,5 +111,5 @@ def _attend(pipeline: Pipeline, lesson: Lesson, status: int, row: int) -> None:
             survey.weigh(pipeline)
         elif status == codes.NEEDS_KEYS:
             pipeline.keys.make_room()
-        elif pipeline.network._resume(row):
+        elif pipeline.network.resume(row):
             pipeline.forget_evicted()

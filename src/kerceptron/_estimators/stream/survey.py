@@ -100,8 +100,8 @@ def rescale_targets(pipeline: Pipeline, centres: Array, spreads: Array) -> bool:
     inverses = 1 / np.where(new_units > 0, new_units, np.inf)
     factors, offsets = units * inverses, (origins - new_origins) * inverses
     is_lost = np.fmax(factors, np.abs(offsets)) > scaling.FAR
-    pipeline.network._map_outputs(np.where(is_lost, 0, factors), np.where(is_lost, 0, offsets))
-    pipeline.network._replace_loss(scaler.network_loss())
+    pipeline.network.map_outputs(np.where(is_lost, 0, factors), np.where(is_lost, 0, offsets))
+    pipeline.network.replace_loss(scaler.network_loss())
     has_both = (old_spreads > 0) & (spreads > 0)
     shrinking = np.clip(
         np.where(has_both, old_spreads, 1) / np.where(has_both, spreads, 1), 0.1, 10

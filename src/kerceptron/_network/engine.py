@@ -1,0 +1,167 @@
+"""A network as the library drives it: a machine that is replaced as it grows, under its locks.
+
+Nothing here checks its arguments. `Network` does, for users.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from kerceptron._core import loops
+from kerceptron._description import Array, integer, number
+from kerceptron._inputs.sparse_rows import SparseRows
+from kerceptron._layers import AnyLayer
+from kerceptron._network import additive, layer_state, learning
+from kerceptron._network.design import Design, Loss, checked_design
+from kerceptron._network.layer_state import State
+from kerceptron._network.machine import Machine
+from kerceptron._network.prediction import predict_all
+from kerceptron._network.rows import Inputs
+from kerceptron._system.locks import Locks
+
+
+class Engine:
+    """It has no `machine` until the width of its inputs is known. An owner may give it `locks`."""
+
+    machine: Machine
+
+    def __init__(self, design: Design, inputs: int | None = None) -> None:
+        self._first_design, self.dtype, self.locks = design, design.dtype, Locks("network")
+        if inputs is not None:
+            self.machine = Machine.start(design, inputs)
+
+    @classmethod
+    def of(
+        cls, layers: Iterable[AnyLayer], inputs: int, loss: Loss, dtype: Any, seed: int
+    ) -> "Engine":
+        return cls(checked_design(layers, loss, 1, dtype, seed), inputs)
+
+    def restarted(self, layers: Iterable[AnyLayer]) -> "Engine":
+        """A new one of these layers, with the same width, loss, dtype and seed."""
+        return Engine(checked_design(layers, *self.design[1:]), self.inputs)
+
+    @property
+    def inputs(self) -> int | None:
+        return self.machine.inputs if hasattr(self, "machine") else None
+
+    @property
+    def design(self) -> Design:
+        return self._first_design if self.inputs is None else self.machine.design
+
+    @property
+    def layers(self) -> tuple[AnyLayer, ...]:
+        return self.design.layers
+
+    # Rows that are contiguous, and of the right dtype and shapes.
+
+    def learn(
+        self, X: Array, Y: Array, weights: Array, first_row: int, sparse: SparseRows | None = None
+    ) -> Array:
+        """Returns the outputs from before each row was learned. Errors count from `first_row`."""
+        learn, out, done = loops.learn_rows[self.dtype], np.empty(Y.shape, self.dtype), 0
+        with self.locks.queue, self.locks.lock:
+            while True:
+                address = self.machine.for_learning
+                self.machine.point_at(sparse, done)
+                done += learn(address, X[done:], Y[done:], weights[done:], out[done:])
+                if done == len(X):
+                    return out
+                self.resume(first_row + done)
+
+    def resume(self, row: int) -> bool:
+        """Make room after the step stopped at `row`, or raise its error. The caller has the lock.
+
+        Returns whether keys gave up their places.
+        """
+        self.machine, evicted = learning.after_stop(self.machine, row)
+        return evicted
+
+    def hidden(self, X: Array, sparse: SparseRows | None, depth: int) -> Array:
+        """What layer `depth` receives."""
+        with self.locks.queue, self.locks.lock:
+            return predict_all(self.machine, Inputs(X, sparse), depth) if depth else X
+
+    # The additive layer's keys.
+
+    @property
+    def is_full(self) -> bool:
+        slots = self.machine.layers[0].slots
+        return 0 < slots.most == slots.used
+
+    def held_codes(self, least_uses: int = 0) -> dict[int, Array]:
+        """The codes that it has learned so often, by their input."""
+        first = self.machine.layers[0]
+        keys, uses = (each[: first.slots.used] for each in (first.slots.keys, first.slots.uses))
+        inputs, codes = additive.unpacked_keys(keys[uses >= least_uses])
+        return {int(j): codes[inputs == j] for j in first.additive.categories}
+
+    def set_uses(self, uses: Array) -> None:
+        self.machine.layers[0].slots.uses[: len(uses)] = uses
+
+    # Changes, each of which builds another machine.
+
+    def change(self, design: Design) -> None:
+        """The layers keep their forms and their sizes, and what they have learned."""
+        if self.inputs is None:
+            self._first_design = design
+        else:
+            self.machine = self.machine.changed(design)
+
+    def replace_layers(self, layers: Iterable[AnyLayer]) -> None:
+        self.change(checked_design(layers, *self.design[1:]))
+
+    def replace_loss(self, loss: Loss) -> None:
+        if loss != self.design.loss:
+            self.change(self.design._replace(loss=loss))
+
+    def map_outputs(self, factors: Array, offsets: Array) -> None:
+        """Make each output `factors` times what it was, plus `offsets`."""
+        states = layer_state.with_mapped_outputs(self.states(), self.layers, factors, offsets)
+        self.machine = self.machine.rebuilt(states=states)
+
+    def follow_inputs(self, origins: Array, categorical: Sequence[int]) -> None:
+        """Let the additive layer take inputs that were at `origins`, or are `additive.NEW`."""
+        self.machine = self.machine.following(np.asarray(origins), categorical)
+
+    def add_output(self) -> None:
+        self.machine = self.machine.widened(1)
+
+    def reserve(self, points: int) -> None:
+        """Let the support sets double now, if one of them has no room for this many points."""
+        if self.machine.lacks_room_for(points):
+            self.machine = self.machine.rebuilt()
+
+    # Saving.
+
+    def states(self) -> list[State]:
+        """A copy of each layer's arrays, as docs/file-format.md names them."""
+        return self.machine.states()
+
+    def set_states(self, states: list[State], rows_seen: int) -> None:
+        """An array that is left out gets its starting value."""
+        self.machine = Machine(self.design, self.machine.inputs, states, rows_seen)
+
+    def state(self) -> dict[str, Any]:
+        with self.locks.queue, self.locks.lock:
+            state = {**self.design._asdict(), "dtype": self.dtype.name, "inputs": self.inputs}
+            if self.inputs is not None:
+                net = self.machine.net
+                state.update(rows_seen=net.rows_seen, states=self.states())
+                state.update(skipped_error=net.skipped_error)
+            return state
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Engine":
+        """The state may come from a file."""
+        engine = cls(checked_design(*(state[name] for name in Design._fields)))
+        if state["inputs"] is not None:
+            engine.machine = Machine(
+                engine.design,
+                integer("inputs", state["inputs"], 0 if additive.map_of(engine.layers[0]) else 1),
+                state["states"],
+                integer("rows", state["rows_seen"], 0),
+                whole=True,
+                skipped_error=number("the skipped error", state["skipped_error"], highest=1),
+            )
+        return engine
