@@ -14,6 +14,7 @@ except ImportError as error:
 
 from kerceptron._dask import fitting, prediction
 from kerceptron._description import choice, integer
+from kerceptron._estimators.base import fit_from
 
 __all__ = ["fit", "predict"]
 
@@ -61,7 +62,9 @@ def fit(
         choice("combine_every", combine_every, ["auto"], "a number of rows")
     else:
         every = integer("combine_every", combine_every)
-    fitting.fit(estimator, X, y, sample_weight, every, integer("n_parallel", n_parallel))
+    parallel = integer("n_parallel", n_parallel)
+    model: Any = estimator
+    fit_from(model, fitting.Partitions(model, X, y, sample_weight, every, parallel))
     return estimator
 
 

@@ -5,6 +5,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from kerceptron._checks.arrays import refuse_cells
 from kerceptron._core import codes
 from kerceptron._core.layout import Net
 from kerceptron._core.losses import WIDEST_LOG
@@ -22,7 +23,11 @@ class _Targets(NamedTuple):
     highest: float = math.inf
     least_magnitude: float = 0.0
 
-    def holds(self, Y: Array) -> Array:
+    def check(self, name: str, Y: Array) -> None:
+        if self.rule:
+            refuse_cells(name, Y, self._holds, self.rule)
+
+    def _holds(self, Y: Array) -> Array:
         return (self.lowest <= Y) & (self.highest >= Y) & (np.abs(Y) >= self.least_magnitude)
 
 

@@ -35,7 +35,7 @@ class _Part(NamedTuple):
     entries: int = 0  # about how many its words would give
 
 
-class Glance(NamedTuple):
+class PartitionColumns(NamedTuple):
     """A partition's columns. Only those of a sparse matrix need no look at the others."""
 
     width: int
@@ -74,16 +74,18 @@ def _part(cells: Cells) -> _Part:
     return _Part(found, None, None)
 
 
-def glance(X: Any) -> Glance:
+def of_partition(X: Any) -> PartitionColumns:
     source = as_source(X)
     count = source.shape[1]
     if sparse.issparse(source.matrix):
-        return Glance(count, None, None, None, large_counts(source.matrix))
+        return PartitionColumns(count, None, None, None, large_counts(source.matrix))
     parts = []
     for j, name in enumerate(source.names or range(count)):
         with naming(name):
             parts.append(_part(source.cells(j)))
-    return Glance(count, source.names, None if source.names else source.labels, parts, Counter())
+    return PartitionColumns(
+        count, source.names, None if source.names else source.labels, parts, Counter()
+    )
 
 
 def _values(X: Any, position: int) -> list[Any]:
@@ -113,17 +115,19 @@ def _column(
     return whole_column(column, found, values_of(Cells.of(list(values))), repeats, is_additive)
 
 
-def of_all(glances: Mapping[int, Glance], blocks: Sequence[Any], is_additive: bool) -> Columns:
-    """`glances` are by the partition's number, and `blocks` are the delayed partitions of X."""
-    first = next(iter(glances.values()))
-    for number, each in glances.items():
+def of_all(
+    surveyed: Mapping[int, PartitionColumns], blocks: Sequence[Any], is_additive: bool
+) -> Columns:
+    """`surveyed` are by the partition's number, and `blocks` are the delayed partitions of X."""
+    first = next(iter(surveyed.values()))
+    for number, each in surveyed.items():
         if each[:3] != first[:3] or (each.parts is None) != (first.parts is None):
             raise ValueError(f"partition {number} has other columns than those before it")
     if first.parts is None:
-        large = sum((each.large for each in glances.values()), Counter[int]())
+        large = sum((each.large for each in surveyed.values()), Counter[int]())
         return sparse_columns(first.width, is_additive, large)
     dense = []
     for j, name in enumerate(first.names or range(first.width)):
-        parts = {number: each.parts[j] for number, each in glances.items() if each.parts}
+        parts = {number: each.parts[j] for number, each in surveyed.items() if each.parts}
         dense.append(_column(name, j, parts, blocks, is_additive))
     return Columns(tuple(dense), is_additive, first.names is not None, labels=first.labels)

@@ -1,8 +1,7 @@
-"""A distributed fit from end to end: survey, measure, start, rounds, and an ordinary estimator."""
+"""What a Dask collection supplies to `fit`: a survey, a sample, and passes in rounds."""
 
-import dataclasses
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import dask
@@ -13,18 +12,18 @@ from kerceptron._dask.rounds import Model, Setting
 from kerceptron._dask.shards import Shard, Shards
 from kerceptron._dask.survey import survey
 from kerceptron._dask.timetable import Group, Round
-from kerceptron._description import Array, WrongKindError
+from kerceptron._description import WrongKindError
 from kerceptron._estimators import table_survey
-from kerceptron._estimators.mlk import stream_recipe, training, trials
+from kerceptron._estimators.batch import Batch, Task
 from kerceptron._estimators.mlk.base import MLK
-from kerceptron._estimators.mlk.first_layer import Outline
-from kerceptron._estimators.mlk.rows import Rows
 from kerceptron._estimators.mlk.settings import Settings
-from kerceptron._estimators.passes import PassErrors
+from kerceptron._estimators.passes import Advance, Factors, Pass, PassErrors, Passes
 from kerceptron._estimators.pipeline import Pipeline
-from kerceptron._estimators.stream import calibration
-from kerceptron._layers import Budget, DualLayer, Expansion
-from kerceptron._network import Engine, layer_state
+from kerceptron._estimators.scaled_rows import KeyUses, ScaledRows
+from kerceptron._inputs.columns import Columns
+from kerceptron._inputs.targets import Targets
+from kerceptron._layers import Budget, DualLayer
+from kerceptron._network import Engine
 
 _SAMPLE = 10_000
 _ROUNDS_IN_A_GRAPH = 16  # bounds a graph's size, and what a lost worker can undo
@@ -43,8 +42,7 @@ def _checked_settings(estimator: Any) -> Settings:
             f"only an MLKRegressor or an MLKClassifier can be fitted in rounds, not "
             f"{type(estimator).__name__}"
         )
-    estimator._check_all_parameters()
-    settings = estimator._settings()
+    settings = Settings.checked(estimator)
     if settings.solves:
         raise ValueError("least-squares solutions cannot be averaged: use another update than RLS")
     for budget in _budgets(settings):
@@ -56,131 +54,100 @@ def _checked_settings(estimator: Any) -> Settings:
     return settings
 
 
-def _with_fixed_slots(net: Engine, outline: Outline, rng: np.random.Generator) -> Engine:
-    """The same function, in which every dual layer has all the points that it will ever have."""
-    specs, rows = list(net.layers), outline.rows
-    for index, spec in enumerate(specs):
-        if not isinstance(spec, DualLayer):
-            continue
-        old = layer_state.parameters(net.states()[index], spec)
-        assert isinstance(old, Expansion) and isinstance(spec.budget, Budget) and spec.budget.size
-        support = old.support
-        if (missing := min(spec.budget.size, len(rows.numbers)) - len(support)) > 0:
-            support = np.vstack([support, rows.hidden(net, rows.draw(missing, rng), index)])
-        coefficients = np.pad(old.coefficients, [(0, len(support) - len(old.support)), (0, 0)])
-        budget = Budget(len(support), policy="spread")
-        init = Expansion(support, coefficients, old.bias)
-        specs[index] = dataclasses.replace(spec, budget=budget, init=init)
-    net = net.restarted(specs)
-    outline.count_uses(net)
-    return net
-
-
-def _graphs(groups: Sequence[Group], shards: Shards) -> Iterator[list[Round]]:
-    """The rounds of one pass, a few at a time, with their shards held meanwhile."""
-    for group in groups:
-        shards.hold(group.shards)
-        for first in range(0, len(group.rounds), _ROUNDS_IN_A_GRAPH):
-            yield group.rounds[first : first + _ROUNDS_IN_A_GRAPH]
-
-
-def _run(pipeline: Pipeline, model: Model, shards: Shards, plan: list[Round], beta: float) -> Model:
-    """Run some rounds as one graph, and bring the pipeline's network up to date."""
-    setting = partitions.shared(Setting(rounds.bare_state(pipeline), beta))
-    latest, position = partitions.shared(model), pipeline.network.machine.net.rows_seen
-    learn, combine = dask.delayed(rounds.learn), dask.delayed(rounds.combine)
-    for pieces in plan:
-        ends = [learn(setting, latest, shards[each.shard], each, position) for each in pieces]
-        latest = combine(setting, latest, np.array([each.size for each in pieces]), *ends)
-        position += timetable.length(pieces)
-    model = latest.compute()
-    pipeline.network.set_states(model.states, position)
-    return model
-
-
-def _learn(
-    pipeline: Pipeline,
-    shards: Shards,
-    passes: list[list[Group]],
-    plan: training.Plan,
-    beta: float,
-    bar: Any,
-) -> list[PassErrors]:
-    """The decay and the emphasis are renewed as on one machine."""
-    count, errors = int(shards.sizes.sum()), list[PassErrors]()
-    model = Model(rounds.folded_states(pipeline), np.zeros(2), None)
-    for number, groups in enumerate(passes):
-        if training.renews(number, len(passes)):
-            training.renew(pipeline.network, plan, errors, count)
-        model = Model(model.states, np.zeros(2), model.velocities)
-        for some_rounds in _graphs(groups, shards):
-            model = _run(pipeline, model, shards, some_rounds, beta)
-            bar.update(sum(piece.size for piece in itertools.chain(*some_rounds)))
-        errors.append(PassErrors(*(model.errors / count).tolist()))
-    return errors
-
-
-def _weighed(setting: Setting, mean: float, shard: Shard) -> Shard:
+def _reweighed(setting: Setting, factors: Factors, mean: float, shard: Shard) -> Shard:
     pipeline = Pipeline.from_state(setting.pipeline)
-    rows = Rows(pipeline, shard.take(np.arange(len(shard.Y))))
-    return shard.with_weights(shard.weights * trials.precisions(rows, pipeline.network) / mean)
+    rows = ScaledRows(pipeline, shard.take(np.arange(len(shard.Y))))
+    return shard.replaced(weights=shard.weights * factors(rows, pipeline.network) / mean)
 
 
-def _weigh_by_precision(pipeline: Pipeline, shards: Shards, sample: Rows, net: Engine) -> None:
-    mean = float(np.average(trials.precisions(sample, net), weights=sample.weights))
-    pipeline.adopt(net)
-    setting = partitions.shared(Setting(rounds.bare_state(pipeline), 0.0))
-    shards.change(lambda _, shard: dask.delayed(_weighed)(setting, mean, shard))
+class _Rounds(Passes):
+    """Its `rows` are only a sample."""
+
+    averages_copies = True
+
+    def __init__(self, supply: "Partitions", rows: ScaledRows, shuffler: Any) -> None:
+        super().__init__(rows, shuffler)
+        self._supply, self._shards, self._pipeline = supply, supply.shards, supply.pipeline
+        self.count = int(self._shards.sizes.sum())
+        self._model: Model | None = None
+
+    def keys(self) -> KeyUses:
+        return self._supply.measured.keys
+
+    def reweigh(self, factors: Factors, net: Engine) -> float:
+        mean = super().reweigh(factors, net)
+        self._pipeline.adopt(net)
+        setting = partitions.shared(Setting(rounds.bare_state(self._pipeline), 0.0))
+        self._shards.change(lambda _, x: dask.delayed(_reweighed)(setting, factors, mean, x))
+        return mean
+
+    def schedule(self, total: int) -> int:
+        supply, parallel = self._supply, self._supply.parallel
+        differ = supply.measured.partitions_differ
+        every = supply.every or timetable.automatic_length(total * self.count, parallel, differ)
+        layout = self._shards.sizes, self._shards.group_count(parallel), every, parallel
+        passes = [timetable.one_pass(*layout, self.shuffler) for _ in range(total)]
+        lengths = [timetable.length(x) for group in itertools.chain(*passes) for x in group.rounds]
+        self._passes, self._momentum = iter(passes), rounds.momentum(parallel, len(lengths))
+        return sum(lengths)
+
+    def run(self, net: Engine, count: int, advance: Advance) -> list[Pass]:
+        self._pipeline.adopt(net)
+        return [self._one_pass(next(self._passes), advance) for _ in range(count)]
+
+    def _one_pass(self, groups: Sequence[Group], advance: Advance) -> Pass:
+        earlier = self._model or Model(rounds.folded_states(self._pipeline), np.zeros(2), None)
+        model = Model(earlier.states, np.zeros(2), earlier.velocities)
+        for group in groups:
+            self._shards.hold(group.shards)
+            for first in range(0, len(group.rounds), _ROUNDS_IN_A_GRAPH):
+                some = group.rounds[first : first + _ROUNDS_IN_A_GRAPH]
+                self._model = model = self._compute(model, some)
+                advance(sum(piece.size for piece in itertools.chain(*some)))
+        errors = PassErrors(*(model.errors / self.count).tolist())
+        return Pass(errors, self.rows.numbers[:0], np.zeros((0, self.rows.units)))
+
+    def _compute(self, model: Model, plan: list[Round]) -> Model:
+        """Run some rounds as one graph, and bring the network up to date."""
+        network, shards = self._pipeline.network, self._shards
+        setting = partitions.shared(Setting(rounds.bare_state(self._pipeline), self._momentum))
+        latest, position = partitions.shared(model), network.machine.net.rows_seen
+        learn, combine = dask.delayed(rounds.learn), dask.delayed(rounds.combine)
+        for pieces in plan:
+            ends = [learn(setting, latest, shards[each.shard], each, position) for each in pieces]
+            latest = combine(setting, latest, np.array([each.size for each in pieces]), *ends)
+            position += timetable.length(pieces)
+        model = latest.compute()
+        network.set_states(model.states, position)
+        return model
 
 
-def fit(
-    estimator: Any, X: Any, y: Any, sample_weight: Any, every: int | None, parallel: int
-) -> None:
-    """The estimator changes last, so a failure leaves it whole."""
-    settings, parts = _checked_settings(estimator), partitions.aligned(X, y, sample_weight)
-    found, rng = survey(estimator, parts), estimator._random()
-    pipeline = estimator._new_pipeline(found.columns, found.targets, whole_table=True)
-    table_survey.weigh(pipeline, found.weight_sums, found.counts.sum(axis=0))
-    factors = pipeline.scaler.weight_factors
+class Partitions:
+    """A `Supply`. In a round, `parallel` partitions each learn up to `every` rows."""
 
-    shards = Shards(parts, found, factors, int(rng.integers(2**31)) if settings.shuffle else None)
-    parallel = min(parallel, len(shards))
-    if (groups := shards.group_count(parallel)) == 1:
-        shards.hold(range(len(shards)))
-    points = max((budget.size or 0 for budget in _budgets(settings) if budget), default=0)
-    measured = measures.measure(shards, pipeline, max(_SAMPLE, 2 * points), rng)
+    def __init__(
+        self, estimator: Any, X: Any, y: Any, sample_weight: Any, every: int | None, parallel: int
+    ) -> None:
+        self._settings = _checked_settings(estimator)
+        self._parts = partitions.aligned(X, y, sample_weight)
+        self.every, self.parallel = every, parallel
 
-    # Tried and planned as for several passes, since one pass must keep its points too.
-    sample, count = Rows(pipeline, measured.sample), int(shards.sizes.sum())
-    several = settings._replace(max_iter=settings.max_iter and max(settings.max_iter, 2))
-    style, trial = trials.choose(sample, several, rng)
-    if trial and trials.is_skewed(sample, trial):
-        _weigh_by_precision(pipeline, shards, sample, trial.network)
-    repeats = training.pass_count(settings, count, style.steps)
-    plan = training.plan(settings, style, sample, count, max(repeats, 2))
-    every = every or timetable.automatic_length(
-        repeats * count, parallel, measured.partitions_differ
-    )
-    shuffler = rng if settings.shuffle else None
-    passes = [
-        timetable.one_pass(shards.sizes, groups, every, parallel, shuffler) for _ in range(repeats)
-    ]
-    lengths = [timetable.length(x) for group in itertools.chain(*passes) for x in group.rounds]
+    def survey(self, task: Task) -> tuple[Columns, Targets]:
+        self._found = survey(task, self._parts)
+        return self._found.columns, self._found.targets
 
-    outline = Outline(sample, settings, rng, measured.keys)
-    net, geometry = training.start(outline, plan, sum(lengths), rng)
-    pipeline.adopt(net := _with_fixed_slots(net, outline, rng))
-    beta = rounds.momentum(parallel, len(lengths))
-    with estimator._progress(repeats * count) as bar:
-        errors = _learn(pipeline, shards, passes, plan, beta, bar)
+    def measure(self, pipeline: Pipeline, rng: np.random.Generator) -> Batch:
+        found, self.pipeline = self._found, pipeline
+        pipeline.learned = found.rows
+        table_survey.weigh(pipeline, found.weight_sums, found.counts.sum(axis=0))
+        seed = int(rng.integers(2**31)) if self._settings.shuffle else None
+        self.shards = shards = Shards(self._parts, found, pipeline.scaler.weight_factors, seed)
+        self.parallel = min(self.parallel, len(shards))
+        if shards.group_count(self.parallel) == 1:
+            shards.hold(range(len(shards)))
+        points = max((each.size or 0 for each in _budgets(self._settings) if each), default=0)
+        self.measured = measures.measure(shards, pipeline, max(_SAMPLE, 2 * points), rng)
+        return self.measured.sample
 
-    net.set_states(net.states(), repeats * count)
-    sharpness, error = plan.style.rates.sharpness, training.expected_error(errors)
-    stream_recipe.take_over(pipeline, net, settings, geometry, sharpness, count, error)
-    held: tuple[Array, ...] = ()
-    if trial and not settings.classifies:
-        held = trials.held_out(sample, trial, net, errors)
-    fitted = calibration.Fitted({"loss_curve": [each.loss for each in errors]}, *held)
-    pipeline.learned = found.rows
-    calibration.hand_over(pipeline, measured.sample, fitted)
-    estimator._adopt(pipeline, fitted.notes)
+    def passes(self, rows: ScaledRows, shuffler: np.random.Generator | None) -> Passes:
+        return _Rounds(self, rows, shuffler)

@@ -33,7 +33,7 @@ def _own(shard: Shard, model: Model) -> dict[str, Any]:
 
 
 def _described(shard: Shard, model: Model, others: dict[str, Any]) -> Shard:
-    return shard.with_statistics(_tallied(shard, model, others)[1])
+    return shard.replaced(statistics=_tallied(shard, model, others)[1])
 
 
 def describe(pipeline: Pipeline, shards: Shards) -> None:

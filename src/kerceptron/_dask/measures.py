@@ -13,8 +13,8 @@ from kerceptron._dask.shards import Shard, Shards
 from kerceptron._description import Array
 from kerceptron._estimators import table_survey
 from kerceptron._estimators.batch import Batch
-from kerceptron._estimators.mlk.rows import KeyUses
 from kerceptron._estimators.pipeline import Pipeline
+from kerceptron._estimators.scaled_rows import KeyUses
 from kerceptron._inputs.measuring import sample_of
 from kerceptron._inputs.table import Table
 

@@ -13,9 +13,9 @@ from dask.sizeof import sizeof
 from kerceptron._dask.shards import Shard
 from kerceptron._dask.timetable import Piece
 from kerceptron._description import Array
-from kerceptron._estimators.mlk.rows import Rows
 from kerceptron._estimators.passes import one_pass
 from kerceptron._estimators.pipeline import Pipeline
+from kerceptron._estimators.scaled_rows import ScaledRows
 from kerceptron._layers import AnyLayer, DualLayer
 from kerceptron._network import layer_state
 from kerceptron._network.layer_state import State
@@ -71,7 +71,7 @@ def learn(setting: Setting, model: Model, shard: Shard, piece: Piece, position: 
     ]
     network = {**setting.pipeline["network"], "states": states, "rows_seen": position}
     pipeline = Pipeline.from_state({**setting.pipeline, "network": network})
-    rows = Rows(pipeline, shard.take(piece.rows(shard.order)))
+    rows = ScaledRows(pipeline, shard.take(piece.rows(shard.order)))
     means = one_pass(pipeline.network, rows, np.arange(piece.size), lambda _: None).errors
     return Model(folded_states(pipeline), piece.size * np.array(means), None)
 

@@ -28,15 +28,10 @@ class Shard:
         self.classes, self.weights, self.order = classes, weights, order
         self.statistics: Array | None = None  # of the keys
 
-    def with_statistics(self, statistics: Array) -> "Shard":
-        described = copy.copy(self)
-        described.statistics = statistics
-        return described
-
-    def with_weights(self, weights: Array) -> "Shard":
-        weighed = copy.copy(self)
-        weighed.weights = weights
-        return weighed
+    def replaced(self, **changes: Array) -> "Shard":
+        changed = copy.copy(self)
+        vars(changed).update(changes)
+        return changed
 
     def take(self, rows: Array) -> Batch:
         table = self.table.select(rows)

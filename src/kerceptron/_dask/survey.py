@@ -6,14 +6,11 @@ from typing import Any, NamedTuple
 import dask
 import numpy as np
 from scipy import sparse
-from sklearn.base import clone
 
-from kerceptron._checks.arrays import refuse_cells
 from kerceptron._dask import columns
 from kerceptron._dask.partitions import SAME_PARTITIONS, in_partition, shared
 from kerceptron._description import Array
-from kerceptron._estimators.base import Estimator
-from kerceptron._estimators.batch import Batch, checked_batch
+from kerceptron._estimators.batch import Batch, Task, checked_batch
 from kerceptron._inputs.columns import Columns
 from kerceptron._inputs.table import Table
 from kerceptron._inputs.targets import Labels, Targets, as_targets
@@ -23,7 +20,7 @@ from kerceptron.losses import _described
 class _Summary(NamedTuple):
     rows: int
     entries: int
-    columns: columns.Glance
+    columns: columns.PartitionColumns
     targets: Targets
     weight_sums: Array  # by this partition's own classes
     counts: Array
@@ -47,7 +44,7 @@ def classes_and_weights(batch: Batch, targets: Targets) -> tuple[Array, Array]:
     return classes.astype(np.int64), np.ones(rows) if batch.weights is None else batch.weights
 
 
-def _summarise(estimator: Estimator, number: int, X: Any, y: Any, weights: Any) -> _Summary | None:
+def _summarise(task: Task, number: int, X: Any, y: Any, weights: Any) -> _Summary | None:
     for name, values in (("y", y), ("sample_weight", weights)):
         if values is not None and values.shape[0] != X.shape[0]:
             raise ValueError(
@@ -58,17 +55,14 @@ def _summarise(estimator: Estimator, number: int, X: Any, y: Any, weights: Any) 
         return None
     with in_partition(number):
         y = as_targets(y, X.shape[0])
-        targets = estimator._first_targets(y)
-        if isinstance(targets, Labels):
-            targets = targets.with_all_units(y)
+        targets = task.first_targets(y, whole_table=True)
         batch = checked_batch(Table(np.zeros((len(y), 0))), y, weights, targets)
-        if (allowed := _described(getattr(estimator, "loss", "squared"))._targets).rule:
-            refuse_cells("y", batch.Y, allowed.holds, allowed.rule)
-        glance = columns.glance(X)
+        _described(task.loss)._targets.check("y", batch.Y)
+        found = columns.of_partition(X)
     classes, weights = classes_and_weights(batch, targets)
     totals = np.bincount(classes, weights), np.bincount(classes, weights > 0)
-    entries = X.nnz if sparse.issparse(X) else sum(part.entries for part in glance.parts or ())
-    return _Summary(len(classes), entries, glance, targets, *totals)
+    entries = X.nnz if sparse.issparse(X) else sum(part.entries for part in found.parts or ())
+    return _Summary(len(classes), entries, found, targets, *totals)
 
 
 def _targets(found: Sequence[Targets]) -> Targets:
@@ -81,10 +75,10 @@ def _targets(found: Sequence[Targets]) -> Targets:
     return labels.with_all_units(labels.classes)
 
 
-def survey(estimator: Estimator, partitions: Sequence[tuple[Any, Any, Any]]) -> Survey:
+def survey(task: Task, partitions: Sequence[tuple[Any, Any, Any]]) -> Survey:
     """Read every row once."""
-    blank = shared(clone(estimator).set_params(random_state=None))
-    tasks = [dask.delayed(_summarise)(blank, k, *each) for k, each in enumerate(partitions)]
+    common = shared(task)
+    tasks = [dask.delayed(_summarise)(common, k, *each) for k, each in enumerate(partitions)]
     summaries = {k: each for k, each in enumerate(dask.compute(*tasks)) if each is not None}
     if not summaries:
         raise ValueError("X has no rows, so there is nothing to learn from")
@@ -99,6 +93,6 @@ def survey(estimator: Estimator, partitions: Sequence[tuple[Any, Any, Any]]) -> 
         counts[number, places] = summary.counts
     rows = sum(summary.rows for summary in summaries.values())
     entries = sum(summary.entries for summary in summaries.values())
-    glances = {number: summary.columns for number, summary in summaries.items()}
-    found = columns.of_all(glances, [each[0] for each in partitions], estimator._is_additive())
+    surveyed = {number: summary.columns for number, summary in summaries.items()}
+    found = columns.of_all(surveyed, [each[0] for each in partitions], task.is_additive)
     return Survey(rows, entries, found, targets, weight_sums, counts)

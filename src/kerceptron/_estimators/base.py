@@ -14,26 +14,26 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 from tqdm import tqdm
 
 from kerceptron import _storage
 from kerceptron._description import Array
-from kerceptron._estimators import table_survey
-from kerceptron._estimators.batch import Batch, checked_batch
+from kerceptron._estimators.batch import Batch, Task, checked_batch, first_batch
 from kerceptron._estimators.pipeline import Pipeline
 from kerceptron._estimators.stream import answering, calibration, learning, survey
 from kerceptron._estimators.stream.delay import Delay
 from kerceptron._estimators.stream.keys import MOST_COLUMNS, Keys
-from kerceptron._estimators.stream.told import by_unit
+from kerceptron._estimators.stream.replicas import by_unit
+from kerceptron._estimators.supply import InMemory, Supply
 from kerceptron._inputs.columns import Columns
 from kerceptron._inputs.errors import HOW_TO_DECLARE
 from kerceptron._inputs.reading import read, read_one
 from kerceptron._inputs.scaler import ScalerOptions, check_class_weight
 from kerceptron._inputs.sources import as_source, one_source
-from kerceptron._inputs.survey import Declaration, first_columns
+from kerceptron._inputs.survey import Declaration
 from kerceptron._inputs.table import Table
 from kerceptron._inputs.targets import Labels, Targets, as_targets, listed
 from kerceptron._inputs.vocabulary import UNSEEN
@@ -78,9 +78,6 @@ class Estimator(BaseEstimator):
     def _check_parameters(self) -> None:
         raise NotImplementedError
 
-    def _first_targets(self, y: Array) -> Targets:
-        raise NotImplementedError
-
     def _is_additive(self) -> bool:
         """Whether a new model takes its inputs in the additive layout, and not one-hot."""
         return False
@@ -88,7 +85,9 @@ class Estimator(BaseEstimator):
     def _scaler_options(self, whole_table: bool) -> ScalerOptions:
         raise NotImplementedError
 
-    def _fit_network(self, pipeline: Pipeline, batch: Batch, rng: Any) -> calibration.Fitted:
+    def _fit_network(
+        self, pipeline: Pipeline, batch: Batch, supply: Supply, rng: Any
+    ) -> calibration.FitResult:
         """Give the pipeline a network for a table that has been measured."""
         raise NotImplementedError
 
@@ -123,44 +122,18 @@ class Estimator(BaseEstimator):
         -------
         self
         """
-        pipeline, batch = self._first_rows(as_source(X), y, sample_weight, whole_table=True)
-        self._match_class_weights(pipeline.targets)
-        rng = self._random()
-        measured = table_survey.measure(pipeline, batch, rng)
-        fitted = self._fit_network(pipeline, measured, rng)
-        pipeline.learned = len(batch.Y)
-        calibration.hand_over(pipeline, measured, fitted)
-        self._adopt(pipeline, fitted.notes)
+        fit_from(self, InMemory(X, y, sample_weight))
         return self
 
     def _random(self) -> np.random.Generator:
         return np.random.default_rng(check_random_state(self.random_state).randint(2**31))
 
-    def _first_rows(
-        self,
-        source: Any,
-        y: Any,
-        sample_weight: Any,
-        *,
-        whole_table: bool,
-        declaration: Declaration | None = None,
-    ) -> tuple[Pipeline, Batch]:
+    def _task(self) -> Task:
+        """Checks the parameters, for a model that starts from nothing."""
         self._check_all_parameters()
-        if source.shape[0] == 0:
-            raise ValueError(
-                f"X has 0 sample(s) (shape={source.shape}), but a first call needs one"
-            )
-        columns = first_columns(source, self._is_additive(), whole_table, declaration)
-        table = read(columns, source, type(self).__name__, None if whole_table else 0)
-        columns = table.changes.pop(0, columns)
-        y = as_targets(y, table.shape[0])
-        targets = self._first_targets(y)
-        if whole_table and isinstance(targets, Labels):
-            targets = targets.with_all_units(y)
-        batch = checked_batch(table, y, sample_weight, targets)
-        pipeline = self._new_pipeline(columns, targets, whole_table)
-        pipeline.scaler.check_targets(batch.Y)
-        return pipeline, batch
+        classifies, weighs = isinstance(self, ClassifierMixin), self._class_weight() is not None
+        loss = getattr(self, "loss", "squared")
+        return Task(type(self).__name__, classifies, weighs, self._is_additive(), loss)
 
     def _new_pipeline(self, columns: Columns, targets: Targets, whole_table: bool) -> Pipeline:
         chosen = columns.category_columns[:MOST_COLUMNS] if columns.is_additive else ()
@@ -237,8 +210,9 @@ class Estimator(BaseEstimator):
         with _FIRST_CALL:
             if "_pipeline" in self.__dict__:
                 return None
-            options: Any = {"whole_table": False, "declaration": declaration}
-            pipeline, batch = self._first_rows(source, y, sample_weight, **options)
+            given = source, y, sample_weight
+            columns, targets, batch = first_batch(self._task(), *given, False, declaration)
+            pipeline = self._new_pipeline(columns, targets, whole_table=False)
             notes = self._start_network(pipeline)
             self._has_matched_weights = not isinstance(pipeline.class_weight, Mapping)
             stack.enter_context(pipeline.locks.learners)
@@ -250,8 +224,7 @@ class Estimator(BaseEstimator):
         self, pipeline: Pipeline, batch: Batch, classes: Any, served: Any, late: Delay | None
     ) -> tuple[Array, Targets]:
         rows, targets = len(batch.Y), pipeline.targets
-        if pipeline.options.loss != "squared":
-            pipeline.scaler.check_targets(batch.Y)
+        pipeline.scaler.own_loss._targets.check("y", batch.Y)
         if classes is not None:
             targets = _declared(targets, classes, batch)
         if served is not None:
@@ -488,6 +461,17 @@ class Estimator(BaseEstimator):
             model._pipeline = Pipeline.from_state(state["pipeline"])
             model._pipeline.is_watched = cls._IS_WATCHED
         return model
+
+
+def fit_from(model: Estimator, supply: Supply) -> None:
+    """The one driver of `fit`. The model changes last, so a failure leaves it whole."""
+    pipeline = model._new_pipeline(*supply.survey(model._task()), whole_table=True)
+    model._match_class_weights(pipeline.targets)
+    rng = model._random()
+    measured = supply.measure(pipeline, rng)
+    result = model._fit_network(pipeline, measured, supply, rng)
+    calibration.hand_over(pipeline, measured, result)
+    model._adopt(pipeline, result.notes)
 
 
 def _declared(targets: Targets, classes: Any, batch: Batch) -> Targets:

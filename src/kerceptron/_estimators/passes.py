@@ -1,33 +1,20 @@
 """Shuffled passes over a table: the one loop behind every `fit` that descends a gradient."""
 
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kerceptron._core import scaling
 from kerceptron._description import Array
-from kerceptron._inputs.scaler import Scaler
-from kerceptron._inputs.sparse_rows import SparseRows
+from kerceptron._estimators.scaled_rows import KeyUses, ScaledRows
 from kerceptron._network import Engine
 from kerceptron._network.slices import slices
 from kerceptron.losses import _described
 
 Advance = Callable[[int], Any]
+Factors = Callable[[ScaledRows, Engine], Array]
 _LAST_ROWS = 2048  # or a quarter of the pass
-
-
-class ScaledTable(Protocol):
-    kind: int  # of the targets
-    numbers: Array  # of the rows to learn
-    weights: Array
-    scaler: Scaler
-
-    def inputs(self, rows: Array) -> Any: ...
-
-    def sparse(self, rows: Array) -> SparseRows | None: ...
-
-    def targets(self, rows: Array) -> Array: ...
 
 
 class PassErrors(NamedTuple):
@@ -57,7 +44,7 @@ def losses(net: Engine, outputs: Array, targets: Array) -> Array:
     return -np.log(np.maximum(np.where(targets > 0, outputs, 1 - outputs), 1e-15)).sum(axis=1)
 
 
-def one_pass(net: Engine, rows: ScaledTable, order: Array, advance: Advance) -> Pass:
+def one_pass(net: Engine, rows: ScaledRows, order: Array, advance: Advance) -> Pass:
     loss = squared = 0.0
     units, has_log_link = net.layers[-1].units, rows.scaler.own_loss._has_log_link
     last_start = len(order) - min(_LAST_ROWS, len(order) // 4)
@@ -79,13 +66,31 @@ def one_pass(net: Engine, rows: ScaledTable, order: Array, advance: Advance) -> 
     return Pass(errors, order[last_start:], np.concatenate(last_outputs))
 
 
-def passes(
-    net: Engine, rows: ScaledTable, count: int, rng: np.random.Generator | None, advance: Advance
-) -> Iterator[Pass]:
-    """Make a pass at each turn, so that the caller can retune the network in between.
+class Passes:
+    """The passes over rows in memory. Without a `shuffler`, the rows keep their order."""
 
-    Without a generator, the rows keep their order.
-    """
-    for _ in range(count):
-        order = rng.permutation(rows.numbers) if rng else rows.numbers
-        yield one_pass(net, rows, order, advance)
+    averages_copies = False  # of the network, point by point, so that no point may come or go
+
+    def __init__(self, rows: ScaledRows, shuffler: np.random.Generator | None) -> None:
+        self.rows, self.shuffler = rows, shuffler
+        self.count = len(rows.numbers)
+
+    def keys(self) -> KeyUses:
+        return self.rows.keys()
+
+    def reweigh(self, factors: Factors, net: Engine) -> float:
+        """Multiply the weights by `factors(rows, net)` over the mean of those, which it returns."""
+        found = factors(self.rows, net)
+        mean = float(np.average(found, weights=self.rows.weights))
+        self.rows.weights = self.rows.weights * (found / mean)
+        return mean
+
+    def schedule(self, total: int) -> int:
+        """Plan so many passes. Returns their steps."""
+        return total * self.count
+
+    def run(self, net: Engine, count: int, advance: Advance) -> list[Pass]:
+        """Make the next `count` of them."""
+        numbers, shuffler = self.rows.numbers, self.shuffler
+        orders = (shuffler.permutation(numbers) if shuffler else numbers for _ in range(count))
+        return [one_pass(net, self.rows, order, advance) for order in orders]

@@ -16,9 +16,6 @@ _ABSENT = -500.0
 
 
 class Regressor(RegressorMixin, MultiOutputMixin, Estimator):
-    def _first_targets(self, y: Array) -> Targets:
-        return Numbers(1 if y.ndim == 1 else y.shape[1], flat=y.ndim == 1)
-
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn each row once, in order. How a stream is cut into calls changes nothing.
 
@@ -78,13 +75,6 @@ class Regressor(RegressorMixin, MultiOutputMixin, Estimator):
 
 class Classifier(ClassifierMixin, Estimator):
     """y is one column of labels, or several columns of 0 and 1 for labels that can co-occur."""
-
-    def _first_targets(self, y: Array) -> Targets:
-        if y.ndim == 1 or y.shape[1] == 1:
-            return Labels.empty()
-        if self._class_weight() is not None:
-            raise ValueError("class_weight needs one column of labels; use sample_weight instead")
-        return Indicators(y.shape[1], flat=False)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn each row once, in order. How a stream is cut into calls changes nothing.

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerceptron._checks.arrays import refuse_cells
 from kerceptron._core import moments, scaling
 from kerceptron._core.losses import WIDEST_LOG
 from kerceptron._core.scaling import FLOOR, LARGEST, LOWER_BOUND, SPREAD, UPPER_BOUND
@@ -265,11 +264,6 @@ class Scaler(scaling.Scaler):
         if self.own_loss._has_log_link:
             return np.exp(centres + np.clip(outputs, -WIDEST_LOG, WIDEST_LOG))
         return centres + spreads * outputs
-
-    def check_targets(self, Y: Array) -> None:
-        allowed = self.own_loss._targets
-        if allowed.rule:
-            refuse_cells("y", Y, allowed.holds, allowed.rule)
 
     def raw(self, inputs: Array) -> Array:
         """Undo `inputs`. A one-hot column comes back as the code of its strongest category."""

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kerceptron._checks.arrays import check_within, matrix, numeric, refuse_cells
+from kerceptron._checks.arrays import check_within, matrix, numeric
 from kerceptron._core import codes
 from kerceptron._description import Array
 from kerceptron._errors import INDEFINITE, DivergenceError
@@ -23,9 +23,7 @@ def checked_targets(design: Design, Y: ArrayLike, rows: int) -> Array:
             f"Y has shape {np.shape(Y)}, but X has {rows} rows and the last layer {outputs} units"
         )
     check_within("Y", targets, largest_value(design.dtype))
-    allowed = _described(design.loss)._targets
-    if allowed.rule:
-        refuse_cells("Y", targets, allowed.holds, allowed.rule)
+    _described(design.loss)._targets.check("Y", targets)
     return targets
 
 

@@ -8,13 +8,13 @@ from kerceptron._estimators.base import Estimator
 from kerceptron._estimators.batch import Batch
 from kerceptron._estimators.mlk import fitting, recipe, stream_recipe
 from kerceptron._estimators.mlk.explanation import Explained
-from kerceptron._estimators.mlk.first_layer import Assumed
-from kerceptron._estimators.mlk.rows import Rows
+from kerceptron._estimators.mlk.first_layer import StreamInit
 from kerceptron._estimators.mlk.settings import Settings
 from kerceptron._estimators.mlk.streaming import Streaming
 from kerceptron._estimators.pipeline import Pipeline
-from kerceptron._estimators.stream.calibration import Fitted
-from kerceptron._estimators.tasks import Classifier
+from kerceptron._estimators.scaled_rows import ScaledRows
+from kerceptron._estimators.stream.calibration import FitResult
+from kerceptron._estimators.supply import Supply
 from kerceptron._inputs.scaler import ScalerOptions
 from kerceptron._layers import AnyLayer, Budget
 from kerceptron.features import FeatureMap
@@ -133,7 +133,7 @@ class MLK(Explained, Streaming):
         self.verbose = verbose
 
     def _settings(self) -> Settings:
-        return Settings.checked(self, isinstance(self, Classifier))
+        return Settings.checked(self)
 
     def _check_parameters(self) -> None:
         self._settings()
@@ -144,15 +144,17 @@ class MLK(Explained, Streaming):
     def _is_additive(self) -> bool:
         return self._settings().is_additive
 
-    def _fit_network(self, pipeline: Pipeline, batch: Batch, rng: Any) -> Fitted:
-        return fitting.fit(pipeline, batch, self._settings(), rng, self._progress)
+    def _fit_network(self, pipeline: Pipeline, batch: Batch, supply: Supply, rng: Any) -> FitResult:
+        settings = self._settings()
+        passes = supply.passes(ScaledRows(pipeline, batch), rng if settings.shuffle else None)
+        return fitting.fit(pipeline, passes, settings, rng, self._progress)
 
     def _start_network(self, pipeline: Pipeline) -> dict[str, Any]:
         settings = self._settings()
         pipeline.restart_at = int(settings.solves)  # it never forgets a row, so it needs good units
         pipeline.set_replay(settings.replay)
-        outline = Assumed(Rows.none(pipeline), settings, self._random())
-        pipeline.adopt(stream_recipe.start(outline, settings))
+        first_layer = StreamInit(ScaledRows.none(pipeline), settings, self._random())
+        pipeline.adopt(stream_recipe.start(first_layer, settings))
         return {}
 
     def _restart(self, pipeline: Pipeline) -> None:

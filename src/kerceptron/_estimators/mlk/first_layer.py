@@ -13,10 +13,10 @@ from kerceptron._core import scaling
 from kerceptron._core.slots import FIRST_WORD_KEY
 from kerceptron._description import Array
 from kerceptron._estimators.mlk import recipe, relevance
+from kerceptron._estimators.mlk.presets import USUAL_KEYS, Preset
 from kerceptron._estimators.mlk.recipe import Geometry
-from kerceptron._estimators.mlk.rows import KeyUses, Rows
 from kerceptron._estimators.mlk.settings import Settings
-from kerceptron._estimators.mlk.style import USUAL_KEYS, Style
+from kerceptron._estimators.scaled_rows import KeyUses, ScaledRows
 from kerceptron._layers import ExplicitLayer, Weights
 from kerceptron._network import Engine
 from kerceptron._network.additive import SEED_NORM, unpacked_keys
@@ -49,11 +49,15 @@ def _main_directions(X: Array, count: int, seed: int) -> Array:
     return np.pad(directions, [(0, 0), (0, count - directions.shape[1])])
 
 
-class Outline:
-    """What the rows say of the first layer. It serves every style that is tried on them."""
+class FirstLayerInit:
+    """What the rows say of the first layer. It serves every preset that is tried on them."""
 
     def __init__(
-        self, rows: Rows, settings: Settings, rng: np.random.Generator, keys: KeyUses | None = None
+        self,
+        rows: ScaledRows,
+        settings: Settings,
+        rng: np.random.Generator,
+        keys: KeyUses | None = None,
     ) -> None:
         """`keys` are those of all rows, if `rows` are only a sample."""
         self.rows = rows
@@ -113,33 +117,33 @@ class Outline:
         ridge = RidgeCV(_RIDGES).fit(X, rows.targets(chosen), rows.weights[chosen])
         return np.reshape(ridge.coef_, (rows.units, -1)).T
 
-    def _map(self, style: Style) -> features.Additive:
+    def _map(self, preset: Preset) -> features.Additive:
         rows = self.rows
         knots, values = self._splines
-        has_hats = values[:, None] > np.add((1, *style.resolutions), 1)[:-1]
+        has_hats = values[:, None] > np.add((1, *preset.resolutions), 1)[:-1]
         own = np.ones(rows.width)
-        own[self._numbers] = self._projection(style.focus > 0)[1]
+        own[self._numbers] = self._projection(preset.focus > 0)[1]
         return features.Additive(
             rows.categorical,
             knots=knots,
-            resolutions=style.resolutions,
-            emphasis=np.column_stack([own, own[:, None] * has_hats * style.hats]),
+            resolutions=preset.resolutions,
+            emphasis=np.column_stack([own, own[:, None] * has_hats * preset.hats]),
             sparse=rows.is_sparse and not (rows.width or rows.columns.is_keyed),
             max_categories=self._settings.max_categories,
             grows=not len(rows.numbers),
         )
 
-    def _weights(self, additive: features.Additive, style: Style) -> Weights:
+    def _weights(self, additive: features.Additive, preset: Preset) -> Weights:
         rows, units, keys = self.rows, self._units, self._keys.packed
         fixed = additive._size(rows.width)
         matrix = np.zeros((fixed + len(keys), units))
-        matrix[self._numbers] = self._projection(style.focus > 0)[0]
+        matrix[self._numbers] = self._projection(preset.focus > 0)[0]
         seeds = np.random.default_rng(self.seed).standard_normal((len(keys), units))
         matrix[fixed:] = seeds * SEED_NORM / math.sqrt(units)
         matrix[fixed:][keys >= FIRST_WORD_KEY] = 0
         path = np.zeros((len(matrix), rows.units))
         if (
-            style.solves_path
+            preset.solves_path
             and rows.kind == scaling.NUMBERS
             and not rows.scaler.own_loss._has_log_link
         ):
@@ -157,9 +161,9 @@ class Outline:
             norm += np.sum(np.minimum(values**2, 1)) / (len(sparse.indptr) - 1)
         return float(norm) or 1.0
 
-    def _additive_geometry(self, style: Style) -> Geometry:
-        additive = self._map(style)
-        weights = self._weights(additive, style)
+    def _additive_geometry(self, preset: Preset) -> Geometry:
+        additive = self._map(preset)
+        weights = self._weights(additive, preset)
         alone = ExplicitLayer(self._units, additive, init=dataclasses.replace(weights, path=None))
         probe = Engine.of([alone], self.rows.width, "squared", self.rows.dtype, 0)
         self.count_uses(probe)
@@ -167,9 +171,9 @@ class Outline:
         first = dataclasses.replace(alone, init=weights)
         return Geometry(first, self._squared_norm(additive), _total_variance(hidden))
 
-    def geometry(self, style: Style) -> Geometry:
+    def geometry(self, preset: Preset) -> Geometry:
         if self._settings.is_additive:
-            return self._additive_geometry(style)
+            return self._additive_geometry(preset)
         sample = self._sample[:_SAMPLE]
         variance = _total_variance(sample)
         if self._settings.hidden_layers is not None:
@@ -186,7 +190,7 @@ class Outline:
             net.set_uses(self._keys.uses)
 
 
-class Assumed(Outline):
+class StreamInit(FirstLayerInit):
     """Before a stream's first row: each number has a variance of 1, and deserves its hats."""
 
     @functools.cached_property
@@ -203,7 +207,7 @@ class Assumed(Outline):
     def _projection(self, weighs: bool) -> tuple[Array, Array]:
         return self._directions(len(self._numbers)), np.ones(len(self._numbers))
 
-    def geometry(self, style: Style) -> Geometry:
+    def geometry(self, preset: Preset) -> Geometry:
         columns, width = self.rows.columns, self.rows.width
         if not self._settings.is_additive:
             variance = float(columns.count + len(columns.vocabularies))  # a category's is about 2
@@ -211,8 +215,8 @@ class Assumed(Outline):
                 return recipe.given_geometry(self._settings, variance)
             first = recipe.fixed_projection(self._directions(width))
             return Geometry(first, variance, variance * min(self._units / width, 1))
-        additive = self._map(style)
-        weights = dataclasses.replace(self._weights(additive, style), path=None)
+        additive = self._map(preset)
+        weights = dataclasses.replace(self._weights(additive, preset), path=None)
         first = ExplicitLayer(self._units, additive, init=weights)
         if not width:
             variance = 1.0 if columns.sparse_width else USUAL_KEYS

@@ -55,7 +55,7 @@ def _invented_rows(pipeline: Pipeline, count: int) -> Table:
 
 
 def _sample(pipeline: Pipeline) -> tuple[Table, Array, Array]:
-    """Rows, their targets, and weights that sum to 1. A slow model gets fewer."""
+    """ScaledRows, their targets, and weights that sum to 1. A slow model gets fewer."""
     ring = pipeline.replay
     count = int(np.clip(pipeline.network.machine.rows_per_slice() // 4, _ENOUGH_ROWS, _MOST_ROWS))
     if ring.count < min(_FEWEST_ROWS, max(pipeline.weighted, 1), len(ring.ring)):

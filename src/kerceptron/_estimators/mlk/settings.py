@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import ClassifierMixin
 
 from kerceptron import features, kernels, losses
 from kerceptron._description import WrongKindError, choice, integer, number
@@ -36,7 +37,9 @@ class Settings(NamedTuple):
     loss: Any
 
     @classmethod
-    def checked(cls, model: Any, classifies: bool) -> "Settings":
+    def checked(cls, model: Any) -> "Settings":
+        classifies = isinstance(model, ClassifierMixin)
+
         def unless_auto(name: str, check: Any, **limits: Any) -> Any:
             if isinstance(value := getattr(model, name), str):
                 choice(name, value, ["auto"], "a number")

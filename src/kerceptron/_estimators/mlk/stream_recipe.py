@@ -10,10 +10,10 @@ from kerceptron import schedules
 from kerceptron._core import scaling
 from kerceptron._core.schedule import AGE, ERROR_VARIANCE, RECENT_ERROR, ROWS, USUAL_ERROR
 from kerceptron._estimators.mlk import recipe
-from kerceptron._estimators.mlk.first_layer import Outline
+from kerceptron._estimators.mlk.first_layer import FirstLayerInit
+from kerceptron._estimators.mlk.presets import STREAM_RATES, stream_preset, stream_rates
 from kerceptron._estimators.mlk.recipe import Geometry
 from kerceptron._estimators.mlk.settings import Settings
-from kerceptron._estimators.mlk.style import STREAM_RATES, stream_rates, stream_style
 from kerceptron._estimators.pipeline import Pipeline
 from kerceptron._layers import DualLayer, ExplicitLayer
 from kerceptron._network import Engine
@@ -26,12 +26,14 @@ def schedule(settings: Settings) -> schedules.Adaptive:
     return schedules.Adaptive(_TIME_SCALE, memory=settings.memory)
 
 
-def start(outline: Outline, settings: Settings) -> Engine:
-    """As `fit` would start it, with the style and the schedule of a stream."""
-    rows = outline.rows
-    style = stream_style(settings, rows.columns.width, rows.width, rows.is_sparse)
-    specs = recipe.layers(settings, style.rates, outline.geometry(style), rows, schedule(settings))
-    return recipe.network(specs, rows.scaler, outline.seed)
+def start(first_layer: FirstLayerInit, settings: Settings) -> Engine:
+    """As `fit` would start it, with the preset and the schedule of a stream."""
+    rows = first_layer.rows
+    preset = stream_preset(settings, rows.columns.width, rows.width, rows.is_sparse)
+    specs = recipe.layers(
+        settings, preset.rates, first_layer.geometry(preset), rows, schedule(settings)
+    )
+    return recipe.network(specs, rows.scaler, first_layer.seed)
 
 
 def take_over(
@@ -40,6 +42,7 @@ def take_over(
     settings: Settings,
     geometry: Geometry,
     sharpness: float,
+    rows_seen: int,
     age: int,
     squared_error: float,
 ) -> None:
@@ -66,7 +69,7 @@ def take_over(
         clock[ROWS] = 1000
         clock[RECENT_ERROR] = clock[USUAL_ERROR] = math.sqrt(delta_squared)
         clock[ERROR_VARIANCE] = delta_squared
-    net.set_states(states, net.machine.net.rows_seen)
+    net.set_states(states, rows_seen)
     pipeline.adopt(net)
     pipeline.set_replay(settings.replay)
 

@@ -8,14 +8,13 @@ import numpy as np
 
 from kerceptron import schedules
 from kerceptron._estimators.mlk import recipe, relevance
-from kerceptron._estimators.mlk.first_layer import Outline
+from kerceptron._estimators.mlk.first_layer import FirstLayerInit
+from kerceptron._estimators.mlk.presets import Preset, presets, stream_rates
 from kerceptron._estimators.mlk.recipe import Geometry
-from kerceptron._estimators.mlk.rows import Rows
 from kerceptron._estimators.mlk.settings import Settings
-from kerceptron._estimators.mlk.style import Style, stream_rates, styles
-from kerceptron._estimators.passes import Advance, Pass, PassErrors, passes
+from kerceptron._estimators.passes import Advance, Pass, PassErrors, Passes
 from kerceptron._layers import AnyLayer, Budget, DualLayer, Expansion, ExplicitLayer
-from kerceptron._network import Engine
+from kerceptron._network import Engine, layer_state
 from kerceptron._network.additive import map_of
 from kerceptron.kernels import _OfDistance
 
@@ -28,7 +27,7 @@ class Plan(NamedTuple):
     """How some rows are to be learned. Its settings may have another budget than the user's."""
 
     settings: Settings
-    style: Style
+    preset: Preset
     passes: int
     draws_support: bool
 
@@ -40,58 +39,78 @@ def pass_count(settings: Settings, rows: int, steps: int) -> int:
     return min(max(round(steps / rows), 2), most)
 
 
-def plan(settings: Settings, style: Style, rows: Rows, count: int, pass_total: int) -> Plan:
-    """One pass learns as a stream does. Several keep their points, and so can take longer steps.
-
-    `rows` may be only a sample of the `count` rows that are to be learned.
-    """
-    budget = settings.budget
+def plan(settings: Settings, preset: Preset, passes: Passes, pass_total: int) -> Plan:
+    """One pass learns as a stream does. Several keep their points, and so can take longer steps."""
+    rows, budget = passes.rows, settings.budget
     size = budget.size if budget else None
     stream = stream_rates(settings, rows.width, rows.is_sparse)
-    if pass_total == 1:
-        style = Style(stream, focus=0.0, solves_path=False)
+    if pass_total == 1 and not passes.averages_copies:
+        preset = Preset(stream, focus=0.0, solves_path=False)
         if settings.classifies and not rows.is_sparse:
             # More points can carry a narrower kernel, and shuffled rows can take longer terms.
             narrowing = math.sqrt(min(size or 256, 1024)) / 3 / stream.sharpness
-            style = style.with_rates(sharpness=narrowing, terms=2, first=0.5, path_tables=0.3)
-        return Plan(settings, style, 1, draws_support=False)
+            preset = preset.with_rates(sharpness=narrowing, terms=2, first=0.5, path_tables=0.3)
+        return Plan(settings, preset, 1, draws_support=False)
     is_radial = settings.features is None and isinstance(settings.kernel, _OfDistance | None)
     if settings.update != "adaptive":
         narrowing = (
-            style.rates.sharpness / styles(settings, rows.width, rows.is_sparse)[0].rates.sharpness
+            preset.rates.sharpness
+            / presets(settings, rows.width, rows.is_sparse)[0].rates.sharpness
         )
-        rates = style.rates._replace(sharpness=narrowing * stream.sharpness, first=stream.first)
-        style = style._replace(rates=rates._replace(terms=stream.terms))
+        rates = preset.rates._replace(sharpness=narrowing * stream.sharpness, first=stream.first)
+        preset = preset._replace(rates=rates._replace(terms=stream.terms))
     elif size and is_radial and budget == Budget(size):
-        used = int(min(size, max(256, count / _ROWS_A_POINT)))  # more would only fit the noise
+        used = int(
+            min(size, max(256, passes.count / _ROWS_A_POINT))
+        )  # more would only fit the noise
         hidden = settings.budgeted_hidden_layers  # they start at random, and need fresh points
         settings = settings._replace(budget=Budget(used, policy="spread"), hidden_layers=hidden)
         # The points share one step. A few would each be thrown out of the rows' reach, for good.
-        style = style.with_rates(points=math.sqrt(min(size / 256, 1.0)))
+        preset = preset.with_rates(points=math.sqrt(min(size / 256, 1.0)))
     else:
-        style = style._replace(rates=style.rates._replace(terms=stream.terms))
-    return Plan(settings, style, pass_total, draws_support=bool(size) and not settings.solves)
+        preset = preset._replace(rates=preset.rates._replace(terms=stream.terms))
+    return Plan(settings, preset, pass_total, draws_support=bool(size) and not settings.solves)
 
 
-def start(
-    outline: Outline, plan: Plan, steps: int, rng: np.random.Generator
+def _start(
+    first_layer: FirstLayerInit, plan: Plan, steps: int, rng: np.random.Generator
 ) -> tuple[Engine, Geometry]:
     """The network before its first step."""
-    rows, budget = outline.rows, plan.settings.budget
-    geometry = outline.geometry(plan.style)
+    rows, budget = first_layer.rows, plan.settings.budget
+    geometry = first_layer.geometry(plan.preset)
     # Under "oldest" the last steps are all that remains, so they must not fade.
     forgets = budget is not None and budget.policy == "oldest"
     schedule = schedules.Linear(steps, final=float(forgets))
-    specs = recipe.layers(plan.settings, plan.style.rates, geometry, rows, schedule)
-    net = recipe.network(specs, rows.scaler, outline.seed)
-    outline.count_uses(net)
+    specs = recipe.layers(plan.settings, plan.preset.rates, geometry, rows, schedule)
+    net = recipe.network(specs, rows.scaler, first_layer.seed)
+    first_layer.count_uses(net)
     if plan.draws_support and budget and budget.size and isinstance(specs[-1], DualLayer):
         drawn = rows.draw(min(budget.size, len(rows.numbers)), rng)
         support = rows.hidden(net, drawn, len(specs) - 1)
         init = Expansion(support, np.zeros((len(support), rows.units)), rows.prior())
         net = net.restarted([*specs[:-1], dataclasses.replace(specs[-1], init=init)])
-        outline.count_uses(net)
+        first_layer.count_uses(net)
     return net, geometry
+
+
+def _with_all_points(net: Engine, first_layer: FirstLayerInit, rng: np.random.Generator) -> Engine:
+    """The same function, in which every dual layer has all the points that it will ever have."""
+    specs, rows = list(net.layers), first_layer.rows
+    for index, spec in enumerate(specs):
+        if not isinstance(spec, DualLayer):
+            continue
+        old = layer_state.parameters(net.states()[index], spec)
+        assert isinstance(old, Expansion) and isinstance(spec.budget, Budget) and spec.budget.size
+        support = old.support
+        if (missing := min(spec.budget.size, len(rows.numbers)) - len(support)) > 0:
+            support = np.vstack([support, rows.hidden(net, rows.draw(missing, rng), index)])
+        coefficients = np.pad(old.coefficients, [(0, len(support) - len(old.support)), (0, 0)])
+        budget = Budget(len(support), policy="spread")
+        init = Expansion(support, coefficients, old.bias)
+        specs[index] = dataclasses.replace(spec, budget=budget, init=init)
+    net = net.restarted(specs)
+    first_layer.count_uses(net)
+    return net
 
 
 def expected_error(errors: list[PassErrors]) -> float:
@@ -99,34 +118,29 @@ def expected_error(errors: list[PassErrors]) -> float:
     return math.sqrt(errors[0].squared * errors[-1].squared) if errors else 0.5
 
 
-def renews(number: int, pass_total: int) -> bool:
-    """Whether `renew` is due before this pass: 0, 1, 2, 4, 8 and so on."""
-    return pass_total > 1 and number & (number - 1) == 0
-
-
 def _decaying(spec: AnyLayer, decay: float) -> AnyLayer:
     penalty = min(decay, recipe.MOST_DECAY) / (2 * float(np.max(spec.learning_rate)))
     return dataclasses.replace(spec, regularization=penalty)
 
 
-def renew(net: Engine, plan: Plan, errors: list[PassErrors], rows: int) -> None:
+def _renew(net: Engine, plan: Plan, errors: list[PassErrors], rows: int) -> None:
     """Set the decay and the emphasis anew. Noisy or few rows need more decay."""
-    settings, style = plan.settings, plan.style
+    settings, preset = plan.settings, plan.preset
     specs = list(net.layers)
     strength = expected_error(errors) / rows
     if settings.alpha is None and not settings.solves:
-        specs[-1] = _decaying(specs[-1], style.last_decay * strength)
+        specs[-1] = _decaying(specs[-1], preset.last_decay * strength)
     if settings.is_additive:
         first, additive = specs[0], map_of(specs[0])
         assert additive and isinstance(first, ExplicitLayer) and first.linear_path
-        if errors and style.focus and not additive.sparse:
+        if errors and preset.focus and not additive.sparse:
             learned = net.states()[0], first.units, net.machine.net.rows_seen
-            additive = relevance.renewed(additive, *learned, style.hats, style.focus)
+            additive = relevance.renewed(additive, *learned, preset.hats, preset.focus)
         # Not on a guess: the tails' slopes start right, and few rows would bring them back.
-        decay = min(style.path_decay * strength, recipe.MOST_DECAY) if errors else 0.0
+        decay = min(preset.path_decay * strength, recipe.MOST_DECAY) if errors else 0.0
         path = dataclasses.replace(first.linear_path, decay=decay)
         first = dataclasses.replace(first, features=additive, linear_path=path, init=None)
-        specs[0] = _decaying(first, style.first_decay * strength)
+        specs[0] = _decaying(first, preset.first_decay * strength)
     net.replace_layers(specs)
 
 
@@ -137,14 +151,20 @@ class Trained(NamedTuple):
     first_pass: Pass
 
 
-def train(outline: Outline, plan: Plan, rng: np.random.Generator, advance: Advance) -> Trained:
-    rows = outline.rows
-    count = len(rows.numbers)
-    net, geometry = start(outline, plan, plan.passes * count, rng)
-    turns = passes(net, rows, plan.passes, rng if plan.settings.shuffle else None, advance)
+def train(
+    first_layer: FirstLayerInit,
+    plan: Plan,
+    passes: Passes,
+    rng: np.random.Generator,
+    advance: Advance,
+) -> Trained:
+    """The decay and the emphasis are renewed before the passes 0, 1, 2, 4, 8 and so on."""
+    net, geometry = _start(first_layer, plan, passes.schedule(plan.passes), rng)
+    if passes.averages_copies:
+        net = _with_all_points(net, first_layer, rng)
     done: list[Pass] = []
-    for number in range(plan.passes):
-        if renews(number, plan.passes):
-            renew(net, plan, [each.errors for each in done], count)
-        done.append(next(turns))
+    while len(done) < plan.passes:
+        if plan.passes > 1:
+            _renew(net, plan, [each.errors for each in done], passes.count)
+        done += passes.run(net, min(max(len(done), 1), plan.passes - len(done)), advance)
     return Trained(net, geometry, [each.errors for each in done], done[0])

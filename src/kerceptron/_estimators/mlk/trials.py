@@ -1,4 +1,4 @@
-"""Short fits, judged on held-back rows. They choose a style, and calibrate the intervals."""
+"""Short fits, judged on held-back rows. They choose a preset, and calibrate the intervals."""
 
 import math
 from typing import NamedTuple
@@ -10,20 +10,20 @@ from kerceptron import features
 from kerceptron._core import scaling
 from kerceptron._description import Array
 from kerceptron._estimators.mlk import training
-from kerceptron._estimators.mlk.first_layer import Outline
-from kerceptron._estimators.mlk.rows import Rows
+from kerceptron._estimators.mlk.first_layer import FirstLayerInit
+from kerceptron._estimators.mlk.presets import Preset, presets
 from kerceptron._estimators.mlk.settings import Settings
-from kerceptron._estimators.mlk.style import Style, styles
-from kerceptron._estimators.passes import PassErrors, losses, squares
+from kerceptron._estimators.passes import PassErrors, Passes, losses, squares
+from kerceptron._estimators.scaled_rows import ScaledRows
 from kerceptron._network import Engine
 
 _FEWEST_ROWS, _FEWEST_TO_CHOOSE = 25, 100
-_STEPS, _COSTLY_STEPS = 70_000, 30_000  # of one style, in all its folds
+_STEPS, _COSTLY_STEPS = 70_000, 30_000  # of one preset, in all its folds
 _PASS_SHARE, _FEWEST_PASSES = 0.4, 3  # of those of the fit itself
 _HELD_SHARE, _ENOUGH_HELD, _MOST_HELD, _MOST_FOLDS = 0.2, 1500, 4000, 3
 _PAIRED, _NEIGHBOURS = 200, 0.03  # rows, and the share of their pairs that count as near
-_MARGIN = 0.5  # standard errors, by which another style must beat the first
-# While a style does this much worse on the held-back rows, it is tried with so much more decay.
+_MARGIN = 0.5  # standard errors, by which another preset must beat the first
+# While a preset does this much worse on the held-back rows, it is tried with so much more decay.
 _OVERFIT, _CALMING, _MOST_CALMINGS = 1.3, 5.0, 3
 _TIE = 1.02  # it goes to the calmer, since the fit is longer than its trial and overfits more
 _SKEWED, _PREDICTABLE = 1.5, 0.8  # a spread over the mean, and a share of the variance
@@ -31,7 +31,7 @@ _NO_OVERFIT = 1.05  # a held-back error within this factor of the training error
 
 
 class Trial(NamedTuple):
-    style: Style
+    preset: Preset
     held: Array  # the rows' numbers
     outputs: Array
     errors: Array  # weighted: squared for classes, and by the loss for numbers
@@ -42,11 +42,11 @@ class Trial(NamedTuple):
 
 
 class Fold(NamedTuple):
-    outline: Outline
+    first_layer: FirstLayerInit
     held: Array
 
 
-def _crowding(rows: Rows, rng: np.random.Generator) -> float:
+def _crowding(rows: ScaledRows, rng: np.random.Generator) -> float:
     """The numbers' total variance, over the squared distance to a row's near neighbours."""
     sample = np.delete(rows.inputs(rows.sample(_PAIRED, rng)), rows.categorical, axis=1)
     squared = pdist(features._lines(np.nan_to_num(sample)), "sqeuclidean") if sample.size else []
@@ -55,7 +55,7 @@ def _crowding(rows: Rows, rng: np.random.Generator) -> float:
 
 
 def _folds(
-    rows: Rows, settings: Settings, most_learned: int, rng: np.random.Generator
+    rows: ScaledRows, settings: Settings, most_learned: int, rng: np.random.Generator
 ) -> list[Fold]:
     """Rows that may not be shuffled are judged on their end."""
     order = rng.permutation(rows.numbers) if settings.shuffle else rows.numbers
@@ -70,23 +70,24 @@ def _folds(
     folds = []
     for number in range(count if settings.shuffle else 1):
         turned = np.roll(order, number * size)
-        outline = Outline(rows.only(turned[-size - learned : -size]), settings, rng)
-        folds.append(Fold(outline, turned[-size:]))
+        first_layer = FirstLayerInit(rows.only(turned[-size - learned : -size]), settings, rng)
+        folds.append(Fold(first_layer, turned[-size:]))
     return folds
 
 
-def last_error(rows: Rows, errors: list[PassErrors]) -> float:
+def last_error(rows: ScaledRows, errors: list[PassErrors]) -> float:
     """That of the last pass, measured as a trial's are."""
     return errors[-1].loss / rows.units if rows.kind == scaling.NUMBERS else errors[-1].squared
 
 
-def _trial(style: Style, folds: list[Fold], settings: Settings, passes: int) -> Trial:
+def _trial(preset: Preset, folds: list[Fold], settings: Settings, passes: int) -> Trial:
     outputs, training_errors, training_losses = [], [], []
-    for outline, held in folds:
-        rows = outline.rows
-        plan = training.plan(settings, style, rows, len(rows.numbers), passes)
-        rng = np.random.default_rng(outline.seed)  # every style gets the same luck
-        trained = training.train(outline, plan, rng, lambda count: None)
+    for first_layer, held in folds:
+        rows = first_layer.rows
+        rng = np.random.default_rng(first_layer.seed)  # every preset gets the same luck
+        learning = Passes(rows, rng if settings.shuffle else None)
+        plan = training.plan(settings, preset, learning, passes)
+        trained = training.train(first_layer, plan, learning, rng, lambda count: None)
         outputs.append(rows.outputs(trained.network, held))
         training_errors.append(last_error(rows, trained.errors))
         training_losses.append(trained.errors[-1].loss)
@@ -96,7 +97,7 @@ def _trial(style: Style, folds: list[Fold], settings: Settings, passes: int) -> 
     errors = own if is_numbers else squares(found, targets) * rows.weights[held]
     errors = errors / (1 if rows.kind == scaling.LABELS else rows.units)
     means = float(np.mean(training_errors)), float(np.mean(training_losses))
-    return Trial(style, held, found, errors, means[0], own, means[1], trained.network)
+    return Trial(preset, held, found, errors, means[0], own, means[1], trained.network)
 
 
 def _best(trials: list[Trial]) -> Trial:
@@ -107,11 +108,13 @@ def _best(trials: list[Trial]) -> Trial:
     return min(trials, key=doubted_excess)
 
 
-def choose(rows: Rows, settings: Settings, rng: np.random.Generator) -> tuple[Style, Trial | None]:
-    """The style to fit with, and its trial if there was one."""
+def choose(
+    rows: ScaledRows, settings: Settings, rng: np.random.Generator
+) -> tuple[Preset, Trial | None]:
+    """The preset to fit with, and its trial if there was one."""
     count = len(rows.numbers)
     has_words = bool(rows.columns.word_columns)
-    candidates = styles(settings, rows.width, rows.is_sparse, _crowding(rows, rng), has_words)
+    candidates = presets(settings, rows.width, rows.is_sparse, _crowding(rows, rng), has_words)
     fit_passes = training.pass_count(settings, count, candidates[0].steps)
     if settings.max_iter or not settings.shuffle or count < _FEWEST_TO_CHOOSE:
         candidates = candidates[:1]
@@ -121,23 +124,23 @@ def choose(rows: Rows, settings: Settings, rng: np.random.Generator) -> tuple[St
     passes = max(round(_PASS_SHARE * fit_passes), min(_FEWEST_PASSES, fit_passes))
     steps = _STEPS if settings.is_additive and settings.budget else _COSTLY_STEPS
     folds = _folds(rows, settings, max(steps // passes, _FEWEST_TO_CHOOSE), rng)
-    best = _best([_trial(style, folds, settings, passes) for style in candidates])
+    best = _best([_trial(preset, folds, settings, passes) for preset in candidates])
     for _ in range(_MOST_CALMINGS if len(candidates) > 1 and settings.alpha is None else 0):
         if best.losses.mean() < _OVERFIT * best.training_loss:
             break
-        calmer = _trial(best.style.with_decays(_CALMING), folds, settings, passes)
+        calmer = _trial(best.preset.with_decays(_CALMING), folds, settings, passes)
         if calmer.losses.mean() >= _TIE * best.losses.mean():
             break
         best = calmer
     if best.errors.mean() < _NO_OVERFIT * best.training_error and settings.budget:
-        return best.style._replace(steps=round(1.6 * best.style.steps)), best
-    return best.style, best
+        return best.preset._replace(steps=round(1.6 * best.preset.steps)), best
+    return best.preset, best
 
 
 def held_out(
-    rows: Rows, trial: Trial, net: Engine, errors: list[PassErrors]
+    rows: ScaledRows, trial: Trial, net: Engine, errors: list[PassErrors]
 ) -> tuple[Array, Array]:
-    """Rows, and outputs whose errors on them are like those of `net` on new rows.
+    """ScaledRows, and outputs whose errors on them are like those of `net` on new rows.
 
     The fit had more steps and rows than its trial. Its gain in the last pass carries over to
     new rows as far as the trial did not overfit. But it does no better on new rows than on its own.
@@ -153,7 +156,7 @@ def held_out(
     return trial.held, targets + np.maximum(gain ** (carried / 2), least) * misses
 
 
-def is_skewed(rows: Rows, trial: Trial) -> bool:
+def is_skewed(rows: ScaledRows, trial: Trial) -> bool:
     """Whether the target is a skewed amount that the trial partly explains."""
     if rows.kind != scaling.NUMBERS or rows.units > 1 or rows.scaler.options.loss != "squared":
         return False
@@ -161,7 +164,7 @@ def is_skewed(rows: Rows, trial: Trial) -> bool:
     return bool(floor == 0 and spread > _SKEWED * centre and trial.errors.mean() < _PREDICTABLE)
 
 
-def precisions(rows: Rows, net: Engine) -> Array:
+def precisions(rows: ScaledRows, net: Engine) -> Array:
     """Factors on the rows' weights.
 
     The errors of a skewed amount grow with its size, and those of its few large values would drown

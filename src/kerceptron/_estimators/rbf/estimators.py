@@ -14,7 +14,8 @@ from kerceptron._estimators.pipeline import Pipeline
 from kerceptron._estimators.rbf import probabilities, stream, training
 from kerceptron._estimators.rbf.settings import Settings
 from kerceptron._estimators.stream.answering import Finish
-from kerceptron._estimators.stream.calibration import Fitted
+from kerceptron._estimators.stream.calibration import FitResult
+from kerceptron._estimators.supply import Supply
 from kerceptron._estimators.tasks import Classifier, Regressor
 from kerceptron._inputs.scaler import ScalerOptions
 from kerceptron._inputs.targets import Targets
@@ -128,11 +129,11 @@ class _RBF(Estimator):
     def _seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31))
 
-    def _fit_network(self, pipeline: Pipeline, batch: Batch, rng: Any) -> Fitted:
+    def _fit_network(self, pipeline: Pipeline, batch: Batch, supply: Supply, rng: Any) -> FitResult:
         fit = training.fit(pipeline, batch, Settings.checked(self), self._seed(), self._progress)
         for warning in fit.warnings:
             warnings.warn(warning, stacklevel=3)
-        return Fitted(fit.notes)
+        return FitResult(fit.notes)
 
     def _start_network(self, pipeline: Pipeline) -> dict[str, Any]:
         return stream.start(pipeline, Settings.checked(self), self._seed())

@@ -12,7 +12,7 @@ from kerceptron import schedules
 from kerceptron._core import scaling
 from kerceptron._description import Array
 from kerceptron._estimators.batch import Batch
-from kerceptron._estimators.passes import passes as make_passes
+from kerceptron._estimators.passes import Passes
 from kerceptron._estimators.pipeline import Pipeline
 from kerceptron._estimators.rbf import probabilities, solve
 from kerceptron._estimators.rbf.centers import (
@@ -24,6 +24,7 @@ from kerceptron._estimators.rbf.centers import (
 )
 from kerceptron._estimators.rbf.settings import MOST_FOR_LMS, Settings
 from kerceptron._estimators.rbf.solve import Slice
+from kerceptron._estimators.scaled_rows import ScaledRows
 from kerceptron._estimators.stream.answering import scaled
 from kerceptron._inputs.reading import read
 from kerceptron._inputs.scaler import Scaler
@@ -56,28 +57,16 @@ class Fit(NamedTuple):
     warnings: list[Warning]
 
 
-class _Rows:
-    """The rows that have a weight, scaled as they are taken, and a random sample of them."""
+class _Rows(ScaledRows):
+    """Scaled as they are taken, with a random sample of them."""
 
     def __init__(self, pipeline: Pipeline, batch: Batch, least: int, rng: Any) -> None:
-        assert batch.weights is not None
-        self.scaler = pipeline.scaler
-        self._batch = batch
-        self._width = pipeline.columns.width
-        self.weights = batch.weights
-        self.kind = pipeline.targets.kind
-        self.units = pipeline.targets.units
-        self.numbers = np.flatnonzero(batch.weights)
-        size = max(min(_SAMPLE_ROWS, _SAMPLE_CELLS // self._width), 2 * least)
-        self.sample = rng.choice(self.numbers, min(size, len(self.numbers)), replace=False)
-        self.points = self.inputs(self.sample)
+        super().__init__(pipeline, batch, cells_kept=0)
+        self.sampled = self.sample(
+            max(min(_SAMPLE_ROWS, _SAMPLE_CELLS // self.width), 2 * least), rng
+        )
+        self.points = self.inputs(self.sampled)
         self.distinct = len(distinct([self.points]))
-
-    def inputs(self, rows: Array) -> Array:
-        return self.scaler.inputs(self._batch.table.take(rows))
-
-    def sparse(self, rows: Array) -> None:
-        return None
 
     def targets(self, rows: Array) -> Array:
         if self.kind != scaling.NUMBERS:
@@ -87,8 +76,8 @@ class _Rows:
 
     def parts(self, rows: Array, centers: int = 0) -> list[Array]:
         """Large enough for quick matrix products, and brief enough for Ctrl-C."""
-        row_operations = 1 + centers * (2 * centers + DISTANCE_OPERATIONS * self._width)
-        step = max(_SLICE_CELLS // (self._width + self.units + centers), centers)
+        row_operations = 1 + centers * (2 * centers + DISTANCE_OPERATIONS * self.width)
+        step = max(_SLICE_CELLS // (self.width + self.units + centers), centers)
         step = min(step, 1 + BRIEF_OPERATIONS // row_operations)
         return np.split(rows, range(step, len(rows), step))
 
@@ -142,7 +131,7 @@ def _place(
         return centers, None
     count = settings.n_centers
     curve = None
-    weights = rows.weights[rows.sample]
+    weights = rows.weights[rows.sampled]
     if count is None:
         count, curve = elbow(rows.points, weights, seed)
     settings.check_limit(min(count, rows.distinct))
@@ -165,8 +154,8 @@ def _basis(centers: Array, rows: _Rows, settings: Settings, rank: int) -> Radial
     even = spacing**0.25 * np.median(spacing) ** 0.75  # wide ones work best when nearly alike
     for stretch in 2.0 ** np.arange(-0.5, 6, 0.5 if len(centers) <= 512 else 1):
         basis = RadialBasis(centers, stretch * even, settings.function)
-        spectrum = solve.by_normal_equations(rows.slices(basis, rows.sample))
-        score, alpha = spectrum.cross_validate(settings.alpha, rows.effective(rows.sample))
+        spectrum = solve.by_normal_equations(rows.slices(basis, rows.sampled))
+        score, alpha = spectrum.cross_validate(settings.alpha, rows.effective(rows.sampled))
         if spectrum.condition(alpha, rank) > _WORST_NORMAL or score > 1.02 * best_score:
             break
         if score < best_score:
@@ -180,7 +169,7 @@ def network(layer: ExplicitLayer) -> Engine:
 
 def _lms(start: Weights, basis: RadialBasis, rows: _Rows, alpha: float, share: float) -> Engine:
     """Gradient descent on the same objective, with steps of `share` of a typical row's error."""
-    squares = [(part.features**2).sum(axis=1) for part in rows.slices(basis, rows.sample[:500])]
+    squares = [(part.features**2).sum(axis=1) for part in rows.slices(basis, rows.sampled[:500])]
     penalty = alpha / len(rows.numbers)
     rate = share / (2 * (np.concatenate(squares).mean() + 1 + 2 * penalty))
     options: Any = {"learning_rate": rate, "regularization": penalty, "update": "normalized"}
@@ -190,12 +179,11 @@ def _lms(start: Weights, basis: RadialBasis, rows: _Rows, alpha: float, share: f
 def _descend(basis: RadialBasis, rows: _Rows, alpha: float, rng: Any, progress: Progress) -> Fit:
     count = len(rows.numbers)
     passes = min(max(_LMS_STEPS // count, 2), _MOST_PASSES)
-    mean = np.average(rows.targets(rows.sample), axis=0, weights=rows.weights[rows.sample])
+    mean = np.average(rows.targets(rows.sampled), axis=0, weights=rows.weights[rows.sampled])
     net = _lms(Weights(np.zeros((len(basis.centers), rows.units)), mean), basis, rows, alpha, 1)
     network_of(net).set_layer(0, schedule=schedules.Linear(passes * count))
     with progress(passes * count) as bar:
-        turns = make_passes(net, rows, passes, rng, bar.update)
-        curve = [each.errors.squared for each in turns]
+        curve = [each.errors.squared for each in Passes(rows, rng).run(net, passes, bar.update)]
     if rows.kind != scaling.LABELS:  # the curve sums over the targets
         curve = [error * rows.units for error in curve]
     learned = network_of(net).parameters(0)
@@ -203,7 +191,7 @@ def _descend(basis: RadialBasis, rows: _Rows, alpha: float, rng: Any, progress: 
     net = _lms(learned, basis, rows, alpha, _STREAM_SHARE)
     notes: dict[str, Any] = {"alpha": alpha, "loss_curve": curve}
     if rows.kind != scaling.NUMBERS:
-        sample = rows.sample[: probabilities.CALIBRATION_ROWS]
+        sample = rows.sampled[: probabilities.CALIBRATION_ROWS]
         outputs = network_of(net).predict(rows.inputs(sample))
         notes["sharpness"] = probabilities.fitted_sharpness(
             rows.kind, outputs, rows.targets(sample), rows.weights[sample], np.zeros(len(sample))
@@ -242,7 +230,7 @@ def _solve(
         net.set_states([{**state, "covariance": covariance}], 0)
     notes: dict[str, Any] = {"alpha": alpha}
     if rows.kind != scaling.NUMBERS:
-        sample = rows.sample[: probabilities.CALIBRATION_ROWS]
+        sample = rows.sampled[: probabilities.CALIBRATION_ROWS]
         outputs, leverages = [], []
         for part in rows.slices(basis, sample):
             outputs.append(part.features @ weights.matrix + weights.bias)
@@ -263,7 +251,7 @@ def fit(pipeline: Pipeline, batch: Batch, settings: Settings, seed: int, progres
     rng = np.random.default_rng(seed)
     rows = _Rows(pipeline, batch, min(settings.n_centers or 0, MOST_FOR_LMS), rng)
     centers, curve = _place(pipeline, rows, settings, seed)
-    whole = len(rows.sample) == len(rows.numbers)
+    whole = len(rows.sampled) == len(rows.numbers)
     rank = min(len(distinct([centers])), rows.distinct - 1 if whole else len(centers))
     basis = _basis(centers, rows, settings, rank)
     if settings.uses_lms:

@@ -38,13 +38,13 @@ def _run(
     return out
 
 
-class Fitted(NamedTuple):
+class FitResult(NamedTuple):
     notes: dict[str, Any]
     held: Array | None = None  # some rows' numbers
     outputs: Array | None = None  # a network's for those, from before it learned them
 
 
-def hand_over(pipeline: Pipeline, batch: Batch, fitted: Fitted) -> None:
+def hand_over(pipeline: Pipeline, batch: Batch, fitted: FitResult) -> None:
     """End a fit of these rows, as `table_survey.measure` returned them."""
     assert batch.weights is not None
     _, held, outputs = fitted

@@ -9,7 +9,7 @@ _LEAST_NARROWING, _MOST_NARROWING = 2.5, 64.0
 _WIDE = 200  # columns
 
 
-class Style(NamedTuple):
+class Preset(NamedTuple):
     """A decay is over one pass, for a mean squared error of 1."""
 
     rates: Rates
@@ -22,12 +22,12 @@ class Style(NamedTuple):
     solves_path: bool = True  # whether a regressor's linear path starts at least squares
     steps: int = 250_000
 
-    def with_rates(self, **factors: float) -> "Style":
-        """The style with some of its rates multiplied."""
+    def with_rates(self, **factors: float) -> "Preset":
+        """The preset with some of its rates multiplied."""
         changes = {name: factor * getattr(self.rates, name) for name, factor in factors.items()}
         return self._replace(rates=self.rates._replace(**changes))
 
-    def with_decays(self, factor: float) -> "Style":
+    def with_decays(self, factor: float) -> "Preset":
         names = ("last_decay", "first_decay", "path_decay")
         decays = {name: factor * getattr(self, name) for name in names}
         return self._replace(**decays).with_rates(word_decay=factor)
@@ -35,7 +35,7 @@ class Style(NamedTuple):
 
 # By whether the model classifies.
 USUAL = {
-    True: Style(
+    True: Preset(
         Rates(
             sharpness=1.25,
             terms=14,
@@ -49,7 +49,7 @@ USUAL = {
         first_decay=0.35,
         hats=0.64,
     ),
-    False: Style(
+    False: Preset(
         Rates(
             sharpness=1.2,
             terms=0.35,
@@ -98,21 +98,21 @@ def stream_rates(settings: Settings, columns: int, is_sparse: bool) -> Rates:
     return rates
 
 
-def stream_style(settings: Settings, columns: int, inputs: int, is_sparse: bool) -> Style:
+def stream_preset(settings: Settings, columns: int, inputs: int, is_sparse: bool) -> Preset:
     """Few inputs can hold fine detail. Among many, the directions that matter must be found."""
     rates, count = stream_rates(settings, columns, is_sparse), inputs or USUAL_KEYS
     excess = max(count / 30, 1)
-    style = Style(
+    preset = Preset(
         rates,
         hats=_STREAM_HATS[settings.classifies],
         resolutions=(_STREAM_CELLS,) if columns <= _WIDE_STREAM else (),
         focus=0.0,
         solves_path=False,
     )
-    return style.with_rates(sharpness=max(excess**-0.7, 4 / count), first=excess**0.3)
+    return preset.with_rates(sharpness=max(excess**-0.7, 4 / count), first=excess**0.3)
 
 
-def _additive_styles(usual: Style, classifies: bool) -> list[Style]:
+def _additive_presets(usual: Preset, classifies: bool) -> list[Preset]:
     smooth = usual._replace(hats=usual.hats / 10)
     calm = usual.with_decays(4)
     detailed = usual.with_rates(path_tables=3, first=2)._replace(hats=3 * usual.hats)
@@ -122,12 +122,12 @@ def _additive_styles(usual: Style, classifies: bool) -> list[Style]:
     return [usual, smooth, calm, detailed.with_decays(0.2)]
 
 
-def _nearly_linear(usual: Style) -> Style:
+def _nearly_linear(usual: Preset) -> Preset:
     """Among hundreds of columns, a kernel on a few directions mostly adds noise."""
     return usual.with_rates(terms=0.02, first=0.05, path_numbers=20)._replace(focus=0.0)
 
 
-def _wordy(usual: Style) -> Style:
+def _wordy(usual: Preset) -> Preset:
     """Where the words leave little doubt, a kernel adds noise, and decay only holds them back."""
     return (
         usual.with_decays(0.1)
@@ -136,15 +136,15 @@ def _wordy(usual: Style) -> Style:
     )
 
 
-def _sparse_styles(usual: Style, classifies: bool) -> list[Style]:
+def _sparse_presets(usual: Preset, classifies: bool) -> list[Preset]:
     rates = usual.rates._replace(path_tables=_SPARSE_PATH[classifies])
     usual = usual._replace(rates=rates, focus=0.0)
     return [_nearly_linear(usual).with_rates(path_tables=0.25), usual]
 
 
-def styles(
+def presets(
     settings: Settings, width: int, is_sparse: bool, crowding: float = 0.0, has_words: bool = False
-) -> list[Style]:
+) -> list[Preset]:
     """Those worth a trial. The first serves where there is none.
 
     `crowding` is the sharpness at which a kernel still reaches a row's neighbours. In few columns
@@ -152,9 +152,9 @@ def styles(
     """
     usual = USUAL[settings.classifies]
     if is_sparse:
-        return _sparse_styles(usual, settings.classifies)
+        return _sparse_presets(usual, settings.classifies)
     if settings.is_additive:
-        found = _additive_styles(usual, settings.classifies)
+        found = _additive_presets(usual, settings.classifies)
         found += [_nearly_linear(usual)] * (width > _WIDE) + [_wordy(usual)] * has_words
     else:  # without splines, the kernel alone must bend each column
         usual = usual.with_rates(sharpness=2 if settings.classifies else 1.25).with_decays(0.4)

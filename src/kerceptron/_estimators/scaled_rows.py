@@ -18,8 +18,6 @@ from kerceptron._network import Engine
 from kerceptron._network.additive import are_single_words, packed_keys, unpacked_keys
 from kerceptron.losses import _described
 
-_CELLS_KEPT = 1 << 26
-
 
 class KeyUses(NamedTuple):
     """The categories, words and sparse columns of some rows, and how often each comes."""
@@ -56,10 +54,10 @@ class KeyUses(NamedTuple):
         return KeyUses(self.packed[kept], self.uses[kept])
 
 
-class Rows:
+class ScaledRows:
     """The rows that have a weight. A table too large to keep scaled is scaled at each pass."""
 
-    def __init__(self, pipeline: Pipeline, batch: Batch) -> None:
+    def __init__(self, pipeline: Pipeline, batch: Batch, cells_kept: int = 1 << 26) -> None:
         assert batch.weights is not None
         self.scaler = pipeline.scaler
         self._batch = batch
@@ -75,7 +73,7 @@ class Rows:
         self.is_sparse = bool(pipeline.columns.sparse_width)
         self._inputs: Array | None = None
         self._targets: Array | None = None
-        if len(batch.Y) * self.width <= _CELLS_KEPT:
+        if len(batch.Y) * self.width <= cells_kept:
             parts = map(batch.cells, batch.table.parts())
             self._inputs = np.concatenate(
                 [
@@ -83,16 +81,16 @@ class Rows:
                     *(self.scaler.inputs(*part) for part in parts),
                 ]
             )
-        if len(batch.Y) * self.units <= _CELLS_KEPT:
+        if len(batch.Y) * self.units <= cells_kept:
             self._targets = self.scaler.targets(batch.Y)
 
     @classmethod
-    def none(cls, pipeline: Pipeline) -> "Rows":
+    def none(cls, pipeline: Pipeline) -> "ScaledRows":
         table = Table(np.zeros((0, pipeline.columns.count)))
         Y = np.zeros((0, len(pipeline.replay.targets)))
         return cls(pipeline, Batch(table, Y, np.zeros(0)))
 
-    def only(self, numbers: Array) -> "Rows":
+    def only(self, numbers: Array) -> "ScaledRows":
         some = copy.copy(self)
         some.numbers = numbers
         return some
