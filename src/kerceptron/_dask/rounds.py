@@ -13,7 +13,7 @@ from dask.sizeof import sizeof
 from kerceptron._dask.shards import Shard
 from kerceptron._dask.timetable import Piece
 from kerceptron._description import Array
-from kerceptron._estimators.passes import one_pass
+from kerceptron._estimators.passes import learn_orders
 from kerceptron._estimators.pipeline import Pipeline
 from kerceptron._estimators.scaled_rows import ScaledRows
 from kerceptron._layers import AnyLayer, DualLayer
@@ -72,8 +72,8 @@ def learn(setting: Setting, model: Model, shard: Shard, piece: Piece, position: 
     network = {**setting.pipeline["network"], "states": states, "rows_seen": position}
     pipeline = Pipeline.from_state({**setting.pipeline, "network": network})
     rows = ScaledRows(pipeline, shard.take(piece.rows(shard.order)))
-    means = one_pass(pipeline.network, rows, np.arange(piece.size), lambda _: None).errors
-    return Model(folded_states(pipeline), piece.size * np.array(means), None)
+    (done,) = learn_orders(pipeline.network, rows, np.arange(piece.size)[None], lambda _: None)
+    return Model(folded_states(pipeline), piece.size * np.array(done.errors), None)
 
 
 def _combine_layer(

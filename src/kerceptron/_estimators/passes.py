@@ -14,6 +14,7 @@ from kerceptron.losses import _described
 
 Advance = Callable[[int], Any]
 Factors = Callable[[ScaledRows, Engine], Array]
+_ROWS_AT_ONCE = 8192
 _LAST_ROWS = 2048  # or a quarter of the pass
 
 
@@ -44,26 +45,29 @@ def losses(net: Engine, outputs: Array, targets: Array) -> Array:
     return -np.log(np.maximum(np.where(targets > 0, outputs, 1 - outputs), 1e-15)).sum(axis=1)
 
 
-def one_pass(net: Engine, rows: ScaledRows, order: Array, advance: Advance) -> Pass:
-    loss = squared = 0.0
-    units, has_log_link = net.layers[-1].units, rows.scaler.own_loss._has_log_link
-    last_start = len(order) - min(_LAST_ROWS, len(order) // 4)
-    last_outputs = [np.zeros((0, units))]
+def learn_orders(net: Engine, rows: ScaledRows, orders: Array, advance: Advance) -> list[Pass]:
+    """A pass for each row of `orders`. Short passes share their calls of the compiled loop."""
+    count, length = orders.shape
+    units, order = net.layers[-1].units, orders.ravel()
+    last_start = length - min(_LAST_ROWS, length // 4)
+    errors = np.empty((2, len(order)))  # summed only at the end, as slices follow the clock
+    last_outputs = np.empty((count, length - last_start, units), net.dtype)
     for part in slices(len(order), net.machine.rows_per_slice(), max(net.inputs or 1, units)):
         chosen = order[part]
-        targets = rows.targets(chosen)
-        weights = rows.weights.take(chosen)
+        targets, weights = rows.targets(chosen), rows.weights.take(chosen)
         inputs, sparse = rows.inputs(chosen), rows.sparse(chosen)
         outputs = net.learn(inputs, targets, weights * rows.scaler.steepness, part.start, sparse)
         own = losses(net, outputs, targets)
-        loss += float(own @ weights)
-        squared += float((own if has_log_link else squares(outputs, targets)) @ weights)
-        if part.stop > last_start:
-            last_outputs.append(outputs[max(last_start - part.start, 0) :])
+        squared = own if rows.scaler.own_loss._has_log_link else squares(outputs, targets)
+        errors[:, part] = own * weights, squared * weights
+        numbers, places = np.divmod(np.arange(part.start, part.stop), length)
+        is_last = places >= last_start
+        last_outputs[numbers[is_last], places[is_last] - last_start] = outputs[is_last]
         advance(len(chosen))
-    target_count = 1 if rows.kind == scaling.LABELS else units
-    errors = PassErrors(loss / len(order), squared / len(order) / target_count)
-    return Pass(errors, order[last_start:], np.concatenate(last_outputs))
+    means = errors.reshape(2, count, length).sum(axis=2) / length
+    means[1] /= 1 if rows.kind == scaling.LABELS else units
+    found = map(PassErrors, *means.tolist())
+    return list(map(Pass, found, orders[:, last_start:].copy(), last_outputs))
 
 
 class Passes:
@@ -91,6 +95,9 @@ class Passes:
 
     def run(self, net: Engine, count: int, advance: Advance) -> list[Pass]:
         """Make the next `count` of them."""
-        numbers, shuffler = self.rows.numbers, self.shuffler
-        orders = (shuffler.permutation(numbers) if shuffler else numbers for _ in range(count))
-        return [one_pass(net, self.rows, order, advance) for order in orders]
+        numbers, shuffler, done = self.rows.numbers, self.shuffler, list[Pass]()
+        while len(done) < count:
+            turns = range(min(max(_ROWS_AT_ONCE // len(numbers), 1), count - len(done)))
+            orders = [shuffler.permutation(numbers) if shuffler else numbers for _ in turns]
+            done += learn_orders(net, self.rows, np.array(orders), advance)
+        return done

@@ -79,7 +79,6 @@ class Scaler(scaling.Scaler):
         )
         self.target_scales[[LOWER_BOUND, UPPER_BOUND]] = [[-LARGEST], [LARGEST]]
         self.weight_factors = np.ones(max(targets.units, 1) if isinstance(targets, Labels) else 1)
-        self._row = self.scratch(scaling.Scaled(), 1)
 
     def scratch(self, row: scaling.Scaled, block: int) -> scaling.Scaled:
         row.values, row.spare = (padded_zeros(FLOAT64, self.numbers) for _ in range(2))
@@ -208,7 +207,8 @@ class Scaler(scaling.Scaler):
 
     def _scale(self, X: Array, statistics: Array | None, values: Array, inputs: Array) -> None:
         given = np.zeros((len(X), 0)) if statistics is None else np.ascontiguousarray(statistics)
-        scaling.scale_rows[self.dtype](self.address, self._row.address, X, given, values, inputs)
+        row = self.scratch(scaling.Scaled(), 1)  # its own, since trials scale rows side by side
+        scaling.scale_rows[self.dtype](self.address, row.address, X, given, values, inputs)
 
     def values(self, X: Array, statistics: Array | None = None) -> Array:
         """The cells, the calendar of each time, and the keys' statistics."""

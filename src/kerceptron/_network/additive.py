@@ -116,10 +116,7 @@ def _allocate_weights(layer: Layer, spec: ExplicitLayer) -> None:
     if path:
         additive.word_rate, additive.word_decay = path.word_rate, path.word_decay
         additive.number_rate, additive.table_rate = path.number_rate, path.table_rate
-        update.decay_rate = np.append(update.decay_rate, [path.decay] * (lanes - spec.units))
         update.learns |= path.number_rate + path.table_rate > 0
-        update.decays |= path.decay > 0
-        layer.schedule.highest_factor = 1 / max(update.decay_rate.max(), 1e-300)
 
 
 def _allocate_row(layer: Layer, features: Additive) -> None:
@@ -129,13 +126,11 @@ def _allocate_row(layer: Layer, features: Additive) -> None:
     for name in ("is_number", "paces", "lines", "tails", "places"):
         setattr(additive, name, zeros(inputs))
     additive.is_number[:inputs] = features._is_number(inputs)
-    additive.paces[:inputs] = features._emphasis(inputs)[:, 0]
     additive.gaps = np.zeros(inputs)
 
     splines = features._splines(inputs)
     additive.splines = np.column_stack([splines.inputs, splines.starts])
     additive.spline_cells = splines.cells.astype(layer.bias.dtype)
-    additive.spline_paces = splines.paces.astype(layer.bias.dtype)
     knots, inverse_widths = features._segments(inputs)
     segments = knots.shape[1] if len(splines.inputs) else 0
     additive.segment_share = 1 / knots.shape[1]
@@ -146,6 +141,12 @@ def _allocate_row(layer: Layer, features: Additive) -> None:
     entries = inputs + 2 * len(splines.inputs) + 3  # the core writes a little ahead
     additive.rows = np.zeros(entries, np.int64)
     additive.values, additive.paced_values = zeros(entries), zeros(entries)
+
+
+def set_emphasis(layer: Layer, features: Additive) -> None:
+    emphasis, additive = features._emphasis(layer.inputs), layer.additive
+    additive.paces[: layer.inputs] = emphasis[:, 0]
+    additive.spline_paces = features._splines(layer.inputs).paces.astype(layer.bias.dtype)
 
 
 def views(layer: Layer) -> State:

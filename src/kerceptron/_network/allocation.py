@@ -123,10 +123,6 @@ def _set_update(layer: Layer, spec: AnyLayer) -> None:
     update.rate[: spec.units] = spec.learning_rate
     update.learns = int(update.rate.any())
     update.highest_rate = float(update.rate.max())
-    decay_rate = 2 * np.multiply(spec.learning_rate, spec.regularization)
-    update.decay_rate = decay_rate * np.ones(spec.units)
-    update.decays = int(update.decay_rate.any())
-    update.uneven_decay = int(np.ptp(update.decay_rate) > 0)
     update.gradient_sizes = np.zeros(2)
     layer.has_bias = int(spec.bias)
     update.bias_share = float(spec.bias)
@@ -145,6 +141,17 @@ def _set_update(layer: Layer, spec: AnyLayer) -> None:
         update.rule = UPDATES[spec.update]
 
 
+def set_decay(layer: Layer, spec: AnyLayer) -> None:
+    """2μλ for each unit, and after those the decay of a linear path's sums."""
+    update, rates = layer.update, np.empty(len(layer.scale))
+    rates[: spec.units] = 2 * np.multiply(spec.learning_rate, spec.regularization)
+    rates[spec.units :] = getattr(getattr(spec, "linear_path", None), "decay", 0.0)
+    highest = rates.max()
+    update.decay_rate, update.decays = rates, int(highest > 0)
+    update.uneven_decay = int(rates.min() < highest)
+    layer.schedule.highest_factor = 1 / highest if highest else math.inf
+
+
 def delay_steps(layer: Layer) -> None:
     """Make room for the steps that momentum and mini-batches gather."""
     update = layer.update
@@ -154,11 +161,10 @@ def delay_steps(layer: Layer) -> None:
 
 
 def _set_schedule(layer: Layer, spec: AnyLayer) -> None:
-    schedule, update = layer.schedule, layer.update
+    schedule = layer.schedule
     schedule.code = codes.CONSTANT
     schedule.factor = schedule.time_scale = 1.0
     schedule.clock = np.zeros(5)
-    schedule.highest_factor = 1 / update.decay_rate.max() if update.decays else math.inf
     if isinstance(spec.schedule, _Schedule):
         spec.schedule._install(layer)
     elif spec.schedule is not None:

@@ -63,6 +63,7 @@ class Machine:
             self.layers.append(layer)
             inputs, x, errors = spec.units, layer.passes.outputs, layer.passes.delta
         self.outputs = inputs
+        self.retune(design)
         self.net = self._connect(rows_seen)
         self.net.skipped_error = skipped_error
         self.address = self.net.address
@@ -114,6 +115,14 @@ class Machine:
             states.append(layer_state.from_parameters(init, spec, width, design.dtype.name, path))
             width = spec.units
         return cls(design, inputs, states)
+
+    def retune(self, design: Design) -> None:
+        """Take, in place, a design that differs only in its decays and in its emphasis above 0."""
+        self.design = design
+        for layer, spec in zip(self.layers, design.layers, strict=True):
+            allocation.set_decay(layer, spec)
+            if features := additive.map_of(spec):
+                additive.set_emphasis(layer, features)
 
     def _connect(self, rows_seen: int) -> Net:
         net = Net()

@@ -15,6 +15,7 @@ from kerceptron._estimators.pipeline import Pipeline
 from kerceptron._estimators.scaled_rows import ScaledRows
 from kerceptron._estimators.stream.calibration import FitResult
 from kerceptron._estimators.supply import Supply
+from kerceptron._estimators.threads import serial_blas
 from kerceptron._inputs.scaler import ScalerOptions
 from kerceptron._layers import AnyLayer, Budget
 from kerceptron.features import FeatureMap
@@ -63,7 +64,8 @@ PARAMETERS = """
     shuffle : bool, default=True
         Whether `fit` shuffles each pass. A stream is never shuffled.
     n_jobs : int or None, default=None
-        Threads for prediction.
+        Threads, or -1 for every core. Any number gives the same bits. With None, prediction takes
+        one, and the trials of `fit` take the cores that OMP_NUM_THREADS and joblib leave them.
     random_state : int, RandomState or None, default=None
         Fixes the start and the shuffles.
     verbose : int, default=0
@@ -147,7 +149,8 @@ class MLK(Explained, Streaming):
     def _fit_network(self, pipeline: Pipeline, batch: Batch, supply: Supply, rng: Any) -> FitResult:
         settings = self._settings()
         passes = supply.passes(ScaledRows(pipeline, batch), rng if settings.shuffle else None)
-        return fitting.fit(pipeline, passes, settings, rng, self._progress)
+        with serial_blas():
+            return fitting.fit(pipeline, passes, settings, rng, self._progress)
 
     def _start_network(self, pipeline: Pipeline) -> dict[str, Any]:
         settings = self._settings()

@@ -9,7 +9,7 @@ from kerceptron._estimators.batch import Batch
 from kerceptron._estimators.mlk import stream_recipe, training, trials
 from kerceptron._estimators.mlk.first_layer import FirstLayerInit, StreamInit
 from kerceptron._estimators.mlk.settings import Settings
-from kerceptron._estimators.passes import Passes, one_pass
+from kerceptron._estimators.passes import Passes, learn_orders
 from kerceptron._estimators.pipeline import Pipeline
 from kerceptron._estimators.scaled_rows import ScaledRows
 from kerceptron._estimators.stream.calibration import FitResult
@@ -57,5 +57,5 @@ def solve_again(pipeline: Pipeline, batch: Batch, settings: Settings, seed: int)
     rows = ScaledRows(pipeline, batch)
     network = stream_recipe.start(StreamInit(rows, settings, np.random.default_rng(seed)), settings)
     tame = rows.numbers[~pipeline.scaler.are_wild(batch.Y[rows.numbers])]
-    one_pass(network, rows, tame, lambda _: None)
+    learn_orders(network, rows, tame[None], lambda _: None)
     pipeline.adopt(network)

@@ -35,6 +35,7 @@ class Settings(NamedTuple):
     given_replay: float | None
     max_categories: int
     loss: Any
+    n_jobs: int | None
 
     @classmethod
     def checked(cls, model: Any) -> "Settings":
@@ -78,6 +79,7 @@ class Settings(NamedTuple):
             unless_auto("replay", number, highest=MOST_RATE),
             integer("max_categories", model.max_categories, 1, features.MOST_CATEGORIES),
             _checked_loss(getattr(model, "loss", "squared"), model.update),
+            model.n_jobs,
         )
 
     @property

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -118,9 +118,9 @@ def expected_error(errors: list[PassErrors]) -> float:
     return math.sqrt(errors[0].squared * errors[-1].squared) if errors else 0.5
 
 
-def _decaying(spec: AnyLayer, decay: float) -> AnyLayer:
+def _decaying(spec: AnyLayer, decay: float, **changes: Any) -> AnyLayer:
     penalty = min(decay, recipe.MOST_DECAY) / (2 * float(np.max(spec.learning_rate)))
-    return dataclasses.replace(spec, regularization=penalty)
+    return dataclasses.replace(spec, regularization=penalty, init=None, **changes)
 
 
 def _renew(net: Engine, plan: Plan, errors: list[PassErrors], rows: int) -> None:
@@ -139,9 +139,9 @@ def _renew(net: Engine, plan: Plan, errors: list[PassErrors], rows: int) -> None
         # Not on a guess: the tails' slopes start right, and few rows would bring them back.
         decay = min(preset.path_decay * strength, recipe.MOST_DECAY) if errors else 0.0
         path = dataclasses.replace(first.linear_path, decay=decay)
-        first = dataclasses.replace(first, features=additive, linear_path=path, init=None)
-        specs[0] = _decaying(first, preset.first_decay * strength)
-    net.replace_layers(specs)
+        changes = {"features": additive, "linear_path": path}
+        specs[0] = _decaying(first, preset.first_decay * strength, **changes)
+    net.machine.retune(net.design._replace(layers=tuple(specs)))
 
 
 class Trained(NamedTuple):

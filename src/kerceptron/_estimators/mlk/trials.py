@@ -1,5 +1,7 @@
 """Short fits, judged on held-back rows. They choose a preset, and calibrate the intervals."""
 
+import functools
+import itertools
 import math
 from typing import NamedTuple
 
@@ -13,8 +15,9 @@ from kerceptron._estimators.mlk import training
 from kerceptron._estimators.mlk.first_layer import FirstLayerInit
 from kerceptron._estimators.mlk.presets import Preset, presets
 from kerceptron._estimators.mlk.settings import Settings
-from kerceptron._estimators.passes import PassErrors, Passes, losses, squares
+from kerceptron._estimators.passes import Advance, PassErrors, Passes, losses, squares
 from kerceptron._estimators.scaled_rows import ScaledRows
+from kerceptron._estimators.threads import allowed_threads, side_by_side
 from kerceptron._network import Engine
 
 _FEWEST_ROWS, _FEWEST_TO_CHOOSE = 25, 100
@@ -80,32 +83,49 @@ def last_error(rows: ScaledRows, errors: list[PassErrors]) -> float:
     return errors[-1].loss / rows.units if rows.kind == scaling.NUMBERS else errors[-1].squared
 
 
-def _trial(preset: Preset, folds: list[Fold], settings: Settings, passes: int) -> Trial:
-    outputs, training_errors, training_losses = [], [], []
-    for first_layer, held in folds:
-        rows = first_layer.rows
-        rng = np.random.default_rng(first_layer.seed)  # every preset gets the same luck
-        learning = Passes(rows, rng if settings.shuffle else None)
-        plan = training.plan(settings, preset, learning, passes)
-        trained = training.train(first_layer, plan, learning, rng, lambda count: None)
-        outputs.append(rows.outputs(trained.network, held))
-        training_errors.append(last_error(rows, trained.errors))
-        training_losses.append(trained.errors[-1].loss)
-    held, found = np.concatenate([fold.held for fold in folds]), np.concatenate(outputs)
-    targets, is_numbers = rows.targets(held), rows.kind == scaling.NUMBERS
-    own = losses(trained.network, found, targets) * rows.weights[held]
-    errors = own if is_numbers else squares(found, targets) * rows.weights[held]
+class _Run(NamedTuple):
+    """One preset on one fold."""
+
+    network: Engine
+    errors: list[PassErrors]
+    outputs: Array  # for the held-back rows
+
+
+def _run(settings: Settings, count: int, job: tuple[Preset, Fold], advance: Advance) -> _Run:
+    preset, (first_layer, held) = job
+    rng = np.random.default_rng(first_layer.seed)  # every preset gets the same luck
+    passes = Passes(first_layer.rows, rng if settings.shuffle else None)
+    plan = training.plan(settings, preset, passes, count)
+    trained = training.train(first_layer, plan, passes, rng, advance)
+    return _Run(trained.network, trained.errors, first_layer.rows.outputs(trained.network, held))
+
+
+def _judged(rows: ScaledRows, preset: Preset, held: Array, runs: list[_Run]) -> Trial:
+    outputs, network = np.concatenate([run.outputs for run in runs]), runs[-1].network
+    targets, weights = rows.targets(held), rows.weights[held]
+    own = losses(network, outputs, targets) * weights
+    errors = own if rows.kind == scaling.NUMBERS else squares(outputs, targets) * weights
     errors = errors / (1 if rows.kind == scaling.LABELS else rows.units)
-    means = float(np.mean(training_errors)), float(np.mean(training_losses))
-    return Trial(preset, held, found, errors, means[0], own, means[1], trained.network)
+    training_error = float(np.mean([last_error(rows, run.errors) for run in runs]))
+    training_loss = float(np.mean([run.errors[-1].loss for run in runs]))
+    return Trial(preset, held, outputs, errors, training_error, own, training_loss, network)
+
+
+def _trials(
+    presets: list[Preset], folds: list[Fold], settings: Settings, passes: int
+) -> list[Trial]:
+    work, jobs = functools.partial(_run, settings, passes), list(itertools.product(presets, folds))
+    runs = iter(side_by_side(work, jobs, allowed_threads(settings.n_jobs)))
+    rows, held = folds[0].first_layer.rows, np.concatenate([fold.held for fold in folds])
+    return [_judged(rows, preset, held, [next(runs) for _ in folds]) for preset in presets]
 
 
 def _best(trials: list[Trial]) -> Trial:
-    def doubted_excess(trial: Trial) -> float:
+    def cautious_excess(trial: Trial) -> float:
         excess = trial.errors - trials[0].errors
         return float(excess.mean() + _MARGIN * excess.std() / math.sqrt(len(excess)))
 
-    return min(trials, key=doubted_excess)
+    return min(trials, key=cautious_excess)
 
 
 def choose(
@@ -124,11 +144,11 @@ def choose(
     passes = max(round(_PASS_SHARE * fit_passes), min(_FEWEST_PASSES, fit_passes))
     steps = _STEPS if settings.is_additive and settings.budget else _COSTLY_STEPS
     folds = _folds(rows, settings, max(steps // passes, _FEWEST_TO_CHOOSE), rng)
-    best = _best([_trial(preset, folds, settings, passes) for preset in candidates])
+    best = _best(_trials(candidates, folds, settings, passes))
     for _ in range(_MOST_CALMINGS if len(candidates) > 1 and settings.alpha is None else 0):
         if best.losses.mean() < _OVERFIT * best.training_loss:
             break
-        calmer = _trial(best.preset.with_decays(_CALMING), folds, settings, passes)
+        (calmer,) = _trials([best.preset.with_decays(_CALMING)], folds, settings, passes)
         if calmer.losses.mean() >= _TIE * best.losses.mean():
             break
         best = calmer

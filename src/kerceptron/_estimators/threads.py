@@ -1,0 +1,84 @@
+"""The threads of `fit`. The compiled loops release the GIL, so trials run side by side."""
+
+import contextlib
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from typing import TypeVar
+
+from joblib.parallel import get_active_backend
+from threadpoolctl import ThreadpoolController
+
+from kerceptron._estimators.passes import Advance
+from kerceptron._network.slices import thread_count
+from kerceptron._system.locks import reopened_in_child
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+
+def allowed_threads(n_jobs: int | None) -> int:
+    """Without `n_jobs`: every usable core, or the share that a parallel search has left."""
+    if n_jobs is not None:
+        return thread_count(n_jobs)
+    share = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    backend = get_active_backend()[0]
+    is_worker = bool(backend.nesting_level)
+    # joblib sets the variable for its processes. Its threads have only the parent's.
+    if is_worker and threading.current_thread() is not threading.main_thread():
+        return 1
+    if share.isdecimal() and int(share):
+        return min(int(share), thread_count(-1))
+    return 1 if is_worker else thread_count(-1)
+
+
+def side_by_side(
+    work: Callable[[Job, Advance], Result], jobs: Sequence[Job], threads: int
+) -> list[Result]:
+    """`work` calls its second argument now and then, which ends it after an error or Ctrl-C."""
+    stopped = threading.Event()
+
+    def advance(_: int) -> None:
+        if stopped.is_set():
+            raise CancelledError
+
+    if min(threads, len(jobs)) == 1:
+        return [work(job, advance) for job in jobs]
+    with ThreadPoolExecutor(threads) as pool:
+        try:
+            return list(pool.map(work, jobs, [advance] * len(jobs)))
+        finally:
+            stopped.set()
+
+
+class _SerialBlas:
+    """BLAS's own threads would round differently by their number, and compete with ours.
+
+    Its limit holds for the whole process, so the last of several fits puts it back.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._users = reopened_in_child(threading.Lock()), 0
+
+    @functools.cached_property
+    def _pools(self) -> ThreadpoolController:
+        return ThreadpoolController().select(user_api="blas")
+
+    @contextlib.contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._users:
+                self._limit = self._pools.limit(limits=1)
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._limit.restore_original_limits()
+
+
+serial_blas = _SerialBlas()
