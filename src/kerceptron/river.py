@@ -17,6 +17,7 @@ except ModuleNotFoundError as error:
 from kerceptron import _storage
 from kerceptron._description import Array, WrongKindError
 from kerceptron._estimators import mlk
+from kerceptron._estimators.teaching import teach, teach_one
 from kerceptron._inputs.errors import HOW_TO_DECLARE
 from kerceptron._inputs.sources import is_frame, is_pandas_frame
 from kerceptron._inputs.survey import Categories, Declaration
@@ -125,7 +126,6 @@ class _MLK:
     def _mutable_attributes(self) -> set[str]:
         return {"budget", "alpha", "learning_rate", "forgetting", "replay"}
 
-    @property
     def _declaration(self) -> Declaration:
         return Declaration(self.keys, self.categories or {})
 
@@ -143,8 +143,7 @@ class _MLK:
         served : optional
             What a replica answered for the row, as `predict_one` or `predict_proba_one` gives it.
         """
-        model = self._model
-        model._learn_one(x, y, w, served, None if model._is_ready else self._declaration)
+        teach_one(self._model, x, y, w, served, self._declaration)
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
         """`learn_one` for each row in order, bit for bit, in compiled code.
@@ -159,7 +158,7 @@ class _MLK:
         """
         if np.ndim(y) != 1:
             raise ValueError(f"y must have one value for each row, but its shape is {np.shape(y)}")
-        self._model._stream(X, y, w, declaration=self._declaration)
+        teach(self._model, X, y, w, declaration=self._declaration())
 
     def clone(self, new_params: Any = None, include_attributes: bool = False) -> Self:
         """A new model with the same parameters.

@@ -88,29 +88,37 @@ def test_processes_that_start_at_once_on_an_empty_cache_all_run_and_fill_it(core
 
 CALLERS = """
 from numba import types
-from kerceptron._core.jit import array_type, entry_point
+from kerceptron._core.jit import entry_point
+from kerceptron._core.structs import Struct, Vector, finder
 
-@entry_point(lambda real: (types.int64, real), returns=types.float64)
-def step(count, value):
-    return count * value
+class Box(Struct):
+    values: Vector
+
+find_box = finder(Box)
+
+@entry_point(lambda real: (types.int64, real, types.int64, real), returns=types.float64)
+def step(address, like, count, value):
+    return count * value + find_box(address, like).values[0]
 
 call_step = step.caller()
 
-@entry_point(lambda real: (types.int64, array_type(real, 1)))
-def loop(step_address, values):
-    return call_step(step_address, values, 3, values[0]) + call_step(step_address, values, 4, 1)
+@entry_point(lambda real: (types.int64, real, types.int64))
+def loop(address, like, step_address):
+    box = find_box(address, like)
+    return call_step(step_address, box, 3, box.values[0]) + call_step(step_address, box, 4, 1)
 """
 CALL = """
 import sys, numpy as np
-from tiny.callers import loop, step
-values = np.full(1, 0.5, sys.argv[1])
-print(loop[values.dtype](step.address(values.dtype), values))
+from tiny.callers import Box, loop, step
+box = Box()
+box.values = values = np.full(1, 0.5, sys.argv[1])
+print(loop[values.dtype](box.address, 0.0, step.address(values.dtype)))
 """
 
 
 def test_an_entry_point_calls_another_by_its_address_whether_fresh_or_cached(core):
     (core / "callers.py").write_text(CALLERS)
-    assert [output_of(start(core, "float32", CALL)) for _ in range(2)] == ["5.5\n"] * 2
+    assert [output_of(start(core, "float32", CALL)) for _ in range(2)] == ["6.5\n"] * 2
 
 
 def test_it_runs_where_no_folder_is_writable(core):

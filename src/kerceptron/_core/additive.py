@@ -13,11 +13,15 @@ from kerceptron._core.counting import each, packs
 from kerceptron._core.jit import compiled, inlined
 from kerceptron._core.layout import Additive, Layer, Net
 from kerceptron._core.simd import (
+    Pack,
     all_less,
     filled,
     fma,
     if_less,
+    lanes_not_less,
     load,
+    load_like,
+    lowest_bit,
     magnitude,
     maximum,
     minimum,
@@ -26,6 +30,7 @@ from kerceptron._core.simd import (
 )
 from kerceptron._core.slots import CODE_BITS, FIRST_WORD_KEY, PAIR, category_key, fetch, find
 from kerceptron._core.structs import Vector
+from kerceptron._core.tiles import in_pairs
 from kerceptron._core.views import length
 
 LINES, TAILS, MISSING, HATS = range(4)  # times the inputs, where each block of rows starts
@@ -71,14 +76,21 @@ def accepts(layer: Layer, x: Vector, bound: float) -> bool:
 
 
 @inlined
-def _measure_numbers(layer: Layer, x: Vector) -> bool:
-    """Find each number's line, its tail, and its place among its knots.
+def _enter(additive: Additive, entry: int, row: int, value: float, pace: float) -> None:
+    additive.rows[entry] = row
+    additive.values[entry] = value
+    additive.paced_values[entry] = value * pace
 
-    Returns whether all inputs are present and have no tail.
+
+@inlined
+def _measure_numbers(layer: Layer, x: Vector) -> bool:
+    """Find each number's line and its place among its knots, and list the tails.
+
+    Returns whether an input is missing.
     """
     additive = layer.additive
     segments = length(additive.knots)
-    is_plain = True
+    count = gaps = 0
     plain_norm = paced_norm = filled(x, 0.0)
     for j in packs(x, layer.inputs):
         given = load(x, j)
@@ -88,7 +100,6 @@ def _measure_numbers(layer: Layer, x: Vector) -> bool:
         line = z * (bend * (2.0 - bend))
         store(additive.lines, j, line)
         store(additive.tails, j, z - line)
-        is_plain &= all_less(fma(given, 0.0, magnitude(z)), KNEE)
         plain_norm = fma(line, line, plain_norm)
         paced_norm = fma(line * load(additive.paces, j), line, paced_norm)
         place = filled(x, 0.0)
@@ -96,52 +107,51 @@ def _measure_numbers(layer: Layer, x: Vector) -> bool:
             share = (z - load(additive.knots[k], j)) * load(additive.inverse_widths[k], j)
             place += minimum(1.0, maximum(0.0, share))
         store(additive.places, j, minimum(LAST_PLACE, place * additive.segment_share))
+        gaps |= lanes_not_less(magnitude(given), codes.INFINITY)
+        tails = lanes_not_less(magnitude(z), KNEE)
+        while tails:
+            bent = j + lowest_bit(tails)
+            _enter(additive, count, TAILS * layer.inputs + bent, additive.tails[bent], 1.0)
+            count += 1
+            tails &= tails - 1
+    additive.tail_count = count
     additive.number_norm = max(total(plain_norm), total(paced_norm))
     layer.update.row_norm = total(paced_norm)
-    return is_plain
+    return gaps != 0
 
 
 @inlined
-def _enter(additive: Additive, entry: int, row: int, value: float, pace: float) -> None:
-    additive.rows[entry] = row
-    additive.values[entry] = value
-    additive.paced_values[entry] = value * pace
+def _switch_on_hats(additive: Additive, x: Vector, first: int) -> None:
+    """List each spline's lower hat, and then each one's upper. A missing input's are 0."""
+    splines, cells, places = additive.splines, additive.spline_cells, additive.places
+    rows, shares, count = additive.rows, additive.spline_shares, length(additive.splines)
+    for s in each(count):
+        j = splines[s, 0]
+        place = places[j] * cells[s]
+        cell = int(place)
+        rows[first + s] = lower = splines[s, 1] + cell
+        rows[first + count + s] = lower + 1
+        shares[s] = place - type(place)(cell) + (x[j] - x[j])  # NaN if it is missing
+    for is_upper in range(2):
+        for s in packs(shares, count):
+            hats = maximum(load(shares, s) if is_upper else 1.0 - load(shares, s), 0.0)
+            entry = first + is_upper * count + s
+            store(additive.values, entry, hats)
+            store(additive.paced_values, entry, hats * load(additive.spline_paces, s))
 
 
 @inlined
 def _switch_on(net: Net, layer: Layer, x: Vector) -> int:
     """List the features that are on, apart from lines and sparse columns. Returns how many."""
     additive, slots, inputs = layer.additive, layer.slots, layer.inputs
-    count = 0
-    is_plain = _measure_numbers(layer, x)
-    if not is_plain:
-        for j in each(inputs):  # with no branch, since tails come at random
-            _enter(additive, count, TAILS * inputs + j, additive.tails[j], 1.0)
-            count += additive.tails[j] != 0
-    additive.tail_count = count
-    if not is_plain:
-        for j in each(inputs):
-            if math.isnan(x[j]):
-                _enter(additive, count, MISSING * inputs + j, 1.0, additive.paces[j])
-                count += 1
-
-    splines, cells, paces = additive.splines, additive.spline_cells, additive.spline_paces
-    places, rows = additive.places, additive.rows
-    values, paced_values = additive.values, additive.paced_values
-    one = layer.passes.ones[0]  # in the dtype of the row
-    for s in each(length(splines)):
-        j = splines[s, 0]
-        place = places[j] * cells[s]
-        cell = int(place)
-        share = place - type(place)(cell)
-        rows[count] = splines[s, 1] + cell
-        rows[count + 1] = splines[s, 1] + cell + 1
-        values[count] = one - share
-        values[count + 1] = share
-        paced_values[count] = (one - share) * paces[s]
-        paced_values[count + 1] = share * paces[s]
-        count += 0 if math.isnan(x[j]) else 2
-
+    has_gaps = _measure_numbers(layer, x)
+    count = additive.tail_count
+    for j in each(inputs if has_gaps else 0):
+        if math.isnan(x[j]):
+            _enter(additive, count, MISSING * inputs + j, 1.0, additive.paces[j])
+            count += 1
+    _switch_on_hats(additive, x, count)
+    count += 2 * length(additive.splines)
     additive.first_category = count
     for c in each(length(additive.categories)):
         j = additive.categories[c]
@@ -151,24 +161,24 @@ def _switch_on(net: Net, layer: Layer, x: Vector) -> int:
             if slot >= 0 and slots.uses[slot] >= LEAST_USES:
                 _enter(additive, count, layer.count + slot, 1.0, additive.paces[j])
                 count += 1
+    _enter(additive, count, 0, 0.0, 0.0)  # so that they can be summed two at a time
     return count
 
 
+@in_pairs
 @inlined
-def _sum_rows(layer: Layer, sums: Vector, count: int) -> None:
-    """Two running sums hide the latency of a multiply-add. A last entry of 0 evens them out."""
+def _sum_rows(zero: Pack, i: int, layer: Layer, sums: Vector) -> None:
+    """Two running sums hide the latency of a multiply-add."""
     additive, matrix = layer.additive, layer.coefficients
     lines, rows, values = additive.lines, additive.rows, additive.values
-    _enter(additive, count, 0, 0.0, 0.0)
-    for i in packs(sums, additive.lanes):
-        a = b = filled(sums, 0.0)
-        for half in each((layer.inputs + 1) >> 1):
-            a = fma(load(matrix[2 * half], i), lines[2 * half], a)
-            b = fma(load(matrix[2 * half + 1], i), lines[2 * half + 1], b)
-        for half in each((count + 1) >> 1):
-            a = fma(load(matrix[rows[2 * half]], i), values[2 * half], a)
-            b = fma(load(matrix[rows[2 * half + 1]], i), values[2 * half + 1], b)
-        store(sums, i, a + b)
+    a = b = zero
+    for half in each((layer.inputs + 1) >> 1):
+        a = fma(load_like(zero, matrix[2 * half], i), lines[2 * half], a)
+        b = fma(load_like(zero, matrix[2 * half + 1], i), lines[2 * half + 1], b)
+    for half in each((additive.count + 1) >> 1):
+        a = fma(load_like(zero, matrix[rows[2 * half]], i), values[2 * half], a)
+        b = fma(load_like(zero, matrix[rows[2 * half + 1]], i), values[2 * half + 1], b)
+    store(sums, i, a + b)
 
 
 @inlined
@@ -205,7 +215,7 @@ def forward_additive(net: Net, layer: Layer, r: int) -> None:
     sums = passes.sums[r]
     net.unseen_keys = 0
     additive.count = _switch_on(net, layer, passes.x[r])
-    _sum_rows(layer, sums, additive.count)
+    _sum_rows(sums, additive.lanes, (layer, sums))
     additive.sparse_norm = _add_sparse(net, layer, sums)
     for i in packs(sums, additive.lanes):
         store(sums, i, fma(load(sums, i), load(layer.rounded_scale, i), load(layer.bias, i)))

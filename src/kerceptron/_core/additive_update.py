@@ -20,9 +20,20 @@ from kerceptron._core.additive import (
 from kerceptron._core.counting import each, packs
 from kerceptron._core.jit import compiled, inlined
 from kerceptron._core.layout import Layer, Net
-from kerceptron._core.simd import filled, fma, keep_first, load, store, total
+from kerceptron._core.simd import (
+    Pack,
+    all_less,
+    filled,
+    fma,
+    keep_first,
+    load,
+    load_like,
+    store,
+    total,
+)
 from kerceptron._core.slots import FIRST_WORD_KEY, PAIR, WORD_BITS, category_key, find, join, noise
 from kerceptron._core.structs import Vector
+from kerceptron._core.tiles import in_pairs
 from kerceptron._core.views import length
 
 # Folding a scale into the weights visits every row, so it waits much longer than in other layers.
@@ -71,18 +82,18 @@ def _decay(layer: Layer) -> None:
     """Multiply each unit by 1 − 2μλ, in O(units)."""
     width = layer.additive.lanes
     scale, rounded_scale, decay_rate = layer.scale, layer.rounded_scale, layer.update.decay_rate
-    factor = layer.schedule.factor
-    folds = False
-    for i in each(width):
-        value = scale[i] * (1.0 - factor * decay_rate[i])
-        scale[i] = rounded_scale[i] = value
-        folds |= value < _FOLD_BELOW
-    if folds:
+    keeps = True
+    for i in packs(scale, width):
+        values = load(scale, i) * (1.0 - load(decay_rate, i) * layer.schedule.factor)
+        store(scale, i, values)
+        store(rounded_scale, i, values)
+        keeps &= all_less(_FOLD_BELOW, values)
+    if not keeps:
         for feature in range(layer.count + layer.slots.used):
             row = layer.coefficients[feature]
             for i in packs(row, width):
                 store(row, i, load(row, i) * load(rounded_scale, i))
-        for i in each(width):
+        for i in each(length(scale)):
             scale[i] = rounded_scale[i] = 1.0
 
 
@@ -117,35 +128,41 @@ def _count_dense(net: Net, layer: Layer) -> None:
                     _seed(layer, slot, (net.rows_seen << 20) + j, 1.0)
 
 
+@in_pairs
 @inlined
-def _step_dense(layer: Layer) -> None:
+def _step_rows(zero: Pack, i: int, layer: Layer) -> None:
     additive, matrix, update = layer.additive, layer.coefficients, layer.update
     lines, paces = additive.lines, additive.paces
     rows, paced_values = additive.rows, additive.paced_values
+    steps = load_like(zero, update.steps, i)
+    store(layer.bias, i, fma(steps, update.bias_share, load_like(zero, layer.bias, i)))
+    inverse_scale = 1.0 / load_like(zero, layer.rounded_scale, i)
+    steps *= inverse_scale
+    path_errors = load_like(zero, additive.path_errors, i) * inverse_scale
+    tail_steps = path_errors * additive.number_step
+    line_steps = steps + tail_steps
+    table_steps = fma(path_errors, additive.table_step, steps)
+    store(additive.table_steps, i, table_steps)
+    for j in each(layer.inputs):
+        row = matrix[j]
+        store(row, i, fma(line_steps, lines[j] * paces[j], load_like(zero, row, i)))
+    first = additive.tail_count
+    for e in each(first):
+        row = matrix[rows[e]]
+        store(row, i, fma(tail_steps, paced_values[e], load_like(zero, row, i)))
+    for e in each(additive.count - first):
+        row = matrix[rows[first + e]]
+        store(row, i, fma(table_steps, paced_values[first + e], load_like(zero, row, i)))
+
+
+@inlined
+def _step_dense(layer: Layer) -> None:
+    additive = layer.additive
     if layer.schedule.code == codes.ADAPTIVE_SCHEDULE:  # a category ages by its own rows
         for e in range(additive.first_category, additive.count):
-            age = layer.slots.uses[rows[e] - layer.count] / KEY_TIME_SCALE
-            paced_values[e] /= math.sqrt(1.0 + age) * layer.schedule.factor
-    for i in packs(lines, additive.lanes):
-        steps = load(update.steps, i)
-        store(layer.bias, i, fma(steps, update.bias_share, load(layer.bias, i)))
-        inverse_scale = 1.0 / load(layer.rounded_scale, i)
-        steps *= inverse_scale
-        path_errors = load(additive.path_errors, i) * inverse_scale
-        tail_steps = path_errors * additive.number_step
-        line_steps = steps + tail_steps
-        table_steps = fma(path_errors, additive.table_step, steps)
-        store(additive.table_steps, i, table_steps)
-        for j in each(layer.inputs):
-            row = matrix[j]
-            store(row, i, fma(line_steps, lines[j] * paces[j], load(row, i)))
-        for e in each(additive.tail_count):
-            row = matrix[rows[e]]
-            store(row, i, fma(tail_steps, paced_values[e], load(row, i)))
-        first = additive.tail_count
-        for e in each(additive.count - first):
-            row = matrix[rows[first + e]]
-            store(row, i, fma(table_steps, paced_values[first + e], load(row, i)))
+            age = layer.slots.uses[additive.rows[e] - layer.count] / KEY_TIME_SCALE
+            additive.paced_values[e] /= math.sqrt(1.0 + age) * layer.schedule.factor
+    _step_rows(layer.bias, additive.lanes, (layer,))
 
 
 @inlined

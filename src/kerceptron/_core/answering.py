@@ -1,10 +1,8 @@
 """From a raw row to the network's input, and from the network's sums to the answer."""
 
 import math
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kerceptron._core import codes
 from kerceptron._core.counting import each
@@ -60,6 +58,15 @@ def identify(stream: Stream, r: int) -> int:
         for entry in range(rows.sparse_starts[r], rows.sparse_starts[r + 1]):
             found += mixed(mixed(rows.sparse_keys[entry]) + bits_of(rows.sparse_values[entry]))
     return mixed(found)
+
+
+@compiled
+def with_targets(stream: Stream, r: int, key: int) -> int:
+    """The fingerprint of a row together with its targets."""
+    raw = stream.rows.targets[r]
+    for i in each(length(raw)):
+        key = mixed(key ^ bits_of(raw[i]))
+    return key
 
 
 @compiled
@@ -186,16 +193,14 @@ def _give(stream: Stream, net: Net, r: int, b: int, task: int) -> None:
 
 
 @compiled
-def answer_rows(
-    stream: Stream, net: Net, start: int, count: int, task: int, like: NDArray[Any]
-) -> None:
+def answer_rows(stream: Stream, net: Net, start: int, count: int, task: int) -> None:
     """Write what the task asks for, for one block of rows."""
     point_at_entries(stream, net)
     for b in each(count):
         present(stream, net, start + b, b, stream.progress.left_out)
         if stream.progress.sampling >= 0:
             stream.fingerprints[b] = identify(stream, start + b)
-    call_forward(net.forward_address, like, stream.net, like, start, count, net.depth)
+    call_forward(net.forward_address, net, start, count, net.depth)
     if task == STRANGENESS:
         points, out = net.layers[net.depth - 1].count, stream.rows.out[start]
         own_uses = int(stream.progress.left_out)

@@ -4,11 +4,10 @@ from kerceptron._core import codes
 from kerceptron._core.counting import each
 from kerceptron._core.jit import compiled, inlined
 from kerceptron._core.layout import Layer
+from kerceptron._core.least_squares import SHED, SHED_CHEAPEST, call_least_squares
 from kerceptron._core.linalg import argmin, column_squares
 from kerceptron._core.merge import merge
-from kerceptron._core.rls import drop_coordinate
 from kerceptron._core.simd import lanes, load, store
-from kerceptron._core.span import isolate, project_out
 
 
 @inlined
@@ -46,20 +45,6 @@ def take_oldest_slot(layer: Layer) -> int:
     return slot
 
 
-@compiled
-def _cheapest_to_project(layer: Layer) -> int:
-    """Projection loses ‖α_j‖²/K⁻¹_jj of squared norm. RLS looks at the error at z_j instead."""
-    span = layer.span
-    inverse_diagonal = span.spare
-    costs = layer.passes.spare
-    column_squares(inverse_diagonal, span.factor, span.ones, layer.count + 1, 0, layer.count)
-    column_squares(costs, layer.coefficients, layer.rounded_scale, layer.units, 0, layer.count)
-    for j in range(layer.count):
-        divisor = inverse_diagonal[j]
-        costs[j] /= divisor * divisor if layer.update.rule == codes.RLS else divisor
-    return argmin(costs, layer.count)
-
-
 @inlined
 def _next_to_go(layer: Layer) -> int:
     """The slot that the budget wants removed next, or −1."""
@@ -68,7 +53,7 @@ def _next_to_go(layer: Layer) -> int:
     if over and budget.policy == codes.OLDEST:
         return take_oldest_slot(layer)
     if over and budget.policy == codes.PROJECT:
-        return _cheapest_to_project(layer)
+        return 0  # `least_squares` chooses
     if layer.count == 0 or not (over or budget.tolerance > 0):
         return -1
     if budget.norms_stale:
@@ -91,10 +76,7 @@ def prune_one(layer: Layer, just_appended: bool) -> bool:
         slot, kept = merge(layer, slot, just_appended and layer.count > budget.size)
         refresh_norms(layer, kept, kept + 1)
     elif budget.policy == codes.PROJECT:
-        reflected = isolate(layer, slot)
-        if layer.update.rule == codes.RLS:
-            drop_coordinate(layer, reflected)
-        project_out(layer, slot)
+        slot = call_least_squares(layer, SHED_CHEAPEST if layer.count > budget.size else SHED, slot)
         budget.norms_stale = True
     if slot != last:
         for i in each(layer.inputs):

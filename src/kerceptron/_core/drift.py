@@ -4,7 +4,7 @@ A row adds so little that a burst of fewer than `FEWEST_ROWS` never does.
 """
 
 from kerceptron._core.jit import compiled
-from kerceptron._core.structs import Struct
+from kerceptron._core.structs import Integers, Matrix64, Saved, Struct
 
 FEWEST_ROWS = 64
 _SLACK, _MOST_SURPRISE = 0.75, 1.5
@@ -14,14 +14,17 @@ WARM_UP, _MEMORY = 200, 2000  # rows
 
 
 class Drift(Struct):
-    usual_error: float
-    usual_deviation: float  # of the errors from that
-    age: int  # the rows since the last change
-    evidence: float  # the cumulative sum
-    rising: int  # the rows since it was last zero
-    summed_errors: float  # fading sums: of the network, and of the mean target
-    summed_deviations: float
-    postponed: float  # the further evidence that this alarm needs
+    usual_error: Saved[float]
+    usual_deviation: Saved[float]  # of the errors from that
+    age: Saved[int]  # the rows since the last change
+    evidence: Saved[float]  # the cumulative sum
+    rising: Saved[int]  # the rows since it was last zero
+    summed_errors: Saved[float]  # fading sums: of the network, and of the mean target
+    summed_deviations: Saved[float]
+    postponed: Saved[float]  # the further evidence that this alarm needs
+    rows: Saved[Integers]  # a ring, of those at which a lasting change was noticed
+    noticed: Saved[int]
+    trusted: Saved[Matrix64]  # the range of the targets of regimes that recur
 
 
 @compiled

@@ -17,7 +17,15 @@ from kerceptron._core.linalg import multiply
 from kerceptron._core.loops import forget_sparse
 from kerceptron._core.scaling import FLOOR, NUMBERS, SPREAD
 from kerceptron._core.slots import CODE_BITS, FIRST_CATEGORY_KEY, find
-from kerceptron._core.stream_state import LEVELS, LOGITS, OUTPUT, SERVED, Stream, find_stream
+from kerceptron._core.stream_state import (
+    LEVELS,
+    LOGITS,
+    OUTPUT,
+    SERVED,
+    Stream,
+    find_call,
+    find_stream,
+)
 from kerceptron._core.structs import Integers, Matrix64, Struct, Vector, Vector64, finder
 from kerceptron._core.views import length, view_of
 from kerceptron._core.walks import Walk, add_row, clear, share_sums
@@ -148,7 +156,7 @@ def _share_common_levels(explainer: Explainer, stream: Stream, r: int, out: Matr
 
 @inlined
 def _share_key_levels(
-    explainer: Explainer, stream: Stream, net: Net, r: int, out: Matrix64, like: Array
+    explainer: Explainer, stream: Stream, net: Net, r: int, out: Matrix64
 ) -> None:
     """Switch on each key's levels in turn. What the answer then gains is that key's."""
     keys, levels, units = stream.keys, stream.levels, length(explainer.answers)
@@ -160,7 +168,7 @@ def _share_key_levels(
             gain += levels.gains[f]
         if gain == 0 or not known(keys, stream.slots[0], k):
             continue
-        answer_rows(stream, net, r, 1, LOGITS, like)
+        answer_rows(stream, net, r, 1, LOGITS)
         column = keys.columns[k] if k < length(keys.columns) else ALL_KEYS
         for unit in each(units):
             shares, kept = out[r * units + unit], explainer.kept[unit]
@@ -173,12 +181,12 @@ def _share_key_levels(
 
 @inlined
 def _explain_row(
-    explainer: Explainer, stream: Stream, net: Net, r: int, task: int, out: Matrix64, like: Array
+    explainer: Explainer, stream: Stream, net: Net, r: int, task: int, out: Matrix64
 ) -> None:
     walk, levels, units = explainer.walk, stream.levels, length(explainer.answers)
     for f in range(2 * length(levels.rates), levels.count):
         levels.gains[f] = 0.0
-    answer_rows(stream, net, r, 1, LOGITS, like)
+    answer_rows(stream, net, r, 1, LOGITS)
     _find_parts(explainer, stream, net)
     if task == AVERAGE:
         for p in each(length(explainer.totals)):
@@ -189,7 +197,7 @@ def _explain_row(
     if task == SHARE_SUMS:
         return
     _share_common_levels(explainer, stream, r, out)
-    _share_key_levels(explainer, stream, net, r, out, like)
+    _share_key_levels(explainer, stream, net, r, out)
     for unit in each(units):
         shares, base = out[r * units + unit], explainer.answers[unit]
         for j in each(length(shares) - 1):
@@ -198,28 +206,19 @@ def _explain_row(
 
 
 def _arguments(real: Any) -> tuple[Any, ...]:
-    matrix, vector = (array_type(types.float64, ndim, readonly=True) for ndim in (2, 1))
-    integers, whole = array_type(types.int64, 1, readonly=True), types.int64
-    given = matrix, integers, integers, vector, integers, matrix, vector
-    results = array_type(types.float64, 2)
-    return whole, whole, whole, array_type(real, 2), whole, *given, results, results
+    whole, inputs = types.int64, array_type(types.int64, 1, readonly=True)
+    return whole, real, whole, whole, whole, whole, inputs, array_type(types.float64, 2)
 
 
 @entry_point(_arguments)
 def explain_rows(
     address: int,
+    like: float,
     stream_address: int,
     net_address: int,
-    like: Array,
+    call_address: int,
     task: int,
-    cells: Array,
-    sparse_starts: Array,
-    sparse_keys: Array,
-    sparse_values: Array,
     entry_inputs: Array,
-    targets: Array,
-    weights: Array,
-    answers: Array,
     out: Array,
 ) -> None:
     """Rows that come with `targets` are answered as if they were new.
@@ -228,18 +227,15 @@ def explain_rows(
     the sparse entries, and last the base.
     """
     explainer, stream = find_explainer(address, like), find_stream(stream_address, like)
-    net, rows, gains = find_net(net_address, like), stream.rows, stream.levels.gains
-    stream.net = net_address
-    rows.cells, rows.sparse_starts = view_of(cells), view_of(sparse_starts)
-    rows.sparse_keys, rows.sparse_values = view_of(sparse_keys), view_of(sparse_values)
-    rows.targets, rows.weights, rows.out = view_of(targets), view_of(weights), view_of(answers)
+    net, gains = find_net(net_address, like), stream.levels.gains
+    stream.rows = rows = find_call(call_address, like)
     explainer.entry_inputs = view_of(entry_inputs)
-    stream.progress.sampling, stream.progress.left_out = -1, 1.0 * (targets.shape[0] > 0)
+    stream.progress.sampling, stream.progress.left_out = -1, 1.0 * (length(rows.targets) > 0)
     state = flush_denormals_for(net)
     for f in each(stream.levels.count):
         explainer.gains[f] = gains[f]
-    for r in range(cells.shape[0]):
-        _explain_row(explainer, stream, net, r, task, view_of(out), like)
+    for r in range(length(rows.cells)):
+        _explain_row(explainer, stream, net, r, task, view_of(out))
     for f in each(stream.levels.count):
         gains[f] = explainer.gains[f]
     stream.progress.left_out = 0.0

@@ -26,7 +26,7 @@ from kerceptron._core.simd import (
     total,
 )
 from kerceptron._core.slots import mixed
-from kerceptron._core.structs import Matrix64, Struct, Vector64
+from kerceptron._core.structs import Matrix64, Saved, Struct, Vector64
 from kerceptron._core.views import bits_of, length
 
 KNOTS = 5  # of an input, one standard deviation apart
@@ -40,13 +40,13 @@ SLOW, QUICK, UNREST = range(3)
 
 
 class Intervals(Struct):
-    by_input: Matrix64  # (targets · KNOTS, inputs)
-    by_output: Matrix64  # (targets, OUTPUT_KNOTS)
-    by_category: Vector64  # hashed, a power of two of them
-    levels: Matrix64  # (targets, 3)
-    errors: Matrix64  # a ring, (rows, targets)
-    recorded: int  # how many rows have entered it
-    served: int  # how many of the latest of them were served
+    by_input: Saved[Matrix64]  # (targets · KNOTS, inputs)
+    by_output: Saved[Matrix64]  # (targets, OUTPUT_KNOTS)
+    by_category: Saved[Vector64]  # hashed, a power of two of them
+    levels: Saved[Matrix64]  # (targets, 3)
+    errors: Saved[Matrix64]  # a ring, (rows, targets)
+    recorded: Saved[int]  # how many rows have entered it
+    served: Saved[int]  # how many of the latest of them were served
     numbers: int
     output_knots: Vector64  # in units of their spacing
     output_spacing: float

@@ -27,6 +27,7 @@ Arguments = Callable[[Any], tuple[Any, ...]]
 # Without Numba's runtime an allocation does not compile, and nothing counts references.
 # Without fastmath, NaN checks survive and sums keep the order in which they are written.
 _OPTIONS = {"_nrt": False, "fastmath": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+DTYPES, ONLY_FLOAT64 = ("float32", "float64"), ("float64",)
 _ENTRY_POINTS: list["EntryPoint"] = []
 
 
@@ -100,7 +101,10 @@ def require_compiler() -> None:
 class EntryPoint(dict[Any, Any]):
     """A function that Python calls, as `function[dtype](...)`. It compiles on first use."""
 
-    def __init__(self, function: Any, arguments: Arguments, returns: Any) -> None:
+    def __init__(
+        self, function: Any, arguments: Arguments, returns: Any, dtypes: Sequence[str]
+    ) -> None:
+        self.dtypes = dtypes
         self._function = function
         self._arguments = arguments
         self._returns = returns
@@ -133,43 +137,53 @@ class EntryPoint(dict[Any, Any]):
             return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
 
     def caller(self) -> Any:
-        """Make `call(address, like, *arguments)`, by which other entry points call this one.
+        """Make `call(code_address, struct, *arguments)`, by which compiled code calls this.
 
-        It is then compiled once, and not again inside each of them. `like` is an array of the
-        dtype whose `address` was taken. The entry point must declare what it `returns`.
+        It is then compiled once, and not again inside each caller. It must declare what it
+        `returns`, and begin with the struct's address and a number that gives the dtype.
         """
         assert self._returns is not None
 
         @intrinsic
-        def call(typing: Any, address: Any, like: Any, *given: Any) -> Any:
-            wanted = self._arguments(like.dtype)
+        def call(typing: Any, code_address: Any, struct: Any, *given: Any) -> Any:
+            wanted = self._arguments(struct.dtype)
 
             def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-                values = zip(cgutils.unpack_tuple(builder, args[2]), given, wanted, strict=True)
-                cast = [context.cast(builder, *value) for value in values]
+                values = zip(cgutils.unpack_tuple(builder, args[2]), given, wanted[2:], strict=True)
+                address = builder.ptrtoint(args[1], args[0].type)
+                passed = [address, context.get_constant(wanted[1], 0)]
+                passed += [context.cast(builder, *value) for value in values]
                 convention = context.call_conv
                 kind = convention.get_function_type(self._returns, wanted)
                 callee = builder.inttoptr(args[0], kind.as_pointer())
-                _, result = convention.call_function(builder, callee, self._returns, wanted, cast)
-                return result
+                return convention.call_function(builder, callee, self._returns, wanted, passed)[1]
 
-            return self._returns(types.int64, like, types.StarArgTuple.from_types(given)), emit
+            return self._returns(types.int64, struct, types.StarArgTuple.from_types(given)), emit
 
         return call
 
+    def unchecked(self, dtype: np.dtype[Any]) -> Callable[..., Any]:
+        """Without Numba's look at the arguments' types, which takes longer than a row does."""
+        (result,) = self[dtype].overloads.values()
+        return result.entry_point
 
-def entry_point(arguments: Arguments, returns: Any = None) -> Callable[[Any], EntryPoint]:
+
+def entry_point(
+    arguments: Arguments, returns: Any = None, dtypes: Sequence[str] = DTYPES
+) -> Callable[[Any], EntryPoint]:
     """Declare an entry point. `arguments` gives its argument types from the floating type."""
-    return lambda function: EntryPoint(function, arguments, returns)
+    return lambda function: EntryPoint(function, arguments, returns, dtypes)
 
 
-def compile_all(dtypes: Sequence[str] = ("float32", "float64")) -> list[Path]:
+def compile_all(dtypes: Sequence[str] = DTYPES) -> list[Path]:
     """Fill the cache for every entry point of the core, in these dtypes. Returns its files."""
     for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
         importlib.import_module(f"{__package__}.{module.name}")
     paths = []
-    for each, dtype in itertools.product(_ENTRY_POINTS, map(np.dtype, dtypes)):
-        path = each[dtype]._cache.path
+    for each, dtype in itertools.product(_ENTRY_POINTS, dtypes):
+        if dtype not in each.dtypes:
+            continue
+        path = each[np.dtype(dtype)]._cache.path
         if path is None:
             raise OSError(
                 "the compiled code cannot be kept: set NUMBA_CACHE_DIR to a folder that is "

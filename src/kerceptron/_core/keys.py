@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from kerceptron._core.additive import LEAST_USES
 from kerceptron._core.counting import each
-from kerceptron._core.jit import array_type, compiled, entry_point, inlined
+from kerceptron._core.jit import ONLY_FLOAT64, array_type, compiled, entry_point, inlined
 from kerceptron._core.layout import Slots
 from kerceptron._core.slots import find, has_room, join
 from kerceptron._core.structs import Integers, Matrix64, Struct, Vector64, finder
@@ -153,7 +153,7 @@ def _arguments(real: Any) -> tuple[Any, ...]:
     return types.int64, given, given, weights, spare, array_type(real, 2)
 
 
-@entry_point(_arguments)
+@entry_point(_arguments, dtypes=ONLY_FLOAT64)
 def tally_rows(address: int, X: Array, Y: Array, weights: Array, spare: Array, out: Array) -> int:
     """Write each row's statistics, and then count it if it has a weight. The priors stand still.
 

@@ -57,6 +57,7 @@ class Additive(Struct):
     splines: IntegerMatrix  # for each resolution of each input: the input, and its first hat
     spline_cells: Vector
     spline_paces: Vector
+    spline_shares: Vector  # how far the row lies between the two hats that are on
     seed_size: float
     number_rate: float
     table_rate: float
@@ -184,6 +185,7 @@ class Budget(Struct):
 class Span(Struct):
     """An orthonormal basis of the support's span. See span.py."""
 
+    code_address: int  # of `least_squares`, set by `Machine.for_learning`
     factor: Matrix64
     nugget: float
     coordinates: Vector64
@@ -201,6 +203,8 @@ class LeastSquares(Struct):
     solution: Matrix64
     gain: Vector64
     innovations: Vector64
+    target: Vector  # of this row
+    weight: float
 
 
 class Layer(Struct):
@@ -249,7 +253,7 @@ class Net(Struct):
     next_skipped_error: float
     overshoot: float  # see adaptive.py
     ageing: float  # a stream of mostly noise settles as if it were this much older again
-    doubt: float  # of a row with wild inputs, whose error is no sign of drift: from 0 to 1
+    wildness: float  # of the inputs, from 0 to 1: a wild row's error is no sign of drift
     error_size: float  # of this row: ‖δᴸ‖ over the row's weight, or −1 if it has none
     batch_size: int
     rows_seen: int

@@ -21,7 +21,7 @@ from kerceptron._core.keys import (
 )
 from kerceptron._core.linalg import dot, rescale
 from kerceptron._core.simd import fma, load, store
-from kerceptron._core.structs import Integers, Matrix64, Struct, Vector64
+from kerceptron._core.structs import Integers, Matrix64, Saved, Struct, Vector64
 from kerceptron._core.views import length
 
 RATES = (1.0, 0.05, 0.003)  # of the levels of all rows
@@ -35,16 +35,18 @@ _ROWS_A_SOLUTION, _MOVES = 16, 2
 class Levels(Struct):
     count: int  # two for each rate, two for each key, and the last key's recent target
     rates: Vector64
-    recent: Matrix64  # for each unit: its errors at each rate, then its targets less their mean
+    recent: Saved[
+        Matrix64
+    ]  # for each unit: its errors at each rate, then its targets less their mean
 
-    gains: Vector64
-    total_gain: float
-    products: Matrix64  # fading sums, of the levels with each other
-    agreements: Vector64  # of the levels with the errors
-    energy: float  # of the errors' squares
-    evidence: float  # of the weights
-    episodes: float  # how many delays the evidence spans, since errors within one are alike
-    pending: int  # rows since the last solution
+    gains: Saved[Vector64]
+    total_gain: Saved[float]
+    products: Saved[Matrix64]  # fading sums, of the levels with each other
+    agreements: Saved[Vector64]  # of the levels with the errors
+    energy: Saved[float]  # of the errors' squares
+    evidence: Saved[float]  # of the weights
+    episodes: Saved[float]  # how many delays the evidence spans, since errors within one are alike
+    pending: Saved[int]  # rows since the last solution
     spare: Vector64
 
 

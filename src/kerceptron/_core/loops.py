@@ -56,8 +56,8 @@ def forget_sparse(net: Net) -> None:
     net.has_sparse_rows = net.sparse_start = net.sparse_stop = 0
 
 
-@entry_point(lambda real: (types.int64, array_type(real, 2), types.float64), returns=types.int64)
-def step_row(address: int, like: Array, weight: float) -> int:
+@entry_point(lambda real: (types.int64, real, types.float64), returns=types.int64)
+def step_row(address: int, like: float, weight: float) -> int:
     """Learn the row in the first layer's input and `net.target`. Returns a status code.
 
     Every loop calls this one copy of the step, having flushed denormals. The last layer's sums
@@ -71,10 +71,10 @@ def step_row(address: int, like: Array, weight: float) -> int:
 
 
 @entry_point(
-    lambda real: (types.int64, array_type(real, 2), types.int64, types.int64, types.int64),
+    lambda real: (types.int64, real, types.int64, types.int64, types.int64),
     returns=types.int64,
 )
-def forward_rows(address: int, like: Array, start: int, count: int, depth: int) -> int:
+def forward_rows(address: int, like: float, start: int, count: int, depth: int) -> int:
     """Take a block of rows from the first layer's input through `depth` layers.
 
     Every loop calls this one copy, having flushed denormals. `start` is the block's first row
@@ -96,7 +96,7 @@ call_forward = forward_rows.caller()
 
 
 @inlined
-def _learn(net: Net, address: int, X: Array, Y: Array, weights: Array, out: Array) -> int:
+def _learn(net: Net, X: Array, Y: Array, weights: Array, out: Array) -> int:
     first = net.layers[0]
     x = first.passes.x[0]
     target = net.target
@@ -112,7 +112,7 @@ def _learn(net: Net, address: int, X: Array, Y: Array, weights: Array, out: Arra
         net.status = codes.BAD_ROW
         if valid:
             weight = weights[r] if weights.shape[0] else 1.0
-            net.status = call_step(net.step_address, out, address, out, weight)
+            net.status = call_step(net.step_address, net, weight)
         if net.status != codes.DONE:
             return r
         for i in range(out.shape[1]):
@@ -136,14 +136,14 @@ def learn_rows(address: int, X: Array, Y: Array, weights: Array, out: Array) -> 
     """
     net = find_net(address, X)
     state = flush_denormals_for(net)
-    learned = _learn(net, address, X, Y, weights, out)
+    learned = _learn(net, X, Y, weights, out)
     forget_sparse(net)
     restore_denormals(state)
     return learned
 
 
 @inlined
-def _predict(net: Net, address: int, X: Array, out: Array, depth: int, activated: int) -> bool:
+def _predict(net: Net, X: Array, out: Array, depth: int, activated: int) -> bool:
     first = net.layers[0]
     last = net.layers[depth - 1]
     inputs = first.passes.x
@@ -155,7 +155,7 @@ def _predict(net: Net, address: int, X: Array, out: Array, depth: int, activated
                 inputs[r, i] = X[start + r, i]
             if not _is_valid(first, inputs[r], codes.INFINITY):
                 return False
-        call_forward(net.forward_address, out, address, out, start, count, depth)
+        call_forward(net.forward_address, net, start, count, depth)
         for r in range(count):
             for i in range(out.shape[1]):
                 out[start + r, i] = results[r, i]
@@ -167,7 +167,7 @@ def predict_rows(address: int, X: Array, out: Array, depth: int, activated: int)
     """Write the outputs, or the sums, of layer `depth − 1`. Returns whether X was all finite."""
     net = find_net(address, X)
     state = flush_denormals_for(net)
-    was_finite = _predict(net, address, X, out, depth, activated)
+    was_finite = _predict(net, X, out, depth, activated)
     forget_sparse(net)
     restore_denormals(state)
     return was_finite
@@ -199,8 +199,8 @@ def jacobian_rows(address: int, X: Array, out: Array) -> None:
     restore_denormals(state)
 
 
-@entry_point(lambda real: (types.int64, array_type(real, 1), types.int64, types.int64))
-def prune_layer(address: int, like: Array, index: int, most: int) -> bool:
+@entry_point(lambda real: (types.int64, real, types.int64, types.int64))
+def prune_layer(address: int, like: float, index: int, most: int) -> bool:
     """Remove up to `most` terms of a layer. Returns whether it is then within its budget."""
     net = find_net(address, like)
     layer = net.layers[index]

@@ -9,7 +9,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from kerceptron._core.jit import array_type, compiled, entry_point
+from kerceptron._core.jit import ONLY_FLOAT64, array_type, compiled, entry_point
 from kerceptron._core.structs import Vector64
 from kerceptron._core.views import length, view_of
 
@@ -57,7 +57,10 @@ def _measure(ordered: Vector64, distinct: Vector64, found: Vector64) -> None:
     found[TWO_VALUES_GAP] = distinct[1] - distinct[0] if count == 2 else 0.0
 
 
-@entry_point(lambda real: (array_type(real, 2), array_type(real, 1), array_type(real, 2)))
+@entry_point(
+    lambda real: (array_type(real, 2), array_type(real, 1), array_type(real, 2)),
+    dtypes=ONLY_FLOAT64,
+)
 def measure_sorted(columns: NDArray[Any], spare: NDArray[Any], found: NDArray[Any]) -> None:
     """Each row of `columns` ascends, with NaN last. `spare` has room for one of them."""
     for j in range(columns.shape[0]):

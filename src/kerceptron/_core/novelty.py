@@ -9,7 +9,7 @@ from kerceptron._core.linalg import argmin
 from kerceptron._core.scaling import Scaled, Scaler
 from kerceptron._core.simd import filled, fma, greatest, load, maximum, store
 from kerceptron._core.slots import category_key, find
-from kerceptron._core.structs import Matrix64, Struct, Vector64
+from kerceptron._core.structs import Matrix64, Saved, Struct, Vector64
 from kerceptron._core.views import length
 
 # The kernel sees only the directions that mattered to the target, so the others are of the inputs.
@@ -20,14 +20,14 @@ _LONGEST_MEAN = 20.0  # rows: a landmark never settles, so that it can follow a 
 
 
 class Novelty(Struct):
-    sample: Matrix64  # a ring, (rows, MEASURES), whose length is a power of two
-    recorded: int  # how many rows have entered it
-    passed: int  # over how many since the last
+    sample: Saved[Matrix64]  # a ring, (rows, MEASURES), whose length is a power of two
+    recorded: Saved[int]  # how many rows have entered it
+    passed: Saved[int]  # over how many since the last
 
     # Online k-means of the standardised numbers.
-    landmarks: Matrix64  # one in each column
-    masses: Vector64  # how many rows each is the mean of
-    placed: int
+    landmarks: Saved[Matrix64]  # one in each column
+    masses: Saved[Vector64]  # how many rows each is the mean of
+    placed: Saved[int]
     distances: Vector64
     nearest: int  # to the row that was measured last
 

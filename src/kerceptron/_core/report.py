@@ -11,7 +11,7 @@ from kerceptron._core.counting import each
 from kerceptron._core.jit import compiled, inlined
 from kerceptron._core.losses import loss_value
 from kerceptron._core.scaling import LABELS, NUMBERS, Scaler
-from kerceptron._core.structs import Integers, Matrix64, Struct, Vector64
+from kerceptron._core.structs import Integers, Matrix64, Saved, Struct, Vector64
 from kerceptron._core.views import length
 
 # The rows of `Report.sums`: these for rows that were never served, and again for those that were.
@@ -30,10 +30,10 @@ _LARGEST_SUM = 1e305
 
 
 class Report(Struct):
-    sums: Matrix64
-    counts: Integers
-    constants: Vector64  # the baseline of a loss whose best constant is not the mean
-    serving: int  # counts down from the last served row
+    sums: Saved[Matrix64]
+    counts: Saved[Integers]
+    constants: Saved[Vector64]  # the baseline of a loss whose best constant is not the mean
+    serving: Saved[int]  # counts down from the last served row
 
 
 @inlined

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from kerceptron._core import codes
 from kerceptron._core.counting import each, packs
-from kerceptron._core.jit import array_type, compiled, entry_point, inlined
+from kerceptron._core.jit import ONLY_FLOAT64, array_type, compiled, entry_point, inlined
 from kerceptron._core.simd import (
     filled,
     fma,
@@ -27,7 +27,7 @@ from kerceptron._core.simd import (
     store,
     total,
 )
-from kerceptron._core.structs import Integers, Matrix64, Struct, Vector, Vector64, finder
+from kerceptron._core.structs import Integers, Matrix64, Saved, Struct, Vector, Vector64, finder
 from kerceptron._core.views import length, view_of
 
 Array = NDArray[Any]
@@ -61,13 +61,16 @@ class Scaler(Struct):
     loss: int  # for numbers, in their raw units
     loss_parameter: float
     steepness: float  # a factor on the network's errors
-    reaches: Vector64  # each input is cut off at this many spreads
-    centres: Vector64
-    inverse_spreads: Vector64  # 0 for a constant value, and NaN for one that has not come yet
-    is_complete: Vector64  # 1 for a value that has never been missing
-    target_scales: Matrix64
-    heaviest: float  # a weight is cut off here, as it is given
-    weight_factors: Vector64  # for each class, or one for all rows
+    reaches: Saved[Vector64]  # each input is cut off at this many spreads
+    centres: Saved[Vector64]
+    inverse_spreads: Saved[
+        Vector64
+    ]  # 0 for a constant value, and NaN for one that has not come yet
+    is_complete: Saved[Vector64]  # 1 for a value that has never been missing
+    counts: Saved[Vector64]  # the rows behind each value's scale
+    target_scales: Saved[Matrix64]
+    heaviest: Saved[float]  # a weight is cut off here, as it is given
+    weight_factors: Saved[Vector64]  # for each class, or one for all rows
 
 
 class Scaled(Struct):
@@ -208,7 +211,7 @@ def scale_rows(
                 inputs[r, j] = row.inputs[j]
 
 
-@entry_point(lambda real: (array_type(real, 2, readonly=True), real))
+@entry_point(lambda real: (array_type(real, 2, readonly=True), real), dtypes=ONLY_FLOAT64)
 def first_beyond(X: Array, bound: float) -> int:
     """The first row with a magnitude above `bound`, or −1. A missing value is not."""
     for r in range(X.shape[0]):

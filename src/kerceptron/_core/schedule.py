@@ -21,19 +21,18 @@ _LAST_HALF_LIFE = 60  # from here on the factor is 0
 def set_rate_factor(layer: Layer, row: int, ageing: float) -> bool:
     """Returns whether the factor is valid: not negative, and keeping 2μλ below 1."""
     schedule = layer.schedule
-    elapsed = row / schedule.time_scale
-    final = schedule.final
-    if schedule.code == codes.INVERSE_SCALING:
-        base = 1.0 + elapsed
+    span, final = schedule.time_scale, schedule.final
+    if schedule.code == codes.ADAPTIVE_SCHEDULE:
+        factor = math.sqrt(span / (span + schedule.clock[AGE] * (1.0 + ageing)))
+    elif schedule.code == codes.INVERSE_SCALING:
+        base = 1.0 + row / span
         # The usual power is a root, which needs no call of pow.
         factor = 1.0 / math.sqrt(base) if schedule.power == 0.5 else base**-schedule.power
         factor = max(factor, final)
     elif schedule.code == codes.EXPONENTIAL:
-        factor = 0.5**elapsed if elapsed < _LAST_HALF_LIFE else 0.0
+        factor = 0.5 ** (row / span) if row / span < _LAST_HALF_LIFE else 0.0
     elif schedule.code == codes.LINEAR_DECAY:
-        factor = 1.0 + (final - 1.0) * min(elapsed, 1.0)
-    elif schedule.code == codes.ADAPTIVE_SCHEDULE:
-        factor = 1.0 / math.sqrt(1.0 + schedule.clock[AGE] * (1.0 + ageing) / schedule.time_scale)
+        factor = 1.0 + (final - 1.0) * min(row / span, 1.0)
     else:
         factor = call_schedule(layer, row)
     schedule.factor = factor
@@ -44,15 +43,11 @@ def set_rate_factor(layer: Layer, row: int, ageing: float) -> bool:
 def advance_clock(layer: Layer, error: float) -> None:
     """`schedules.Adaptive` ages by a row, and grows younger while errors are above the usual."""
     clock = layer.schedule.clock
-    clock[ROWS] += 1.0
-    quick = max(1.0 / clock[ROWS], 1 / _RECENT_ROWS)
-    slow = max(1.0 / clock[ROWS], 1 / _USUAL_ROWS)
-    clock[RECENT_ERROR] += quick * (error - clock[RECENT_ERROR])
-    clock[USUAL_ERROR] += slow * (error - clock[USUAL_ERROR])
-    surprise = error - clock[USUAL_ERROR]
-    clock[ERROR_VARIANCE] += slow * (surprise * surprise - clock[ERROR_VARIANCE])
-    clock[AGE] = min(clock[AGE] + 1.0, layer.schedule.memory)
-    if clock[RECENT_ERROR] > clock[USUAL_ERROR] + _DRIFT_DEVIATIONS * math.sqrt(
-        clock[ERROR_VARIANCE]
-    ):
-        clock[AGE] *= _REJUVENATION
+    rows = clock[ROWS] = clock[ROWS] + 1.0
+    slow = 1.0 / rows if rows < _USUAL_ROWS else 1 / _USUAL_ROWS
+    recent = clock[RECENT_ERROR] + max(slow, 1 / _RECENT_ROWS) * (error - clock[RECENT_ERROR])
+    usual = clock[USUAL_ERROR] + slow * (error - clock[USUAL_ERROR])
+    variance = clock[ERROR_VARIANCE] + slow * ((error - usual) ** 2 - clock[ERROR_VARIANCE])
+    drifts = recent > usual and (recent - usual) ** 2 > _DRIFT_DEVIATIONS**2 * variance
+    clock[RECENT_ERROR], clock[USUAL_ERROR], clock[ERROR_VARIANCE] = recent, usual, variance
+    clock[AGE] = min(clock[AGE] + 1.0, layer.schedule.memory) * (_REJUVENATION if drifts else 1.0)

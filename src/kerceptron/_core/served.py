@@ -6,6 +6,8 @@ rows get their answers in the order in which they were given.
 
 import math
 
+import numpy as np
+
 from kerceptron._core.counting import each
 from kerceptron._core.jit import compiled, inlined
 from kerceptron._core.slots import mixed
@@ -17,6 +19,7 @@ from kerceptron._core.views import bits_of, length
 FINGERPRINT, BEFORE, AFTER, LEARNED, CLAIMED, ASKED = range(6)
 WAYS = 3
 _FILTER_BITS = 6
+_HALF = (1 << 32) - 1
 
 
 class Waiting(Struct):
@@ -35,18 +38,23 @@ class Repeats(Struct):
     is_on: int  # whether the rows are so varied that none comes again by chance
 
 
+@inlined
+def _cell_hash(cell: float, column: int) -> int:
+    """Products of 32-bit halves, which vector units have, and which make it nonlinear."""
+    bits = bits_of(cell + 0.0) + (column + 1) * 0x2545F4914F6CDD1D  # −0 is 0
+    once = (bits & _HALF) * ((bits >> 32) & _HALF)
+    return 0 if math.isnan(cell) else once + (once & _HALF) * ((once >> 32) & _HALF)
+
+
 @compiled
 def fingerprint(cells: Vector64, categories: Integers, count: int) -> int:
     """It depends on neither the missing cells nor the codes, which a category may get later."""
-    found = next_category = 0
-    for j in each(count):
-        cell = cells[j] + 0.0  # −0 is 0
-        if next_category < length(categories) and categories[next_category] == j:
-            cell -= math.floor(cell) if abs(cell) < 1e18 else 0.0
-            next_category += 1
-        bits = bits_of(cell)
-        bits = (bits ^ (bits >> 29)) * (0x2545F4914F6CDD1D + 0x1D872B41C6A3F596 * j)
-        found += 0 if math.isnan(cell) else (bits ^ (bits >> 32)) * 0x5851F42D4C957F2D + j * j + 1
+    found = 0
+    for j in range(count):
+        found += _cell_hash(cells[j], j)
+    for c in each(length(categories)):
+        j = categories[c]
+        found += _cell_hash(cells[j] - np.floor(cells[j]), j) - _cell_hash(cells[j], j)
     return found
 
 

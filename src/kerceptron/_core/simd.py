@@ -289,6 +289,25 @@ def all_less(typing: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def lanes_not_less(typing: Any, a: Any, b: Any) -> Any:
+    """A bit for each lane in which a < b fails, as it does with a NaN."""
+
+    def operation(builder: Any, a: Any, b: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_unordered(">=", a, b), ir.IntType(a.type.count))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(a, b), _on_packs(operation)
+
+
+@intrinsic
+def lowest_bit(typing: Any, bits: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], cgutils.true_bit)
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
 def shift_bits(typing: Any, x: Any, places: Any) -> Any:
     """Shift each lane's bit pattern to the left."""
     integer = ir.IntType(x.dtype.bitwidth)

@@ -4,13 +4,10 @@ A key is a sparse column's index, or the input and the code of a category or a w
 join here. Python evicts them between two rows, and then indexes the rest afresh.
 """
 
-from typing import Any
-
 import numpy as np
 from numba import types
-from numpy.typing import NDArray
 
-from kerceptron._core.jit import array_type, entry_point, inlined
+from kerceptron._core.jit import ONLY_FLOAT64, entry_point, inlined
 from kerceptron._core.layout import Slots, find_slots
 from kerceptron._core.views import prefetch
 
@@ -97,8 +94,8 @@ def noise(counter: int) -> float:
     return float(mixed(counter) >> 39) / (1 << 23) - 1.0
 
 
-@entry_point(lambda real: (types.int64, array_type(real, 1)))
-def index_keys(address: int, like: NDArray[Any]) -> bool:
+@entry_point(lambda real: (types.int64, real), dtypes=ONLY_FLOAT64)
+def index_keys(address: int, like: float) -> bool:
     """Enter the keys of the `Slots` at `address` in its empty table. Returns if all differ."""
     slots = find_slots(address, like)
     for slot in range(slots.used):

@@ -11,12 +11,11 @@ from kerceptron._core.backward import backward
 from kerceptron._core.forward import forward_row
 from kerceptron._core.jit import inlined
 from kerceptron._core.layout import Net
+from kerceptron._core.least_squares import PLAN, call_least_squares
 from kerceptron._core.linalg import all_below, rescale, squared_norm
 from kerceptron._core.losses import output_error
-from kerceptron._core.rls import plan_least_squares
 from kerceptron._core.schedule import advance_clock, set_rate_factor
 from kerceptron._core.slots import has_room
-from kerceptron._core.span import find_coordinates
 from kerceptron._core.update import commit_dual, commit_explicit, limit_step, plan_step
 
 
@@ -74,7 +73,7 @@ def _backpropagate(net: Net, weight: float) -> float:
     allowed_fall = output_error(net, last, weight)
     last.passes.squared_error = squared_norm(last.passes.delta, last.units)
     size = math.sqrt(last.passes.squared_error)
-    net.error_size = (1.0 - net.doubt) * size / weight if weight > 0 else -1.0
+    net.error_size = (1.0 - net.wildness) * size / weight if weight > 0 else -1.0
     has_error = size != 0  # a NaN counts as one, so that the step's bounds refuse it
     net.next_skipped_error = net.skipped_error
     if 0 < size < net.negligible_error * weight:
@@ -113,13 +112,13 @@ def _check_steps(net: Net, weight: float, allowed_share: float) -> int:
         if not layer.update.takes_step:
             continue
         net.failed_layer = index
-        if layer.budget.policy == codes.PROJECT and not find_coordinates(layer):
-            return codes.INDEFINITE
-        if layer.update.rule == codes.RLS:
-            is_bounded = plan_least_squares(layer, net.target, weight)
-        else:
-            is_bounded = limit_step(layer, allowed_share)
-        if not is_bounded:
+        is_rls = layer.update.rule == codes.RLS
+        if is_rls or layer.budget.policy == codes.PROJECT:
+            layer.rls.target, layer.rls.weight = net.target, weight
+            status = call_least_squares(layer, PLAN, 0)
+            if status != codes.DONE:
+                return status
+        if not (is_rls or limit_step(layer, allowed_share)):
             return codes.DIVERGED
     return codes.DONE
 

@@ -1,34 +1,32 @@
-"""An estimator's one loop over raw rows: answer, scale, learn, keep watch, and rehearse.
+"""An estimator's loop that learns raw rows: answer, scale, learn, keep watch, and rehearse.
 
 Nothing learns from a row until the network has, so a row that it refuses changes nothing. The loop
 stops whenever Python has work to do between two rows, and is then called again.
 """
 
 import math
-from typing import Any
 
 from numba import types
-from numpy.typing import NDArray
 
 from kerceptron._core import codes
 from kerceptron._core.answering import (
-    add_scales,
     answer_rows,
     complete,
     find_outputs,
     identify,
     point_at_entries,
     present,
+    with_targets,
 )
 from kerceptron._core.counting import each
 from kerceptron._core.denormals import flush_denormals_for, restore_denormals
 from kerceptron._core.drift import THRESHOLD, noise_ageing, watch_error
-from kerceptron._core.jit import array_type, compiled, entry_point, inlined
+from kerceptron._core.jit import compiled, entry_point, inlined
 from kerceptron._core.keys import add_row
 from kerceptron._core.layout import Net, find_net
 from kerceptron._core.levels import follow
 from kerceptron._core.loops import call_step, forget_sparse, select_sparse
-from kerceptron._core.novelty import move_landmark, sample_strangeness
+from kerceptron._core.novelty import sample_strangeness
 from kerceptron._core.replay import draw_row, end_draw, store_row
 from kerceptron._core.report import REPEATED
 from kerceptron._core.scaling import (
@@ -44,36 +42,21 @@ from kerceptron._core.scaling import (
     target_of,
 )
 from kerceptron._core.served import filter_word, has_come, note_row
-from kerceptron._core.slots import has_room, mixed
+from kerceptron._core.slots import has_room
 from kerceptron._core.stream_state import (
     ANSWER,
-    CALIBRATE,
-    LEARN,
-    LEARN_SCALES,
     LEVELS,
-    NOTE,
     OUTPUT,
-    PLACE_LANDMARKS,
     SERVED,
-    STRANGENESS,
     Stream,
+    find_call,
     find_stream,
 )
 from kerceptron._core.structs import Vector64
-from kerceptron._core.views import bits_of, length, prefetch, view_of
-from kerceptron._core.watching import count_oddities, judge, keep_errors, learn_noise
+from kerceptron._core.views import length, prefetch
+from kerceptron._core.watching import count_oddities, judge
 
-Array = NDArray[Any]
 _NEGLIGIBLE = 1e-3  # the errors of lighter rows are no sign of change
-
-
-@compiled
-def _with_targets(stream: Stream, r: int, key: int) -> int:
-    """The fingerprint of a row together with its targets."""
-    raw = stream.rows.targets[r]
-    for i in each(length(raw)):
-        key = mixed(key ^ bits_of(raw[i]))
-    return key
 
 
 @inlined
@@ -101,7 +84,7 @@ def _watch_errors(stream: Stream, raw: Vector64, is_wild: bool) -> None:
 
 
 @compiled
-def _learn(stream: Stream, net: Net, r: int, like: Array) -> int:
+def _learn(stream: Stream, net: Net, r: int) -> int:
     scaler, rows, repeats = stream.scaler, stream.rows, stream.repeats
     raw, last = rows.targets[r], net.layers[net.depth - 1]
     given = rows.weights[r] if length(rows.weights) else 1.0
@@ -111,7 +94,7 @@ def _learn(stream: Stream, net: Net, r: int, like: Array) -> int:
     if weight > 0 and not has_room(stream.keys.slots, stream.keys.count):
         return codes.NEEDS_KEYS
     key = identify(stream, r) if stream.is_watched else 0
-    whole_key = _with_targets(stream, r, key)
+    whole_key = with_targets(stream, r, key)
     # Keys must know of a repeat now, to leave its label out. Other rows need not wait for memory.
     checks = repeats.is_on != 0 and weight > 0
     prefetch(repeats.words, filter_word(repeats, whole_key))
@@ -122,15 +105,9 @@ def _learn(stream: Stream, net: Net, r: int, like: Array) -> int:
     present(stream, net, r, 0, left_out)
     is_wild, points = scale_targets(scaler, raw, net.target, last.units), last.count
     trust = input_trust(scaler, stream.scaled)
-    net.doubt, net.is_repeat = 1.0 - trust, left_out > 0
-    status = call_step(
-        net.step_address,
-        like,
-        stream.net,
-        like,
-        0.0 if is_wild else weight * trust * scaler.steepness,
-    )
-    net.doubt, net.is_repeat = 0.0, 0
+    net.wildness, net.is_repeat = 1.0 - trust, left_out > 0
+    status = call_step(net.step_address, net, 0.0 if is_wild else weight * trust * scaler.steepness)
+    net.wildness, net.is_repeat = 0.0, 0
     if status != codes.DONE:
         return status
 
@@ -166,7 +143,7 @@ def _learn(stream: Stream, net: Net, r: int, like: Array) -> int:
 
 
 @compiled
-def _rehearse(stream: Stream, net: Net, like: Array) -> int:
+def _rehearse(stream: Stream, net: Net) -> int:
     """Make the rehearsals that are due. One that the network refuses is left out."""
     scaler, replay, scaled = stream.scaler, stream.replay, stream.scaled
     while replay.owed >= 1 and replay.live:
@@ -175,7 +152,7 @@ def _rehearse(stream: Stream, net: Net, like: Array) -> int:
             scale_inputs(scaler, scaled, 0, net.layers[0].passes.x[0])
             weight *= input_trust(scaler, scaled) * scaler.steepness
             net.rehearses = 1
-            status = call_step(net.step_address, like, stream.net, like, weight)
+            status = call_step(net.step_address, net, weight)
             net.rehearses = 0
             if status == codes.NEEDS_ROOM:
                 return status
@@ -184,11 +161,11 @@ def _rehearse(stream: Stream, net: Net, like: Array) -> int:
 
 
 @inlined
-def _learn_rows(stream: Stream, net: Net, like: Array) -> int:
+def _learn_rows(stream: Stream, net: Net) -> int:
     rows, progress = stream.rows, stream.progress
     while True:
         net.ageing = noise_ageing(stream.drift) if stream.scaler.target_kind == NUMBERS else 0.0
-        status = _rehearse(stream, net, like)
+        status = _rehearse(stream, net)
         if status != codes.DONE:
             return status
         if stream.drift.evidence >= THRESHOLD + stream.drift.postponed:
@@ -202,78 +179,22 @@ def _learn_rows(stream: Stream, net: Net, like: Array) -> int:
         ahead = min(r + progress.delay + 1, length(rows.out)) if progress.delay or is_new else 0
         while progress.answered < ahead:
             if stream.weighted:
-                answer_rows(stream, net, progress.answered, 1, ANSWER, like)
+                answer_rows(stream, net, progress.answered, 1, ANSWER)
             progress.answered += 1
         if r == progress.stop:
             return codes.DONE
-        status = codes.NEEDS_UNIT if is_new else _learn(stream, net, r, like)
+        status = codes.NEEDS_UNIT if is_new else _learn(stream, net, r)
         if status != codes.DONE:
             return status
         progress.done += 1
 
 
-@inlined
-def _hand_over(stream: Stream, net: Net, r: int, task: int, like: Array) -> None:
-    """What `fit` does with row `r` of its table, whose earlier answer may be in `rows.served`."""
-    rows = stream.rows
-    if task == NOTE:
-        note_row(stream.repeats, _with_targets(stream, r, identify(stream, r)))
-        return
-    answer_rows(stream, net, r, 1, STRANGENESS if task == PLACE_LANDMARKS else ANSWER, like)
-    if task == PLACE_LANDMARKS:
-        move_landmark(stream.novelty, stream.scaled)
-        return
-    for i in each(length(stream.keys.priors)):
-        stream.answers[i] = rows.served[r, i] if length(rows.served) else rows.out[r, i]
-    if task == LEARN_SCALES:
-        learn_noise(stream, net, rows.targets[r], 1.0)
-    elif task == CALIBRATE:
-        add_scales(stream, net, 0, rows.cells[r], stream.answer)
-        keep_errors(stream, rows.targets[r], stream.answer, False)
-
-
-def _arguments(real: Any) -> tuple[Any, ...]:
-    matrix, vector = (array_type(types.float64, ndim, readonly=True) for ndim in (2, 1))
-    integers, whole = array_type(types.int64, 1, readonly=True), types.int64
-    given = matrix, integers, integers, vector, matrix, vector, matrix
-    return whole, array_type(real, 2), whole, whole, *given, array_type(types.float64, 2)
-
-
-@entry_point(_arguments)
-def run_rows(
-    address: int,
-    like: Array,
-    net_address: int,
-    task: int,
-    cells: Array,
-    sparse_starts: Array,
-    sparse_keys: Array,
-    sparse_values: Array,
-    targets: Array,
-    weights: Array,
-    served: Array,
-    out: Array,
-) -> int:
-    """Returns a status code. `address` is that of a `Stream`, and the arrays are its `Rows`."""
+@entry_point(lambda real: (types.int64, real, types.int64, types.int64))
+def learn_stream(address: int, like: float, net_address: int, call_address: int) -> int:
+    """The addresses are those of a `Stream`, a `Net` and a `Call`. Returns a status code."""
     stream, net = find_stream(address, like), find_net(net_address, like)
-    stream.net = net_address
-    rows = stream.rows
-    rows.cells, rows.sparse_starts = view_of(cells), view_of(sparse_starts)
-    rows.sparse_keys, rows.sparse_values = view_of(sparse_keys), view_of(sparse_values)
-    rows.targets, rows.weights = view_of(targets), view_of(weights)
-    rows.served, rows.out = view_of(served), view_of(out)
-    state, status = flush_denormals_for(net), codes.DONE
-    if task == LEARN:
-        status = net.status = _learn_rows(stream, net, like)
-    elif task > LEARN:
-        for r in range(cells.shape[0]):
-            _hand_over(stream, net, r, task, like)
-    else:
-        block = (
-            1 if task == STRANGENESS else min(length(net.layers[0].passes.x), length(stream.slots))
-        )
-        for start in range(0, cells.shape[0], block):
-            answer_rows(stream, net, start, min(block, cells.shape[0] - start), task, like)
+    stream.rows, state = find_call(call_address, like), flush_denormals_for(net)
+    status = net.status = _learn_rows(stream, net)
     forget_sparse(net)
     net.ageing = 0.0
     restore_denormals(state)

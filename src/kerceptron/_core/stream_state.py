@@ -3,10 +3,15 @@
 import functools
 import struct
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
+
+import numpy as np
+from numba import types
+from numpy.typing import NDArray
 
 from kerceptron._core.drift import Drift
 from kerceptron._core.intervals import Intervals
+from kerceptron._core.jit import ONLY_FLOAT64, array_type, entry_point
 from kerceptron._core.keys import Keys
 from kerceptron._core.levels import Levels
 from kerceptron._core.novelty import Novelty
@@ -23,17 +28,20 @@ from kerceptron._core.structs import (
     Vector64,
     finder,
 )
+from kerceptron._core.views import view_of
 
-# What the loop does with each row. The first three are the ways of asking of served.py.
+Array = NDArray[Any]
+
+# What `answer_stream` does with each row. The first three are the ways of asking of served.py.
 CHOOSE, ANSWER, BOUND, LOGITS, STRANGENESS = range(5)
-LEARN, LEARN_SCALES, CALIBRATE, PLACE_LANDMARKS, NOTE = range(5, 10)
+LEARN_SCALES, CALIBRATE, PLACE_LANDMARKS, NOTE = range(5, 9)  # at the end of `fit`
 # What an answer holds for each unit: what was served, its error's scale, the network's own output
 # in raw units, and from there on the levels.
 SERVED, SCALE, OUTPUT, LEVELS = range(4)
 
 
-class Rows(Struct):
-    """An array that the task does not need has no rows."""
+class Call(Struct):
+    """The rows of one call. An array that the task does not need has no rows."""
 
     cells: Matrix64  # numbers, seconds and the codes of categories
     sparse_starts: Integers  # the sparse part, in CSR form
@@ -80,8 +88,7 @@ class Stream(Struct):
     sharpness: float  # a classifier's logits are this times its sums less the midpoint
     midpoint: float
 
-    net: int
-    rows: Rows
+    rows: Annotated[Call, LINK]  # set by each loop as it begins
     progress: Progress
     scaled: Scaled
     names: Integers  # of the keys of the row at hand
@@ -91,4 +98,33 @@ class Stream(Struct):
     answers: Vector64  # what was served, by unit
 
 
-find_stream = finder(Stream)
+find_stream, find_call = finder(Stream), finder(Call)
+
+
+def _arguments(real: Any) -> tuple[Any, ...]:
+    matrix, vector = (array_type(real, ndim, readonly=True) for ndim in (2, 1))
+    integers = array_type(types.int64, 1, readonly=True)
+    given = matrix, integers, integers, vector, matrix, vector, matrix
+    return array_type(types.int64, 1), *given, array_type(real, 2)
+
+
+@entry_point(_arguments, dtypes=ONLY_FLOAT64)
+def point_at(
+    words: Array,
+    cells: Array,
+    sparse_starts: Array,
+    sparse_keys: Array,
+    sparse_values: Array,
+    targets: Array,
+    weights: Array,
+    served: Array,
+    out: Array,
+) -> int:
+    """Make `words` a `Call`, far faster than Python would. Returns its address."""
+    address = np.int64(words.ctypes.data)
+    rows = find_call(address, out)
+    rows.cells, rows.sparse_starts = view_of(cells), view_of(sparse_starts)
+    rows.sparse_keys, rows.sparse_values = view_of(sparse_keys), view_of(sparse_values)
+    rows.targets, rows.weights = view_of(targets), view_of(weights)
+    rows.served, rows.out = view_of(served), view_of(out)
+    return int(address)

@@ -11,7 +11,7 @@ import copy
 import inspect
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, NamedTuple, TypeAlias, get_args
+from typing import Annotated, Any, ClassVar, NamedTuple, TypeAlias, TypeVar, get_args
 
 import numpy as np
 from llvmlite import ir
@@ -37,7 +37,9 @@ Vector64: TypeAlias = Annotated[NDArray[Any], 1, types.float64]
 Matrix64: TypeAlias = Annotated[NDArray[Any], 2, types.float64]
 Integers: TypeAlias = Annotated[NDArray[Any], 1, types.int64]
 IntegerMatrix: TypeAlias = Annotated[NDArray[Any], 2, types.int64]
-LINK = "link"
+LINK, _SAVED = "link", "saved"
+_Kind = TypeVar("_Kind")
+Saved: TypeAlias = Annotated[_Kind, _SAVED]  # marks a field as part of the struct's `state`
 
 
 def padded_zeros(dtype: Any, columns: int, rows: int | None = None) -> NDArray[Any]:
@@ -104,58 +106,46 @@ class Struct:
 
     fields: ClassVar[dict[str, _Field]]
     _parts: ClassVar[dict[str, _Field]]
-    _size: ClassVar[int]
+    word_count: ClassVar[int]
+    saved: ClassVar[tuple[str, ...]]
 
     def __init_subclass__(cls) -> None:
         if hasattr(cls, "fields"):
             return
-        cls.fields, cls._size = {}, 0
+        cls.fields, cls.word_count, cls.saved = {}, 0, ()
         for name, annotation in inspect.get_annotations(cls).items():
+            if _SAVED in (arguments := get_args(annotation)):
+                cls.saved += (name,)
+                annotation = Annotated[arguments[:-1]] if len(arguments) > 2 else arguments[0]
             if annotation is float:
                 ndim, element = 0, types.float64
-                setattr(cls, name, _Number(cls._size, "_floats"))
+                setattr(cls, name, _Number(cls.word_count, "_floats"))
             elif annotation is int:
                 ndim, element = 0, types.int64
-                setattr(cls, name, _Number(cls._size, "_integers"))
+                setattr(cls, name, _Number(cls.word_count, "_integers"))
             elif _is_struct(annotation):
                 ndim, element = 0, annotation
             elif LINK in get_args(annotation):
                 ndim, element = 0, get_args(annotation)[0]
-                setattr(cls, name, _Link(cls._size, name))
+                setattr(cls, name, _Link(cls.word_count, name))
             else:
                 _, ndim, element = get_args(annotation)
-                setattr(cls, name, _Array(cls._size, name))
-            cls.fields[name] = _Field(cls._size, ndim, element, _is_struct(annotation))
-            cls._size += annotation._size if _is_struct(annotation) else 1 + ndim
+                setattr(cls, name, _Array(cls.word_count, name))
+            cls.fields[name] = _Field(cls.word_count, ndim, element, _is_struct(annotation))
+            cls.word_count += annotation.word_count if _is_struct(annotation) else 1 + ndim
         cls._parts = {name: field for name, field in cls.fields.items() if field.is_part}
 
     def __init__(self, words: NDArray[Any] | None = None) -> None:
         if words is None:
-            words = padded_zeros(np.int64, self._size)
+            words = padded_zeros(np.int64, self.word_count)
         self._integers = words.data
         self._floats = words.view(np.float64).data
         self.address: int = words.ctypes.data
         for name, field in self._parts.items():
             self.__dict__[name] = field.element(words[field.word :])
 
-    def __reduce__(self) -> Any:
-        raise TypeError("a Struct holds addresses, so it cannot be copied or pickled")
-
-
-def restored(name: str, value: Any, like: Any, *, may_be_nan: bool = False) -> Any:
-    """A value from a file, once it is known to be finite and shaped `like` the one it replaces."""
-    is_valid = np.shape(value) == np.shape(like)
-    if not is_valid or (np.isinf(value) if may_be_nan else ~np.isfinite(value)).any():
-        raise ValueError(f"{name} must be finite, and fit the columns and targets")
-    return value
-
-
-class Saved:
-    """For a struct whose state is the attributes that `saved` names."""
-
-    saved: ClassVar[tuple[str, ...]]
-
-    def state(self) -> dict[str, Any]:
+    def state(self, checkpoint: bool = True) -> dict[str, Any]:
+        """A struct that knows of single rows holds those only in a `checkpoint`."""
         return {name: copy.copy(getattr(self, name)) for name in self.saved}
 
     def restore(self, state: Mapping[str, Any]) -> None:
@@ -169,6 +159,17 @@ class Saved:
                 raise ValueError(f"{name} must not be negative")
             else:
                 setattr(self, name, value)
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a Struct holds addresses, so it cannot be copied or pickled")
+
+
+def restored(name: str, value: Any, like: Any, *, may_be_nan: bool = False) -> Any:
+    """A value from a file, once it is known to be finite and shaped `like` the one it replaces."""
+    is_valid = np.shape(value) == np.shape(like)
+    if not is_valid or (np.isinf(value) if may_be_nan else ~np.isfinite(value)).any():
+        raise ValueError(f"{name} must be finite, and fit the columns and targets")
+    return value
 
 
 class _StructType(types.Type):
@@ -221,13 +222,13 @@ def _set_field(context: Any, builder: Any, signature: Any, args: Any, name: str)
 
 
 def finder(layout: type[Struct]) -> Any:
-    """Make `find(address, like)`: the struct there, with the dtype of the array `like`."""
+    """Make `find(address, like)`: the struct there, with the dtype of an array or a number."""
 
     @intrinsic
     def find(typing: Any, address: Any, like: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             return builder.inttoptr(args[0], ir.IntType(64).as_pointer())
 
-        return _StructType(layout, like.dtype)(types.int64, like), emit
+        return _StructType(layout, getattr(like, "dtype", like))(types.int64, like), emit
 
     return find

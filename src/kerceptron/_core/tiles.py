@@ -35,6 +35,7 @@ def _zeros(count_packs: Callable[[], int]) -> Any:
 
 # Zeros of the dtype of their argument.
 zero_pack = _zeros(lambda: 1)
+zero_pair = _zeros(lambda: 2)
 zero_quad = _zeros(lambda: 4)
 zero_tile = _zeros(packs_in_tile)
 
@@ -58,6 +59,22 @@ def across_columns(work: Callable[..., None]) -> Callable[..., None]:
         while j < columns:
             work(pack, j, *operands)
             j = advance(j, lanes(pack))
+
+    sweep.__qualname__ += work.__qualname__
+    return inlined(sweep)
+
+
+def in_pairs(work: Callable[..., None]) -> Callable[..., None]:
+    """The same, two packs at a time, for rows that seldom have more."""
+
+    def sweep(like: Any, columns: int, operands: tuple[Any, ...]) -> None:
+        pair, pack = zero_pair(like), zero_pack(like)
+        j = 0
+        while j + lanes(pack) < columns:
+            work(pair, j, *operands)
+            j = advance(j, lanes(pair))
+        if j < columns:
+            work(pack, j, *operands)
 
     sweep.__qualname__ += work.__qualname__
     return inlined(sweep)

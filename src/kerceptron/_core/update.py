@@ -10,6 +10,7 @@ from kerceptron._core.counting import packs
 from kerceptron._core.gram import own_value
 from kerceptron._core.jit import compiled, inlined
 from kerceptron._core.layout import Layer
+from kerceptron._core.least_squares import COMMIT, call_least_squares
 from kerceptron._core.linalg import (
     add_outer,
     all_below,
@@ -18,9 +19,7 @@ from kerceptron._core.linalg import (
     rescale,
     set_column,
 )
-from kerceptron._core.rls import commit_least_squares
 from kerceptron._core.simd import fma, load, store
-from kerceptron._core.span import extend
 from kerceptron._core.support import move_support, squared_support_gradient
 from kerceptron._core.views import by_dtype
 
@@ -130,7 +129,7 @@ def commit_explicit(layer: Layer, batch_size: int, ends_batch: bool) -> None:
     update = layer.update
     if update.rule == codes.RLS:
         if update.takes_step:
-            commit_least_squares(layer)
+            call_least_squares(layer, COMMIT, 0)
     elif update.delays:
         _commit_delayed(layer, batch_size, ends_batch)
     else:
@@ -161,10 +160,8 @@ def _append(layer: Layer) -> None:
     if budget.policy == codes.OLDEST and slot == budget.size:
         slot = take_oldest_slot(layer)
     if budget.policy == codes.PROJECT:
-        extend(layer)
-    if update.rule == codes.RLS:
-        commit_least_squares(layer)
-    else:
+        call_least_squares(layer, COMMIT, 0)
+    if update.rule != codes.RLS:
         _step_bias(layer)
         set_column(layer.coefficients, slot, update.steps, layer.units)
     set_column(layer.points, slot, layer.passes.x[0], layer.inputs)

@@ -10,7 +10,7 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from kerceptron._core.jit import array_type, entry_point, inlined
+from kerceptron._core.jit import ONLY_FLOAT64, array_type, entry_point, inlined
 from kerceptron._core.slots import HASHES, PAIR, WORD, mixed
 from kerceptron._core.structs import Integers
 from kerceptron._core.views import view_of
@@ -69,7 +69,7 @@ def _arguments(real: Any) -> tuple[Any, ...]:
     )
 
 
-@entry_point(_arguments)
+@entry_point(_arguments, dtypes=ONLY_FLOAT64)
 def split_texts(
     text: Array,
     roles: Array,

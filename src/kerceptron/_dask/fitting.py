@@ -13,7 +13,7 @@ from kerceptron._dask.shards import Shard, Shards
 from kerceptron._dask.survey import survey
 from kerceptron._dask.timetable import Group, Round
 from kerceptron._description import WrongKindError
-from kerceptron._estimators import table_survey
+from kerceptron._estimators import saving, table_survey
 from kerceptron._estimators.batch import Batch, Task
 from kerceptron._estimators.mlk.base import MLK
 from kerceptron._estimators.mlk.settings import Settings
@@ -55,7 +55,7 @@ def _checked_settings(estimator: Any) -> Settings:
 
 
 def _reweighed(setting: Setting, factors: Factors, mean: float, shard: Shard) -> Shard:
-    pipeline = Pipeline.from_state(setting.pipeline)
+    pipeline = saving.from_state(setting.pipeline)
     rows = ScaledRows(pipeline, shard.take(np.arange(len(shard.Y))))
     return shard.replaced(weights=shard.weights * factors(rows, pipeline.network) / mean)
 

@@ -13,6 +13,7 @@ from dask.sizeof import sizeof
 from kerceptron._dask.shards import Shard
 from kerceptron._dask.timetable import Piece
 from kerceptron._description import Array
+from kerceptron._estimators import saving
 from kerceptron._estimators.passes import learn_orders
 from kerceptron._estimators.pipeline import Pipeline
 from kerceptron._estimators.scaled_rows import ScaledRows
@@ -52,7 +53,7 @@ def momentum(parallel: int, rounds: int) -> float:
 
 def bare_state(pipeline: Pipeline) -> dict[str, Any]:
     """All that a piece needs. Its rows have their codes, and their keys' statistics."""
-    state = pipeline.state(checkpoint=False)
+    state = saving.state_of(pipeline, checkpoint=False)
     keys = state["keys"] | {name: state["keys"][name][:0] for name in ("keys", "records")}
     return state | {"columns": pipeline.columns.state({}), "keys": keys, "monitor": None}
 
@@ -70,7 +71,7 @@ def learn(setting: Setting, model: Model, shard: Shard, piece: Piece, position: 
         {**state, "coefficients": state["coefficients"].astype(dtype)} for state in model.states
     ]
     network = {**setting.pipeline["network"], "states": states, "rows_seen": position}
-    pipeline = Pipeline.from_state({**setting.pipeline, "network": network})
+    pipeline = saving.from_state({**setting.pipeline, "network": network})
     rows = ScaledRows(pipeline, shard.take(piece.rows(shard.order)))
     (done,) = learn_orders(pipeline.network, rows, np.arange(piece.size)[None], lambda _: None)
     return Model(folded_states(pipeline), piece.size * np.array(done.errors), None)

@@ -4,11 +4,9 @@ All that was learned lives in one `Pipeline`. `fit` builds a new one and adopts 
 call that fails leaves the previous model whole.
 """
 
-import contextlib
 import copy
 import importlib
 import os
-import threading
 import warnings
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
@@ -21,37 +19,22 @@ from tqdm import tqdm
 
 from kerceptron import _storage
 from kerceptron._description import Array
-from kerceptron._estimators.batch import Batch, Task, checked_batch, first_batch
+from kerceptron._estimators import saving
+from kerceptron._estimators.batch import Batch, Task
 from kerceptron._estimators.pipeline import Pipeline
-from kerceptron._estimators.stream import answering, calibration, learning, survey
-from kerceptron._estimators.stream.delay import Delay
+from kerceptron._estimators.stream import answering, calibration
 from kerceptron._estimators.stream.keys import MOST_COLUMNS, Keys
-from kerceptron._estimators.stream.replicas import by_unit
 from kerceptron._estimators.supply import InMemory, Supply
 from kerceptron._inputs.columns import Columns
-from kerceptron._inputs.errors import HOW_TO_DECLARE
 from kerceptron._inputs.reading import read, read_one
 from kerceptron._inputs.scaler import ScalerOptions, check_class_weight
-from kerceptron._inputs.sources import as_source, one_source
-from kerceptron._inputs.survey import Declaration
 from kerceptron._inputs.table import Table
-from kerceptron._inputs.targets import Labels, Targets, as_targets, listed
+from kerceptron._inputs.targets import Labels, Targets
 from kerceptron._inputs.vocabulary import UNSEEN
 from kerceptron._network import Network, network_of
 from kerceptron._network.slices import thread_count
-from kerceptron._system.locks import reopened_in_child
 
-_FIRST_CALL = reopened_in_child(threading.Lock())
 _PASSING_FLAGS = ("_is_ready", "_has_warned", "_has_matched_weights")  # no pickle holds them
-# Single rows get this many to show their labels, before a class weight is said to match none.
-_ROWS_FOR_LABELS = 100
-
-
-def _same(left: Any, right: Any) -> bool:
-    if isinstance(left, np.ndarray) or isinstance(right, np.ndarray):
-        left, right = np.asarray(left), np.asarray(right)
-        return np.array_equal(left, right, equal_nan=left.dtype.kind == right.dtype.kind == "f")
-    return left is right or bool(np.all(left == right))
 
 
 class Estimator(BaseEstimator):
@@ -158,108 +141,6 @@ class Estimator(BaseEstimator):
         self._notes = notes
         self._pipeline = pipeline
 
-    def _stream(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        classes: Any = None,
-        served: Any = None,
-        late: Delay | None = None,
-        is_one: bool = False,
-        declaration: Declaration | None = None,
-    ) -> tuple[Array, Targets]:
-        """Learn the rows in order, be it one by itself or a batch.
-
-        Returns their answers by unit, if they come `late`, and the targets after them.
-        """
-        if "_pipeline" not in self.__dict__:
-            source = one_source(X) if is_one else as_source(X)
-            with contextlib.ExitStack() as stack:
-                if started := self._start(stack, source, y, sample_weight, declaration):
-                    return self._teach(*started, classes, served, late)
-        pipeline = self._pipeline
-        with pipeline.locks.learners:
-            reader, position = read_one if is_one else read, pipeline.learned
-            is_told = self._has_warned and (is_one or pipeline.columns.is_keyed)
-            table = reader(pipeline.columns, X, type(self).__name__, position, is_told)
-            try:
-                y = as_targets(y, table.shape[0])
-                batch = checked_batch(table, y, sample_weight, pipeline.targets)
-                return self._teach(pipeline, batch, classes, served, late)
-            except BaseException:
-                table.take_back(pipeline.learned - position)
-                raise
-
-    def _start(
-        self,
-        stack: contextlib.ExitStack,
-        source: Any,
-        y: Any,
-        sample_weight: Any,
-        declaration: Declaration | None,
-    ) -> tuple[Pipeline, Batch] | None:
-        """Begin a stream, unless another thread has. The stack holds it for its first rows."""
-
-        def give_up(error: Any, *_: Any) -> None:
-            if error and pipeline.learned:
-                batch.table.take_back(pipeline.learned)
-            elif error:
-                del self._pipeline
-
-        with _FIRST_CALL:
-            if "_pipeline" in self.__dict__:
-                return None
-            given = source, y, sample_weight
-            columns, targets, batch = first_batch(self._task(), *given, False, declaration)
-            pipeline = self._new_pipeline(columns, targets, whole_table=False)
-            notes = self._start_network(pipeline)
-            self._has_matched_weights = not isinstance(pipeline.class_weight, Mapping)
-            stack.enter_context(pipeline.locks.learners)
-            self._adopt(pipeline, notes)
-            stack.push(give_up)
-        return pipeline, batch
-
-    def _teach(
-        self, pipeline: Pipeline, batch: Batch, classes: Any, served: Any, late: Delay | None
-    ) -> tuple[Array, Targets]:
-        rows, targets = len(batch.Y), pipeline.targets
-        pipeline.scaler.own_loss._targets.check("y", batch.Y)
-        if classes is not None:
-            targets = _declared(targets, classes, batch)
-        if served is not None:
-            served = by_unit(served, targets, batch)
-        if batch.table.ignored:
-            self._warn_of_ignored(batch.table, pipeline.columns)
-        if not self._is_ready:
-            self._follow_parameters(pipeline)
-            if not self._has_matched_weights and (rows > 1 or pipeline.learned >= _ROWS_FOR_LABELS):
-                self._match_class_weights(targets, batch)
-            self._is_ready = self._has_matched_weights
-        pipeline.targets = targets
-        lesson = learning.Lesson(batch, self._restart, late, served)
-        if self.verbose and rows > 1:
-            with self._progress(rows) as bar:
-                return learning.learn(
-                    pipeline, lesson._replace(advance=bar.update)
-                ), pipeline.targets
-        return learning.learn(pipeline, lesson), pipeline.targets
-
-    def _warn_of_ignored(self, table: Table, columns: Columns) -> None:
-        """A stream of dicts is told only once."""
-        advice = f"Are they keys or categories to learn? With River: {HOW_TO_DECLARE}"
-        if not columns.is_keyed:
-            advice = (
-                "The first call fixed the columns, and for one-hot inputs their categories: "
-                "declare those with a pandas.CategoricalDtype."
-            )
-        warnings.warn(
-            f"{', '.join(table.ignored[:3])} will be ignored, as will all else that the model has "
-            f"no room for. {advice}",
-            stacklevel=5,
-        )
-        self._has_warned = True
-
     def _match_class_weights(self, targets: Targets, batch: Batch | None = None) -> None:
         """Warn of a key of `class_weight` that is none of the labels, nor of the batch's."""
         weights = self._class_weight()
@@ -277,20 +158,6 @@ class Estimator(BaseEstimator):
 
     def _progress(self, rows: int) -> Any:
         return tqdm(total=rows, unit="row", unit_scale=True, disable=not self.verbose)
-
-    def _follow_parameters(self, pipeline: Pipeline) -> None:
-        current = {name: getattr(self, name) for name in self._applied}
-        if all(current[name] is value for name, value in self._applied.items()):
-            return
-        self._check_all_parameters()
-        changed = {name for name in current if not _same(current[name], self._applied[name])}
-        with pipeline.locks.queue, pipeline.locks.lock:
-            self._change_network(pipeline, changed - self._PASSIVE - {"class_weight"})
-            if "class_weight" in changed:
-                pipeline.class_weight = self._class_weight()
-                survey.weigh(pipeline)
-                self._has_matched_weights = False
-            self._applied = current
 
     @staticmethod
     def _needs_refit(names: set[str]) -> ValueError:
@@ -448,7 +315,7 @@ class Estimator(BaseEstimator):
     def _state(self, checkpoint: bool) -> dict[str, Any]:
         state: dict[str, Any] = {"parameters": self.get_params(deep=False), "pipeline": None}
         if hasattr(self, "_pipeline"):
-            state.update(pipeline=self._pipeline.state(checkpoint))
+            state.update(pipeline=saving.state_of(self._pipeline, checkpoint))
             state.update(applied=self._applied, notes=self._notes)
         return state
 
@@ -458,7 +325,7 @@ class Estimator(BaseEstimator):
         if state["pipeline"] is not None:
             model._applied = cls(**state["applied"]).get_params(deep=False)
             model._notes = state["notes"]
-            model._pipeline = Pipeline.from_state(state["pipeline"])
+            model._pipeline = saving.from_state(state["pipeline"])
             model._pipeline.is_watched = cls._IS_WATCHED
         return model
 
@@ -472,16 +339,3 @@ def fit_from(model: Estimator, supply: Supply) -> None:
     result = model._fit_network(pipeline, measured, supply, rng)
     calibration.hand_over(pipeline, measured, result)
     model._adopt(pipeline, result.notes)
-
-
-def _declared(targets: Targets, classes: Any, batch: Batch) -> Targets:
-    """The targets with `classes` among their classes, once that is known to suit the batch."""
-    classes = np.asarray(classes)
-    if not isinstance(targets, Labels) or (
-        listed(classes) == targets.listed and not batch.new_labels
-    ):
-        return targets
-    declared = targets.with_classes(listed(classes.ravel()), classes.dtype)
-    if batch.new_labels:
-        declared.with_classes(batch.new_labels.values(), batch.label_dtype)
-    return declared

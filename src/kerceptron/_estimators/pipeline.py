@@ -4,35 +4,33 @@
 """
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from kerceptron._core import scaling, stream
-from kerceptron._core.additive import LEAST_USES
+from kerceptron._core import scaling
+from kerceptron._core.serving import answer_stream
+from kerceptron._core.stream import learn_stream
 from kerceptron._core.stream_state import LEVELS, Stream
-from kerceptron._description import Array, integer, number
+from kerceptron._estimators.stream.calls import OneRow
 from kerceptron._estimators.stream.keys import Keys
 from kerceptron._estimators.stream.monitor import Drift, Intervals, Novelty, Report
-from kerceptron._estimators.stream.replay import MOST_RATE, Replay
+from kerceptron._estimators.stream.replay import Replay
 from kerceptron._estimators.stream.served import Levels, Repeats, Waiting
 from kerceptron._inputs.columns import Columns
-from kerceptron._inputs.scaler import Scaler, ScalerOptions, check_class_weight
-from kerceptron._inputs.targets import KINDS, Targets
+from kerceptron._inputs.scaler import Scaler, ScalerOptions
+from kerceptron._inputs.targets import Targets
 from kerceptron._network import Engine
-from kerceptron._network.additive import without_rare_categories
 from kerceptron._system.locks import Locks
 from kerceptron.losses import _described
 
 _BLOCK = 32  # the most rows that a network predicts at once
-_WATCHERS = ("report", "intervals", "novelty", "levels")
-_COUNTS = ("learned", "weighted", "next_survey", "surveyed", "unsettled", "restart_at")
-_LINKS = tuple(name for name, field in Stream.fields.items() if field.is_link)
+_LINKS = tuple(name for name, field in Stream.fields.items() if field.is_link and name != "rows")
 
 
 class Loop(Stream):
-    """Scratch space for the parts that it links. `run(net address, task, *rows)` is the loop."""
+    """Scratch space for the parts that it links, and the compiled loops that run on them."""
 
     def prepare(self, scaler: Scaler) -> None:
         units = max(scaler.units, 1)
@@ -42,13 +40,17 @@ class Loop(Stream):
         self.fingerprints = np.zeros(_BLOCK, np.int64)
         self.answer = np.zeros(units * (LEVELS + self.levels.count))
         self.answers = np.zeros(units)
+        self.asked, self.taught = OneRow(scaler.columns, 0, units), OneRow(scaler.columns, 1, 0)
         self._dtype = scaler.dtype
 
     @functools.cached_property
-    def run(self) -> Any:
-        """It skips Numba's look at the arrays' types, which would take longer than a row."""
-        (compiled,) = stream.run_rows[self._dtype].overloads.values()
-        return functools.partial(compiled.entry_point, self.address, np.zeros((0, 0), self._dtype))
+    def run_answers(self) -> Callable[[int, int, int], None]:
+        """It takes the addresses of a network and of a call, and a task."""
+        return functools.partial(answer_stream.unchecked(self._dtype), self.address, 0.0)
+
+    @functools.cached_property
+    def run_learning(self) -> Callable[[int, int], int]:
+        return functools.partial(learn_stream.unchecked(self._dtype), self.address, 0.0)
 
 
 class Pipeline(Loop):
@@ -124,72 +126,5 @@ class Pipeline(Loop):
     def set_replay(self, rate: float) -> None:
         """Also makes room for the rows of the next restart."""
         ring = Replay(self.scaler, self.columns.entry_width, rate, self.restart_at)
-        self.replay = ring.restore(self.replay.state())
-
-    def held_codes(self, counting_only: bool = False) -> dict[int, Array]:
-        """The categories that the network or the keys know, by column; or only those that count."""
-        if not self.columns.is_additive:
-            return {}
-        held = self.network.held_codes(LEAST_USES * counting_only)
-        for j, codes in self.keys.held_codes(counting_only).items():
-            held[j] = np.union1d(held[j], codes)
-        return held
-
-    def forget_evicted(self) -> None:
-        """The keys and the ring lose the categories that the network lost. The columns follow."""
-        held = self.network.held_codes()
-        self.keys.keep_only(held)
-        self.replay.keep_only(held)
-        self.has_evicted = True
-
-    def state(self, checkpoint: bool) -> dict[str, Any]:
-        """Unless for a `checkpoint`, it holds no row, and no category too rare to count."""
-        with self.locks.queue, self.locks.lock:
-            network = self.network.state()
-            held = None if checkpoint else self.held_codes(counting_only=True)
-            if not checkpoint and self.columns.is_additive:
-                network["states"][0] = without_rare_categories(network["states"][0])
-            monitor = {name: getattr(self, name).state() for name in _WATCHERS}
-            monitor.update(waiting=self.waiting.state(checkpoint))
-            monitor.update(repeats=self.repeats.state(checkpoint))
-            return {
-                "columns": self.columns.state(held),
-                "target_kind": next(name for name in KINDS if type(self.targets) is KINDS[name]),
-                "targets": self.targets.state(),
-                "scaler": self.scaler.state(),
-                "scaler_options": self.options._asdict(),
-                "class_weight": self.class_weight,
-                "keys": self.keys.state(checkpoint),
-                "network": network,
-                **{name: getattr(self, name) for name in _COUNTS},
-                "replay": self.replay.state(checkpoint),
-                "drift": self.drift.state(),
-                "monitor": monitor if self.is_watched else None,
-            }
-
-    @classmethod
-    def from_state(cls, state: Mapping[str, Any]) -> "Pipeline":
-        """The state may come from a file, so every size that compiled code trusts is checked."""
-        columns = Columns.from_state(state["columns"])
-        network = Engine.from_state(state["network"])
-        targets: Targets = KINDS[state["target_kind"]](**state["targets"])
-        options = ScalerOptions(**state["scaler_options"])
-        check_class_weight(state["class_weight"])
-        keys = Keys.from_state(columns, targets, state["keys"])
-        pipeline = cls(columns, targets, options, state["class_weight"], keys)
-        expected = (pipeline.scaler.width, max(targets.units, 1), options.dtype)
-        if (network.inputs, network.layers[-1].units, network.dtype.name) != expected:
-            raise ValueError("the network does not fit the columns and targets")
-        pipeline.adopt(network)
-        for name in _COUNTS:
-            setattr(pipeline, name, integer(name, state[name], 0))
-        pipeline.scaler.restore(state["scaler"])
-        pipeline.drift.restore(state["drift"])
-        pipeline.set_replay(number("the replay's rate", state["replay"]["rate"], highest=MOST_RATE))
-        pipeline.replay.restore(state["replay"])
-        classes = pipeline.scaler.classes(pipeline.replay.Y(np.arange(pipeline.replay.count)))
-        if ((classes < 0) | (classes >= len(pipeline.scaler.weight_factors))).any():
-            raise ValueError("a kept row has an unknown label")
-        for name, part in (state["monitor"] or {}).items():
-            getattr(pipeline, name).restore(part)
-        return pipeline
+        ring.restore(self.replay.state())
+        self.replay = ring

@@ -9,6 +9,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from kerceptron._core.stream_state import ANSWER, CHOOSE, LOGITS
 from kerceptron._description import Array
 from kerceptron._estimators.base import Estimator
+from kerceptron._estimators.teaching import teach
 from kerceptron._inputs.targets import Indicators, Labels, Numbers, Targets, as_targets
 
 # The logit of a declared class that has not appeared.
@@ -32,7 +33,7 @@ class Regressor(RegressorMixin, MultiOutputMixin, Estimator):
         -------
         self
         """
-        self._stream(X, y, sample_weight)
+        teach(self, X, y, sample_weight)
         return self
 
     def predict(self, X: Any) -> Array:
@@ -94,7 +95,7 @@ class Classifier(ClassifierMixin, Estimator):
         -------
         self
         """
-        self._stream(X, y, sample_weight, classes)
+        teach(self, X, y, sample_weight, classes)
         return self
 
     @property

@@ -38,7 +38,7 @@ def read(
     To learn, pass the `position` of the first row in its stream: new categories then join at once.
     `may_ignore` says that the user needs no warning of a key or a value that has no room.
     """
-    table = (columns.reader or _reader(columns)).few(X, position, may_ignore)
+    table = reader_of(columns).few(X, position, may_ignore)
     return table or _Reading(columns, owner, position).table(as_source(X), may_ignore)
 
 
@@ -46,12 +46,12 @@ def read_one(
     columns: Columns, x: Any, owner: str, position: int | None = None, may_ignore: bool = False
 ) -> Table:
     """`read`, for a row by itself."""
-    table = (columns.reader or _reader(columns)).one(x, position, may_ignore)
+    table = reader_of(columns).one(x, position, may_ignore)
     return table or _Reading(columns, owner, position).table(one_source(x), may_ignore)
 
 
-def _reader(columns: Columns) -> RowReader:
-    return vars(columns).setdefault("reader", RowReader(columns))
+def reader_of(columns: Columns) -> RowReader:
+    return columns.reader or vars(columns).setdefault("reader", RowReader(columns))
 
 
 class _Reading:

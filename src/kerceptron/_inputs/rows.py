@@ -47,13 +47,6 @@ class _UnusualError(Exception):
     pass
 
 
-@functools.cache
-def _first_beyond() -> Callable[[Array, float], int]:
-    """Without Numba's dispatch, so the cells must be C-ordered float64."""
-    (compiled,) = first_beyond[FLOAT64].overloads.values()
-    return compiled.entry_point
-
-
 class RowReader:
     """Each method returns None, having changed nothing, for rows that need a closer look."""
 
@@ -71,12 +64,43 @@ class RowReader:
         has_marks = any(column.format.changes_numbers for column in columns.dense)
         are_numbers = set(columns.kinds) == {Kind.NUMBER}
         self._is_plain = are_numbers and not (has_marks or columns.sparse_width)
-        self._shape = (1, self.count)
         self._pack: Any = struct.Struct(f"{self.count}d").pack_into
-        self._first_beyond = _first_beyond()
+        self._first_beyond = first_beyond.unchecked(FLOAT64)  # it needs C-ordered float64
+        self._codes = [
+            (j, column.vocabulary.cells)
+            for j, column in self.special
+            if column.kind is Kind.CATEGORY
+            and column.format.is_plain
+            and column.vocabulary is not None
+        ]
+        numbers = columns.kinds.count(Kind.NUMBER) * (not has_marks)
+        self._fills = numbers + len(self._codes) == self.count and not columns.sparse_width
         # With one key, `itemgetter` would return no tuple.
-        takes_all = self._is_plain and len(columns.positions) == self.count > 1
-        self._all_values = operator.itemgetter(*self.names) if takes_all else None
+        has_keys = len(columns.positions) == self.count > 1
+        self._all_values = operator.itemgetter(*self.names) if has_keys else None
+
+    def fill(self, x: Any, cells: Array, learns: bool) -> bool:
+        """Write a whole row of numbers and known categories. Returns whether it was one."""
+        if not self._fills or (learns and self._first_values):
+            return False
+        if type(x) is np.ndarray and x.ndim == 1 and x.dtype.kind == "f":
+            x = x.tolist()
+        if type(x) not in _ROW_TYPES or len(x) != self.count:
+            return False
+        if type(x) is dict and not self._all_values:
+            return False
+        try:
+            values = self._all_values(x) if self._all_values and type(x) is dict else x
+            if self._codes:
+                values = list(values)
+                for j, known in self._codes:
+                    values[j] = known[values[j]]
+            if not NUMBER_TYPES.issuperset(map(type, values)):
+                return False
+            self._pack(cells, 0, *values)
+        except (KeyError, TypeError, OverflowError, struct.error):
+            return False
+        return self._first_beyond(cells, LARGEST) < 0
 
     def few(self, X: Any, position: int | None, may_ignore: bool) -> Table | None:
         """An array, a list, a DataFrame of pandas or Polars, or a CSR matrix."""
@@ -103,26 +127,14 @@ class RowReader:
 
     def one(self, x: Any, position: int | None, may_ignore: bool) -> Table | None:
         """A dict, a sequence of cells, or a CSR matrix of one row."""
-        values = x
-        if type(x) is dict:
-            try:
-                values = self._all_values(x) if self._all_values and len(x) == self.count else ()
-            except KeyError:
-                values = ()
-        elif type(x) is np.ndarray:
+        if type(x) is np.ndarray:
             return self.few(x[None], position, may_ignore)
-        elif type(x) not in _ROW_TYPES:
+        if type(x) not in _ROW_TYPES:
             if isinstance(x, Mapping):
                 return self.one(dict(x), position, may_ignore)
             return self._matrix(x, position) if _is_csr(x) and x.shape[0] == 1 else None
-        is_plain = self._is_plain and (position is None or not self._first_values)
-        if is_plain and len(values) == self.count and NUMBER_TYPES.issuperset(map(type, values)):
-            cells = np.empty(self._shape)
-            try:
-                self._pack(cells, 0, *values)
-            except (OverflowError, struct.error):
-                return None
-            return Table(cells) if self._first_beyond(cells, LARGEST) < 0 else None
+        if self.fill(x, cells := np.empty((1, self.count)), learns=position is not None):
+            return Table(cells)
         return self._by_rows([x], "text" if type(x) is dict else "", position, may_ignore)
 
     def _checked(self, cells: Array) -> Table | None:

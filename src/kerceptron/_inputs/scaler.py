@@ -68,12 +68,13 @@ class Scaler(scaling.Scaler):
         self.steepness, self.heaviest = 1.0, LARGEST
         self.own_loss = _described(options.loss)
         self.own_loss._install(self)
-        for name in ("centres", "inverse_spreads", "reaches", "is_complete"):
+        self.lowest_target = self.own_loss._targets.lowest
+        for name in _BY_VALUE:
             setattr(self, name, padded_zeros(FLOAT64, self.numbers))
         self.inverse_spreads[: self.numbers] = np.nan
         self.reaches[:] = options.reach
         self.reaches[self.time_columns] = _TIME_REACH
-        self.counts = np.zeros(self.numbers)  # the rows behind each value's scale
+        self.counts = self.counts[: self.numbers]
         self.target_scales = np.zeros(
             (FLOOR + 1, targets.units * (targets.kind == scaling.NUMBERS))
         )
@@ -88,16 +89,14 @@ class Scaler(scaling.Scaler):
         return row
 
     def _views(self) -> dict[str, Array]:
-        views = {name: getattr(self, name) for name in ("target_scales", "weight_factors")}
-        for name in _BY_VALUE:
-            views[name] = getattr(self, name)[: self.numbers]
-        return views
+        """The saved arrays, without their padding."""
+        views = {name: getattr(self, name) for name in self.saved if name != "heaviest"}
+        return views | {name: views[name][: self.numbers] for name in _BY_VALUE}
 
-    def state(self) -> dict[str, Any]:
-        state = {name: view.copy() for name, view in self._views().items()}
-        return state | {"heaviest": self.heaviest}
+    def state(self, checkpoint: bool = True) -> dict[str, Any]:
+        return super().state() | {name: view.copy() for name, view in self._views().items()}
 
-    def restore(self, state: Mapping[str, Any]) -> "Scaler":
+    def restore(self, state: Mapping[str, Any]) -> None:
         """The state may come from a file."""
         for name, view in self._views().items():
             view[...] = restored(name, state[name], view, may_be_nan=name == "inverse_spreads")
@@ -114,7 +113,6 @@ class Scaler(scaling.Scaler):
         number("the scaler's memory", self.options.memory, strict=True)
         self.heaviest = number("the heaviest weight", state["heaviest"], strict=True)
         self.network_loss()
-        return self
 
     def network_loss(self) -> Any:
         """The loss in the network's units. Its `steepness` follows those."""

@@ -32,6 +32,8 @@ from kerceptron._inputs.values import (
 from kerceptron._inputs.vocabulary import UNSEEN, Vocabulary
 
 MOST_CLASSES = 1000
+_NUMBERS = frozenset({float, int, np.float64})
+_LABELS = frozenset({str, int, bool, np.int64, np.str_, np.bool_})
 _FEW = 64  # so many values are checked faster by Python than by NumPy
 
 
@@ -111,6 +113,10 @@ class Numbers:
             raise ValueError(f"y has {values.shape[1]} columns, but the model has {self.units}")
         check_within("y", values, LARGEST)
         return values
+
+    def encode_one(self, y: Any) -> float | None:
+        """None for all but one ordinary number."""
+        return y if type(y) in _NUMBERS and self.units == 1 and abs(y) <= LARGEST else None
 
     def _numbers(self, y: Array) -> Array:
         try:
@@ -253,6 +259,10 @@ class Labels:
                     new_labels[int(np.argmax(places == place))] = label
         units = np.array([unit_of[label] for label in distinct], FLOAT64)
         return units[places, None], new_labels
+
+    def encode_one(self, y: Any) -> float | None:
+        """None for all but an ordinary label that has a unit."""
+        return self.unit_of.get(y) if type(y) in _LABELS else None
 
     def positions(self, y: Array) -> Array:
         """Where each row's label stands in `classes`, or `UNSEEN`."""

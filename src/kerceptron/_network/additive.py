@@ -22,6 +22,7 @@ from kerceptron._core.slots import (
 )
 from kerceptron._core.structs import padded_zeros
 from kerceptron._description import Array
+from kerceptron._inputs.values import FLOAT64
 from kerceptron._layers import AnyLayer, ExplicitLayer, Weights
 from kerceptron.features import Additive
 
@@ -106,8 +107,8 @@ def _allocate_weights(layer: Layer, spec: ExplicitLayer) -> None:
     layer.bias, layer.rounded_scale, update.steps = zeros(lanes), zeros(lanes), zeros(lanes)
     additive.path_errors, additive.table_steps = zeros(lanes), zeros(lanes)
     additive.word_steps = zeros(lanes)
-    layer.scale = np.ones(lanes)
-    layer.rounded_scale[:] = 1
+    layer.scale = padded_zeros(np.float64, lanes)
+    layer.scale[:] = layer.rounded_scale[:] = 1
     rows, stride = layer.count + layer.slots.capacity + 1, len(layer.bias)
     layer.coefficients = zeros(rows * stride).reshape(rows, stride)
     # The last layer reads the path's sums a whole pack at a time, from the middle of this row.
@@ -131,6 +132,7 @@ def _allocate_row(layer: Layer, features: Additive) -> None:
     splines = features._splines(inputs)
     additive.splines = np.column_stack([splines.inputs, splines.starts])
     additive.spline_cells = splines.cells.astype(layer.bias.dtype)
+    additive.spline_paces, additive.spline_shares = (zeros(len(splines.inputs)) for _ in range(2))
     knots, inverse_widths = features._segments(inputs)
     segments = knots.shape[1] if len(splines.inputs) else 0
     additive.segment_share = 1 / knots.shape[1]
@@ -138,7 +140,7 @@ def _allocate_row(layer: Layer, features: Additive) -> None:
     additive.knots[:, :inputs] = knots.T[:segments]
     additive.inverse_widths[:, :inputs] = inverse_widths.T[:segments]
 
-    entries = inputs + 2 * len(splines.inputs) + 3  # the core writes a little ahead
+    entries = inputs + 2 * len(splines.inputs) + PACK_BYTES // 4  # the core writes a little ahead
     additive.rows = np.zeros(entries, np.int64)
     additive.values, additive.paced_values = zeros(entries), zeros(entries)
 
@@ -146,13 +148,14 @@ def _allocate_row(layer: Layer, features: Additive) -> None:
 def set_emphasis(layer: Layer, features: Additive) -> None:
     emphasis, additive = features._emphasis(layer.inputs), layer.additive
     additive.paces[: layer.inputs] = emphasis[:, 0]
-    additive.spline_paces = features._splines(layer.inputs).paces.astype(layer.bias.dtype)
+    additive.spline_paces[: len(additive.splines)] = features._splines(layer.inputs).paces
 
 
 def views(layer: Layer) -> State:
     slots, lanes = layer.slots, layer.additive.lanes
     return {
         "coefficients": layer.coefficients[: layer.count + slots.used, :lanes],
+        "scale": layer.scale[:lanes],
         "bias": layer.bias[:lanes],
         "gaps": layer.additive.gaps,
         **{name: getattr(slots, name)[: slots.used] for name in _PER_KEY},
@@ -161,7 +164,7 @@ def views(layer: Layer) -> State:
 
 def index(layer: Layer) -> None:
     """Make the keys that were restored findable."""
-    if layer.slots.used and not index_keys[layer.bias.dtype](layer.slots.address, layer.bias):
+    if layer.slots.used and not index_keys[FLOAT64](layer.slots.address, 0.0):
         raise ValueError("a layer has a key twice")
 
 

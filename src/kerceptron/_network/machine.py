@@ -9,6 +9,7 @@ import numpy as np
 
 from kerceptron._core import adaptive, codes, loops
 from kerceptron._core.layout import Layer, Net
+from kerceptron._core.least_squares import least_squares
 from kerceptron._core.structs import padded_zeros
 from kerceptron._description import Array
 from kerceptron._inputs.sparse_rows import SparseRows
@@ -87,7 +88,13 @@ class Machine:
     def for_learning(self) -> int:
         """Likewise for the step. A model that only predicts never needs that."""
         self.net.step_address = loops.step_row.address(self.design.dtype)
+        self._link_least_squares()
         return self.for_predicting
+
+    def _link_least_squares(self) -> None:
+        for layer in self.layers:
+            if layer.budget.policy == codes.PROJECT or layer.update.rule == codes.RLS:
+                layer.span.code_address = least_squares.address(self.design.dtype)
 
     @functools.cached_property
     def one_row(self) -> tuple[Array, Array, Array, Callable[[], int]]:
@@ -97,8 +104,8 @@ class Machine:
         """
         sizes, dtype = (self.inputs, self.outputs, self.outputs), self.design.dtype
         X, Y, out = (np.empty((1, size), dtype) for size in sizes)
-        (learn,) = loops.learn_rows[dtype].overloads.values()
-        call = functools.partial(learn.entry_point, self.for_learning, X, Y, np.zeros(0), out)
+        learn = loops.learn_rows.unchecked(dtype)
+        call = functools.partial(learn, self.for_learning, X, Y, np.zeros(0), out)
         return X[0], Y[0], out[0], call
 
     @classmethod
@@ -199,8 +206,9 @@ class Machine:
             if layer.form == codes.GRAM and (
                 layer.count > layer.budget.size or layer.budget.tolerance > 0
             ):
+                machine._link_least_squares()
                 prune, pruned = loops.prune_layer[design.dtype], True
-                while not prune(machine.address, layer.bias, index, machine.rows_per_slice()):
+                while not prune(machine.address, 0.0, index, machine.rows_per_slice()):
                     pass  # back in Python, where Ctrl-C is seen
         return machine.rebuilt() if pruned else machine
 

@@ -10,6 +10,7 @@ from kerceptron._description import Array
 from kerceptron._estimators.base import Estimator
 from kerceptron._estimators.pipeline import Pipeline
 from kerceptron._estimators.rbf import RBFClassifier
+from kerceptron._estimators.stream.eviction import held_codes
 from kerceptron._inputs.columns import Columns
 from kerceptron._inputs.targets import Indicators, Labels
 from kerceptron._inputs.values import plain
@@ -54,7 +55,7 @@ def _indicators(graph: Graph, chances: Tensor, units: int) -> None:
 def _serialized(model: Estimator, pipeline: Pipeline) -> bytes:
     network, targets, scaler = pipeline.network, pipeline.targets, pipeline.scaler
     # As in a plain file, a category that is too rare to count is left out.
-    columns = Columns.from_state(pipeline.columns.state(pipeline.held_codes(counting_only=True)))
+    columns = Columns.from_state(pipeline.columns.state(held_codes(pipeline, counting_only=True)))
     graph = Graph([*inputs.input_names(columns), *OUTPUTS])
     cells, texts = inputs.cells(graph, columns)
     lookup = Lookup(pipeline, cells)

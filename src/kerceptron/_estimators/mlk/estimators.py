@@ -12,6 +12,7 @@ from kerceptron._description import Array, choice, number
 from kerceptron._estimators.mlk.base import ATTRIBUTES, MLK, PARAMETERS
 from kerceptron._estimators.stream.delay import Delay
 from kerceptron._estimators.tasks import Classifier, Regressor, by_class
+from kerceptron._estimators.teaching import teach
 from kerceptron._inputs.targets import Labels, Targets
 from kerceptron._layers import AnyLayer, Budget
 from kerceptron.features import FeatureMap
@@ -75,7 +76,7 @@ class MLKRegressor(Regressor, MLK):
         self.loss = loss
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, *, served: Any = None) -> Self:
-        self._stream(X, y, sample_weight, None, served)
+        teach(self, X, y, sample_weight, None, served)
         return self
 
     partial_fit.__doc__ = _with_served(Regressor.partial_fit, "shaped as `predict` gives it")
@@ -92,15 +93,15 @@ class MLKRegressor(Regressor, MLK):
         -------
         float, or a list with one for each target
         """
-        answers, targets = self._answer(x, ANSWER, None, True)
-        return answers.item() if getattr(targets, "flat", False) else answers[0].tolist()
+        answers, targets = self._answer_one(x, ANSWER)
+        return answers[0] if getattr(targets, "flat", False) else answers
 
     def _predict_late(
         self, X: Any, y: Any, sample_weight: Any, method: str, late: Delay, more: bool = False
     ) -> Array:
         choice("method", method, ["predict"])
         late.more = more
-        return self._shaped(*self._stream(X, y, sample_weight, late=late))
+        return self._shaped(*teach(self, X, y, sample_weight, late=late))
 
     def predict_interval(self, X: Any, *, coverage: float = 0.9) -> Array:
         """Bounds that hold each row's target with the probability `coverage`.
@@ -205,7 +206,7 @@ class MLKClassifier(Classifier, MLK):
     def partial_fit(
         self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, *, served: Any = None
     ) -> Self:
-        self._stream(X, y, sample_weight, classes, served)
+        teach(self, X, y, sample_weight, classes, served)
         return self
 
     partial_fit.__doc__ = _with_served(Classifier.partial_fit, "as `predict_proba` gives it")
@@ -246,8 +247,7 @@ class MLKClassifier(Classifier, MLK):
 
     def _chances(self, x: Any, task: int) -> tuple[list[float], Targets]:
         """One row's, in the order of the classes."""
-        answers, targets = self._answer(x, task, None, True)
-        (chances,) = answers.tolist()
+        chances, targets = self._answer_one(x, task)
         if isinstance(targets, Labels):
             chances = [0.0 if unit is None else chances[unit] for unit in targets.units_in_order]
         return chances, targets
@@ -257,7 +257,7 @@ class MLKClassifier(Classifier, MLK):
     ) -> Array:
         choice("method", method, ["predict", "predict_proba"])
         late.more = more
-        outputs, targets = self._stream(X, y, sample_weight, late=late)
+        outputs, targets = teach(self, X, y, sample_weight, late=late)
         if not isinstance(targets, Labels):
             outputs[~outputs.any(axis=1)] = 0.5
             return outputs if method == "predict_proba" else (outputs > 0.5).astype(np.int64)

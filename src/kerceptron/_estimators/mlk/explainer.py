@@ -11,7 +11,7 @@ from kerceptron._core.scaling import CALENDAR
 from kerceptron._core.structs import padded_zeros
 from kerceptron._description import Array
 from kerceptron._estimators.pipeline import Pipeline
-from kerceptron._estimators.stream.answering import NO_ROWS, NO_WEIGHTS, rows_of
+from kerceptron._estimators.stream.calls import NO_ROWS, NO_WEIGHTS, ManyRows, rows_of
 from kerceptron._inputs.table import Table
 from kerceptron._network.additive import unpacked_keys
 from kerceptron._network.slices import slices
@@ -40,7 +40,6 @@ class Explainer(explaining.Explainer):
         super().__init__()
         self._explained, self._scaler = pipeline.network.machine, pipeline.scaler
         self._zeros = zeros = functools.partial(padded_zeros, self._scaler.dtype)
-        self._like = np.zeros((0, 0), self._scaler.dtype)
         walk, layers = self.walk, self._explained.layers
         first, last = layers[0], layers[-1]
         self.owners, self.gains = _owners(pipeline), np.zeros(pipeline.levels.count)
@@ -98,16 +97,16 @@ class Explainer(explaining.Explainer):
         The shares are by row and unit: those of the dense columns, of the entries, and the base.
         """
         units, columns = self.offsets.shape
-        loop = explaining.explain_rows[self._like.dtype]
-        addresses = self.address, pipeline.address, self._explained.for_predicting, self._like
+        loop = explaining.explain_rows[self._scaler.dtype]
+        addresses = pipeline.address, self._explained.for_predicting
         size = max(self._explained.rows_per_slice() // _PREDICTIONS, 1)
         for part in slices(table.shape[0], size, units * (columns + 256 * table.is_sparse + 1)):
-            cells, starts, keys, values = rows_of(table, part, columns)
+            cells, starts, keys, _ = given = rows_of(table, part, columns)
             longest = int(np.diff(starts).max()) if len(starts) else 0
             if len(self.totals) + longest > len(self.walk.parts):
                 self._make_room(2 * longest)
             inputs = unpacked_keys(keys)[0] if len(keys) else keys
-            rows = cells, starts, keys, values, inputs, Y[part], weights[part]
+            call = ManyRows(given, np.empty((len(cells), units)), Y[part], weights[part])
             out = np.zeros((len(cells) * units, columns + longest + 1))
-            loop(*addresses, task, *rows, np.empty((len(cells), units)), out)
+            loop(self.address, 0.0, *addresses, call.address, task, inputs, out)
             yield part, out.reshape(len(cells), units, -1), (starts, keys)

@@ -15,7 +15,7 @@ from kerceptron._core.structs import restored
 from kerceptron._description import Array
 from kerceptron._estimators.mlk.explainer import Explainer
 from kerceptron._estimators.pipeline import Pipeline
-from kerceptron._estimators.stream.answering import NO_ROWS
+from kerceptron._estimators.stream.calls import NO_ROWS
 from kerceptron._inputs.measuring import sample_of
 from kerceptron._inputs.table import Table
 

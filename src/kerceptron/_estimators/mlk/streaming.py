@@ -10,9 +10,8 @@ from kerceptron._estimators.stream import answering
 from kerceptron._estimators.stream.delay import Delay
 from kerceptron._estimators.stream.monitor import novelty_shares
 from kerceptron._estimators.stream.report import StreamReport
-from kerceptron._estimators.tasks import Regressor
-from kerceptron._inputs.survey import Declaration
-from kerceptron._inputs.targets import one_target
+from kerceptron._estimators.teaching import teach_one
+from kerceptron._inputs.targets import Targets
 
 
 class Streaming(Estimator):
@@ -34,15 +33,13 @@ class Streaming(Estimator):
         served : optional
             What a replica answered for the row, as `predict_one` or `predict_proba_one` gives it.
         """
-        self._learn_one(x, y, w, served, None)
+        teach_one(self, x, y, w, served)
 
-    def _learn_one(
-        self, x: Any, y: Any, w: Any, served: Any, declaration: Declaration | None
-    ) -> None:
-        pipeline = self.__dict__.get("_pipeline")
-        y = one_target(y, pipeline and pipeline.targets, isinstance(self, Regressor))
-        w = None if type(w) is float and w == 1 else w
-        self._stream(x, y, w, None, None if served is None else [served], None, True, declaration)
+    def _answer_one(self, x: Any, task: int) -> tuple[list[float], Targets]:
+        if found := answering.answer_one(self._fitted, x, task):
+            return found
+        answers, targets = self._answer(x, task, None, True)
+        return answers[0].tolist(), targets
 
     def _predict_late(
         self, X: Any, y: Any, sample_weight: Any, method: str, late: Delay, more: bool = False

@@ -10,23 +10,17 @@ from kerceptron._core.novelty import MEASURES
 from kerceptron._core.stream_state import BOUND, STRANGENESS
 from kerceptron._description import Array
 from kerceptron._estimators.pipeline import Loop, Pipeline
+from kerceptron._estimators.stream.calls import ManyRows, rows_of
+from kerceptron._inputs.reading import reader_of
 from kerceptron._inputs.table import Table
 from kerceptron._inputs.targets import Targets
 from kerceptron._network.slices import share_out, slices
 
 FEW_ROWS = 64  # need no slices
 _FIRST_ROWS = slice(FEW_ROWS)
-NO_ROWS, NO_WEIGHTS = np.zeros((0, 0)), np.zeros(0)
-NO_ENTRIES = np.zeros(0, np.int64), np.zeros(0, np.int64), NO_WEIGHTS
 # What becomes of a slice of answers, so that only the results of all slices are held at once.
 Finish = Callable[[Array, Targets], Array]
 Worker = tuple[Loop, Any]  # with its network's machine
-
-
-def rows_of(table: Table, part: slice | Array, columns: int) -> tuple[Array, Array, Array, Array]:
-    """The cells and the sparse part, as the loop takes them."""
-    starts, keys, values = table.take_sparse(part) or NO_ENTRIES
-    return table.take(part, columns), starts, keys, values
 
 
 def sampling(pipeline: Pipeline, rows: int) -> int:
@@ -58,16 +52,25 @@ def answer(
         return results, targets
 
 
+def answer_one(pipeline: Pipeline, x: Any, task: int) -> tuple[list[float], Targets] | None:
+    """`answer` for an ordinary row, with no array made. None leaves the row to `answer`."""
+    with pipeline.locks.queue, pipeline.locks.lock:
+        row = pipeline.asked
+        if not reader_of(pipeline.columns).fill(x, row.cells, learns=False):
+            return None
+        pipeline.progress.sampling = 0
+        pipeline.run_answers(pipeline.network.machine.for_predicting, row.address, task)
+        return row.out.tolist()[0], pipeline.targets
+
+
 def _answered(
     pipeline: Pipeline, table: Table, task: int, finish: Finish | None, worker: Worker, part: slice
 ) -> Array:
     (loop, net), targets = worker, pipeline.targets
-    cells, starts, keys, values = rows_of(table, part, pipeline.columns.count)
+    inputs = rows_of(table, part, pipeline.columns.count)
     width = MEASURES if task == STRANGENESS else targets.units * (1 + (task == BOUND))
-    out = np.empty((len(cells), width))
-    loop.run(
-        net.for_predicting, task, cells, starts, keys, values, NO_ROWS, NO_WEIGHTS, NO_ROWS, out
-    )
+    call = ManyRows(inputs, out := np.empty((len(inputs[0]), width)))
+    loop.run_answers(net.for_predicting, call.address, task)
     return finish(out, targets) if finish else out
 
 

@@ -17,8 +17,8 @@ from kerceptron._core.stream_state import (
 from kerceptron._description import Array
 from kerceptron._estimators.batch import Batch
 from kerceptron._estimators.pipeline import Pipeline
-from kerceptron._estimators.stream import survey
-from kerceptron._estimators.stream.answering import NO_ROWS, NO_WEIGHTS, rows_of
+from kerceptron._estimators.stream import eviction, survey
+from kerceptron._estimators.stream.calls import NO_ROWS, ManyRows, rows_of
 from kerceptron._estimators.stream.monitor import KEPT_ERRORS, NOVELTY_SAMPLE
 from kerceptron._estimators.stream.served import FILTER_WORDS
 
@@ -32,8 +32,8 @@ def _run(
     out = np.zeros((len(rows), max(MEASURES, pipeline.targets.units)))
     given = rows_of(batch.table, rows, pipeline.columns.count)
     pipeline.progress.sampling, pipeline.progress.left_out = -1, 1.0
-    net = pipeline.network.machine.for_predicting
-    pipeline.run(net, task, *given, batch.Y[rows], NO_WEIGHTS, served, out)
+    call = ManyRows(given, out, batch.Y[rows], served=served)
+    pipeline.run_answers(pipeline.network.machine.for_predicting, call.address, task)
     pipeline.progress.left_out = 0.0
     return out
 
@@ -74,8 +74,8 @@ def hand_over(pipeline: Pipeline, batch: Batch, fitted: FitResult) -> None:
             _run(pipeline, CALIBRATE, batch, held[-KEPT_ERRORS:], predicted)
     columns = pipeline.columns
     if columns.is_additive and (columns.word_columns or pipeline.network.is_full):
-        pipeline.forget_evicted()  # a table may exceed `max_categories` too
-        pipeline.columns.keep_only(pipeline.held_codes())
+        eviction.forget_evicted(pipeline)  # a table may exceed `max_categories` too
+        eviction.free_codes(pipeline)
 
 
 def _sample_novelty(

@@ -73,7 +73,7 @@ class Keys(core.Keys):
         self.records = padded_zeros(FLOAT64, (self.slots.capacity + 1) * stride).reshape(-1, stride)
         self.slots.keys[: len(keys)] = keys
         self.records[: len(keys), : records.shape[1]] = records
-        if len(keys) and not index_keys[FLOAT64](self.slots.address, self.priors):
+        if len(keys) and not index_keys[FLOAT64](self.slots.address, 0.0):
             raise ValueError("a key stands twice")
 
     def make_room(self) -> None:
@@ -171,7 +171,7 @@ class Keys(core.Keys):
             own[:, core.SUM] += offsets[i] * records[:, core.WEIGHT]
         self.priors[:] = factors * self.priors + offsets
 
-    def state(self, checkpoint: bool) -> dict[str, Any]:
+    def state(self, checkpoint: bool = True) -> dict[str, Any]:
         """Only a checkpoint holds the keys that have too few rows to count."""
         keys, records = self.entries()
         kept = self._counts() | checkpoint

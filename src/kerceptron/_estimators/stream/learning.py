@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kerceptron._core import codes
-from kerceptron._core.stream_state import ANSWER, LEARN
+from kerceptron._core.stream_state import ANSWER
 from kerceptron._description import Array
 from kerceptron._estimators.batch import Batch
 from kerceptron._estimators.pipeline import Pipeline
-from kerceptron._estimators.stream import answering, change, growth, survey
-from kerceptron._estimators.stream.answering import FEW_ROWS, NO_ROWS, NO_WEIGHTS, rows_of
+from kerceptron._estimators.stream import answering, change, eviction, growth, survey
+from kerceptron._estimators.stream.answering import FEW_ROWS
+from kerceptron._estimators.stream.calls import NO_ROWS, NO_WEIGHTS, ManyRows, rows_of
 from kerceptron._estimators.stream.delay import Delay
+from kerceptron._inputs.reading import reader_of
 from kerceptron._inputs.targets import Labels
 from kerceptron._network.slices import slices
 from kerceptron._system.locks import uninterrupted
@@ -48,14 +50,33 @@ def learn(pipeline: Pipeline, lesson: Lesson) -> Array:
         _learn_slice(pipeline, lesson, 0, stop, answers)
     else:
         _learn_slices(pipeline, lesson, stop, answers)
-    if pipeline.has_evicted:  # only now, since the call's later rows still carried the old codes
-        with pipeline.locks.queue, pipeline.locks.lock:
-            pipeline.columns.keep_only(pipeline.held_codes())
-            pipeline.has_evicted = False
+    if pipeline.has_evicted:
+        eviction.free_codes(pipeline)
     if not late:
         return answers
     answered, late.waiting = late.waiting, count - stop
     return answers[answered:, : max(pipeline.targets.units, 1)]
+
+
+def learn_one(pipeline: Pipeline, x: Any, y: Any, restart: survey.Restart) -> bool:
+    """`learn` for an ordinary row that brings nothing new. Returns whether the row was such."""
+    locks = pipeline.locks
+    with locks.learners:
+        row, target = pipeline.taught, pipeline.targets.encode_one(y)
+        if target is None or target < pipeline.scaler.lowest_target:
+            return False
+        if not reader_of(pipeline.columns).fill(x, row.cells, learns=True):
+            return False
+        row.targets[0, 0] = target
+        with locks.queue, locks.lock:
+            pipeline.progress.begin(0, 1, 0, 0)
+            while status := pipeline.run_learning(
+                pipeline.network.machine.for_learning, row.address
+            ):
+                _attend(pipeline, status, restart, None, 0)
+        if pipeline.has_evicted:
+            eviction.free_codes(pipeline)
+    return True
 
 
 def _learn_slices(pipeline: Pipeline, lesson: Lesson, stop: int, answers: Array) -> None:
@@ -83,33 +104,34 @@ def _learn_slice(pipeline: Pipeline, lesson: Lesson, start: int, stop: int, answ
     out = answers[seen] if late else NO_ROWS
     weights = NO_WEIGHTS if batch.weights is None else batch.weights[part]
     told = NO_ROWS if served is None else served[part]
-    rows = *rows_of(batch.table, seen, pipeline.columns.count), batch.Y[part], weights, told, out
-    progress = pipeline.progress
+    inputs, progress = rows_of(batch.table, seen, pipeline.columns.count), pipeline.progress
+    call = ManyRows(inputs, out, batch.Y[part], weights, told)
     with pipeline.locks.queue, pipeline.locks.lock:
         progress.begin(0, stop - start, delay, delay)
         if late:
             progress.sampling = answering.sampling(pipeline, late.rows)
-        while status := pipeline.run(pipeline.network.machine.for_learning, LEARN, *rows):
-            _attend(pipeline, lesson, status, start + progress.done)
+        while status := pipeline.run_learning(pipeline.network.machine.for_learning, call.address):
+            _attend(pipeline, status, lesson.restart, batch, start + progress.done)
     if delay:
         answers[seen] = out
 
 
-def _attend(pipeline: Pipeline, lesson: Lesson, status: int, row: int) -> None:
+def _attend(
+    pipeline: Pipeline, status: int, restart: survey.Restart, batch: Batch | None, row: int
+) -> None:
     """Do what the loop stopped for before this row, or raise the error that it met."""
     if status == codes.SURVEY:
-        survey.survey(pipeline, lesson.restart)
+        survey.survey(pipeline, restart)
         return
     with uninterrupted():
         if status == codes.ALARM:
             change.judge_alarm(pipeline)
         elif status == codes.NEEDS_UNIT:
-            assert isinstance(pipeline.targets, Labels)
-            batch = lesson.batch
+            assert batch and isinstance(pipeline.targets, Labels)
             labels = pipeline.targets.with_unit(batch.new_labels[row], batch.label_dtype)
             growth.rearrange(pipeline, targets=labels)
             survey.weigh(pipeline)
         elif status == codes.NEEDS_KEYS:
             pipeline.keys.make_room()
         elif pipeline.network.resume(row):
-            pipeline.forget_evicted()
+            eviction.forget_evicted(pipeline)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kerceptron._core import drift, intervals, novelty, report, scaling
-from kerceptron._core.structs import Saved, padded_zeros
+from kerceptron._core.structs import padded_zeros
 from kerceptron._description import Array, integer
 from kerceptron._inputs.values import FLOAT64
 
@@ -20,9 +20,7 @@ _MOST_LANDMARKS, _LANDMARK_CELLS = 128, 8192
 _MORE_ROWS = "Let it learn more rows with partial_fit or predict_then_fit, or call fit again."
 
 
-class Report(Saved, report.Report):
-    saved = ("sums", "counts", "constants", "serving")
-
+class Report(report.Report):
     def __init__(self, kind: int, constants: int) -> None:
         super().__init__()
         histograms = 2 * report.BINS * (kind == scaling.LABELS)
@@ -31,13 +29,11 @@ class Report(Saved, report.Report):
         self.constants = np.zeros(constants)
 
 
-class Drift(Saved, drift.Drift):
-    saved = (*drift.Drift.fields, "rows", "noticed", "trusted")
-
+class Drift(drift.Drift):
     def __init__(self, targets: int) -> None:
         super().__init__()
-        self.rows, self.noticed = np.zeros(KEPT_DRIFTS, np.int64), 0  # a ring, and its count
-        self.trusted = np.empty((2, targets))  # the range of the targets of regimes that recur
+        self.rows, self.noticed = np.zeros(KEPT_DRIFTS, np.int64), 0
+        self.trusted = np.empty((2, targets))
         self.forget_regimes()
 
     def forget_regimes(self) -> None:
@@ -53,9 +49,7 @@ class Drift(Saved, drift.Drift):
         self.noticed += 1
 
 
-class Intervals(Saved, intervals.Intervals):
-    saved = ("by_input", "by_output", "by_category", "levels", "errors", "recorded", "served")
-
+class Intervals(intervals.Intervals):
     def __init__(self, numbers: int, targets: int) -> None:
         super().__init__()
         self.numbers = numbers
@@ -106,9 +100,7 @@ class Intervals(Saved, intervals.Intervals):
         return np.column_stack([np.minimum(lower, 0), np.maximum(upper, 0)])
 
 
-class Novelty(Saved, novelty.Novelty):
-    saved = ("sample", "recorded", "passed", "landmarks", "masses", "placed")
-
+class Novelty(novelty.Novelty):
     def __init__(self, numbers: int) -> None:
         super().__init__()
         self.sample = np.zeros((NOVELTY_SAMPLE, novelty.MEASURES))

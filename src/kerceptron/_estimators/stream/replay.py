@@ -49,7 +49,7 @@ class Replay(replay.Replay):
         return self.ring.take(slots, axis=0)[:, : self.numbers]
 
     def weights(self, slots: Array) -> Array:
-        return self.ring[slots, self.numbers]
+        return self.ring[:, self.numbers][slots]
 
     def Y(self, slots: Array) -> Array:
         return self.ring[slots, self.numbers + 1 :]
@@ -86,7 +86,7 @@ class Replay(replay.Replay):
         live = min(self.live, len(slots))
         return state | {"live": live, "sizes": sizes, "keys": keys, "values": values}
 
-    def restore(self, state: Mapping[str, Any]) -> "Replay":
+    def restore(self, state: Mapping[str, Any]) -> None:
         """Take as many of the latest rows as there is room for. The state may come from a file."""
         rows, sizes, keys, values = (state[name] for name in ("rows", "sizes", "keys", "values"))
         self._check(rows, sizes, keys, values)
@@ -101,7 +101,6 @@ class Replay(replay.Replay):
         self.sparse_values[:entries] = values[len(keys) - entries :]
         self.owed = number("the rehearsals owed", state["owed"], highest=MOST_RATE + 1)
         self.draws = integer("the rehearsals drawn", state["draws"], 0)
-        return self
 
     def _check(self, rows: Array, sizes: Array, keys: Array, values: Array) -> None:
         is_whole = (

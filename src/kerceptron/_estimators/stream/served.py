@@ -7,7 +7,7 @@ import numpy as np
 
 from kerceptron._core import levels, served
 from kerceptron._core.stream_state import LEVELS
-from kerceptron._core.structs import Saved, padded_zeros, restored
+from kerceptron._core.structs import padded_zeros, restored
 from kerceptron._description import integer
 from kerceptron._inputs.values import FLOAT64
 
@@ -15,19 +15,7 @@ MOST_WAITING, _WAITING_CELLS = 1 << 16, 1 << 21
 FILTER_WORDS = 1 << 19
 
 
-class Levels(Saved, levels.Levels):
-    saved = (
-        "recent",
-        "gains",
-        "total_gain",
-        "products",
-        "agreements",
-        "energy",
-        "evidence",
-        "episodes",
-        "pending",
-    )
-
+class Levels(levels.Levels):
     def __init__(self, units: int, keys: int) -> None:
         super().__init__()
         self.rates = np.array(levels.RATES)
@@ -104,7 +92,7 @@ class Repeats(served.Repeats):
         super().__init__()
         self.words = np.zeros(FILTER_WORDS, np.int64)
 
-    def state(self, checkpoint: bool) -> dict[str, Any]:
+    def state(self, checkpoint: bool = True) -> dict[str, Any]:
         """Only a checkpoint tells which rows have come."""
         places = np.flatnonzero(self.words[: FILTER_WORDS * checkpoint])
         added = self.added * checkpoint

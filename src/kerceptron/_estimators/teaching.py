@@ -1,0 +1,193 @@
+"""A call that teaches a stream: its start, its checks, and the parameters that have changed."""
+
+import contextlib
+import threading
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+
+from kerceptron._description import Array
+from kerceptron._estimators.base import Estimator
+from kerceptron._estimators.batch import Batch, checked_batch, first_batch
+from kerceptron._estimators.pipeline import Pipeline
+from kerceptron._estimators.stream import learning, survey
+from kerceptron._estimators.stream.delay import Delay
+from kerceptron._estimators.stream.replicas import by_unit
+from kerceptron._inputs.columns import Columns
+from kerceptron._inputs.errors import HOW_TO_DECLARE
+from kerceptron._inputs.reading import read, read_one
+from kerceptron._inputs.sources import as_source, one_source
+from kerceptron._inputs.survey import Declaration
+from kerceptron._inputs.table import Table
+from kerceptron._inputs.targets import Labels, Targets, as_targets, listed, one_target
+from kerceptron._system.locks import reopened_in_child
+
+_FIRST_CALL = reopened_in_child(threading.Lock())
+# Single rows get this many to show their labels, before a class weight is said to match none.
+_ROWS_FOR_LABELS = 100
+
+
+def teach_one(
+    model: Estimator,
+    x: Any,
+    y: Any,
+    w: Any,
+    served: Any,
+    declare: Callable[[], Declaration] | None = None,
+) -> None:
+    """`declare` is called only if this may be the first row."""
+    w = None if type(w) is float and w == 1 else w
+    is_usual = model._is_ready and w is None and served is None
+    if is_usual and learning.learn_one(model._pipeline, x, y, model._restart):
+        return
+    pipeline = model.__dict__.get("_pipeline")
+    y = one_target(y, pipeline and pipeline.targets, not isinstance(model, ClassifierMixin))
+    declaration = declare() if declare and not model._is_ready else None
+    teach(model, x, y, w, None, None if served is None else [served], None, True, declaration)
+
+
+def teach(
+    model: Estimator,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    classes: Any = None,
+    served: Any = None,
+    late: Delay | None = None,
+    is_one: bool = False,
+    declaration: Declaration | None = None,
+) -> tuple[Array, Targets]:
+    """Learn the rows in order, be it one by itself or a batch.
+
+    Returns their answers by unit, if they come `late`, and the targets after them.
+    """
+    if "_pipeline" not in model.__dict__:
+        source = one_source(X) if is_one else as_source(X)
+        with contextlib.ExitStack() as stack:
+            if started := _start(model, stack, source, y, sample_weight, declaration):
+                return _teach(model, *started, classes, served, late)
+    pipeline = model._pipeline
+    with pipeline.locks.learners:
+        reader, position = read_one if is_one else read, pipeline.learned
+        is_told = model._has_warned and (is_one or pipeline.columns.is_keyed)
+        table = reader(pipeline.columns, X, type(model).__name__, position, is_told)
+        try:
+            y = as_targets(y, table.shape[0])
+            batch = checked_batch(table, y, sample_weight, pipeline.targets)
+            return _teach(model, pipeline, batch, classes, served, late)
+        except BaseException:
+            table.take_back(pipeline.learned - position)
+            raise
+
+
+def _start(
+    model: Estimator,
+    stack: contextlib.ExitStack,
+    source: Any,
+    y: Any,
+    sample_weight: Any,
+    declaration: Declaration | None,
+) -> tuple[Pipeline, Batch] | None:
+    """Begin a stream, unless another thread has. The stack holds it for its first rows."""
+
+    def give_up(error: Any, *_: Any) -> None:
+        if error and pipeline.learned:
+            batch.table.take_back(pipeline.learned)
+        elif error:
+            del model._pipeline
+
+    with _FIRST_CALL:
+        if "_pipeline" in model.__dict__:
+            return None
+        given = source, y, sample_weight
+        columns, targets, batch = first_batch(model._task(), *given, False, declaration)
+        pipeline = model._new_pipeline(columns, targets, whole_table=False)
+        notes = model._start_network(pipeline)
+        model._has_matched_weights = not isinstance(pipeline.class_weight, Mapping)
+        stack.enter_context(pipeline.locks.learners)
+        model._adopt(pipeline, notes)
+        stack.push(give_up)
+    return pipeline, batch
+
+
+def _teach(
+    model: Estimator,
+    pipeline: Pipeline,
+    batch: Batch,
+    classes: Any,
+    served: Any,
+    late: Delay | None,
+) -> tuple[Array, Targets]:
+    rows, targets = len(batch.Y), pipeline.targets
+    pipeline.scaler.own_loss._targets.check("y", batch.Y)
+    if classes is not None:
+        targets = _declared(targets, classes, batch)
+    if served is not None:
+        served = by_unit(served, targets, batch)
+    if batch.table.ignored:
+        _warn_of_ignored(model, batch.table, pipeline.columns)
+    if not model._is_ready:
+        _follow_parameters(model, pipeline)
+        if not model._has_matched_weights and (rows > 1 or pipeline.learned >= _ROWS_FOR_LABELS):
+            model._match_class_weights(targets, batch)
+        model._is_ready = model._has_matched_weights
+    pipeline.targets = targets
+    lesson = learning.Lesson(batch, model._restart, late, served)
+    if model.verbose and rows > 1:
+        with model._progress(rows) as bar:
+            return learning.learn(pipeline, lesson._replace(advance=bar.update)), pipeline.targets
+    return learning.learn(pipeline, lesson), pipeline.targets
+
+
+def _warn_of_ignored(model: Estimator, table: Table, columns: Columns) -> None:
+    """A stream of dicts is told only once."""
+    advice = f"Are they keys or categories to learn? With River: {HOW_TO_DECLARE}"
+    if not columns.is_keyed:
+        advice = (
+            "The first call fixed the columns, and for one-hot inputs their categories: "
+            "declare those with a pandas.CategoricalDtype."
+        )
+    warnings.warn(
+        f"{', '.join(table.ignored[:3])} will be ignored, as will all else that the model has "
+        f"no room for. {advice}",
+        stacklevel=5,
+    )
+    model._has_warned = True
+
+
+def _follow_parameters(model: Estimator, pipeline: Pipeline) -> None:
+    current = {name: getattr(model, name) for name in model._applied}
+    if all(current[name] is value for name, value in model._applied.items()):
+        return
+    model._check_all_parameters()
+    changed = {name for name in current if not _same(current[name], model._applied[name])}
+    with pipeline.locks.queue, pipeline.locks.lock:
+        model._change_network(pipeline, changed - model._PASSIVE - {"class_weight"})
+        if "class_weight" in changed:
+            pipeline.class_weight = model._class_weight()
+            survey.weigh(pipeline)
+            model._has_matched_weights = False
+        model._applied = current
+
+
+def _same(left: Any, right: Any) -> bool:
+    if isinstance(left, np.ndarray) or isinstance(right, np.ndarray):
+        left, right = np.asarray(left), np.asarray(right)
+        return np.array_equal(left, right, equal_nan=left.dtype.kind == right.dtype.kind == "f")
+    return left is right or bool(np.all(left == right))
+
+
+def _declared(targets: Targets, classes: Any, batch: Batch) -> Targets:
+    """The targets with `classes` among their classes, once that is known to suit the batch."""
+    classes = np.asarray(classes)
+    if not isinstance(targets, Labels) or (
+        listed(classes) == targets.listed and not batch.new_labels
+    ):
+        return targets
+    declared = targets.with_classes(listed(classes.ravel()), classes.dtype)
+    if batch.new_labels:
+        declared.with_classes(batch.new_labels.values(), batch.label_dtype)
+    return declared
