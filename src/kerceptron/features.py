@@ -242,6 +242,10 @@ class Additive(FeatureMap):
         return self.emphasis
 
     def _splines(self, inputs: int) -> _Splines:
+        known = vars(self).setdefault("_known_splines", {})  # building a network asks many times
+        return known.get(inputs) or known.setdefault(inputs, self._find_splines(inputs))
+
+    def _find_splines(self, inputs: int) -> _Splines:
         paces = self._emphasis(inputs)[:, 1:] * self._is_number(inputs)[:, None]
         owners, levels = np.nonzero(paces)
         cells = np.array(self.resolutions, np.int64)[levels]

@@ -49,7 +49,7 @@ def expected(path):
 
 
 def assert_same_to_rounding(model, found, wanted):
-    is_single = getattr(model, "network_", model)._dtype == np.float32
+    is_single = getattr(model, "network_", model)._engine.dtype == np.float32
     tolerance = (1e-4 if is_single else 1e-8) * np.abs(wanted).max()
     np.testing.assert_allclose(found, wanted, rtol=0, atol=tolerance)
 

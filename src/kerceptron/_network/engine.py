@@ -138,6 +138,9 @@ class Engine:
         """A copy of each layer's arrays, as docs/file-format.md names them."""
         return self.machine.states()
 
+    def first_layer_views(self) -> State:
+        return layer_state.views(self.machine.layers[0], self.layers[0])
+
     def set_states(self, states: list[State], rows_seen: int) -> None:
         """An array that is left out gets its starting value."""
         self.machine = Machine(self.design, self.machine.inputs, states, rows_seen)

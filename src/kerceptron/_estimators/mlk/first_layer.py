@@ -70,6 +70,7 @@ class FirstLayerInit:
         self._sample = rows.inputs(self._chosen)[:, self._numbers]
         self._keys = (keys or rows.keys()).commonest(settings.max_categories)
         self._projections: dict[bool, tuple[Array, Array]] = {}
+        self._probes: dict[bool, tuple[Engine, float]] = {}
 
     @functools.cached_property
     def _lines(self) -> Array:
@@ -161,15 +162,25 @@ class FirstLayerInit:
             norm += np.sum(np.minimum(values**2, 1)) / (len(sparse.indptr) - 1)
         return float(norm) or 1.0
 
+    def probe(self, preset: Preset) -> tuple[Engine, float]:
+        """The additive layer alone as it starts, and the total variance of its outputs.
+
+        Hats start at zero, so presets differ here only in their projection.
+        """
+        if (weighs := preset.focus > 0) not in self._probes:
+            additive = self._map(preset)
+            weights = dataclasses.replace(self._weights(additive, preset), path=None)
+            alone = ExplicitLayer(self._units, additive, init=weights)
+            probe = Engine.of([alone], self.rows.width, "squared", self.rows.dtype, 0)
+            self.count_uses(probe)
+            hidden = self.rows.hidden(probe, self._chosen[:_PROBES], 1)
+            self._probes[weighs] = probe, _total_variance(hidden)
+        return self._probes[weighs]
+
     def _additive_geometry(self, preset: Preset) -> Geometry:
         additive = self._map(preset)
-        weights = self._weights(additive, preset)
-        alone = ExplicitLayer(self._units, additive, init=dataclasses.replace(weights, path=None))
-        probe = Engine.of([alone], self.rows.width, "squared", self.rows.dtype, 0)
-        self.count_uses(probe)
-        hidden = self.rows.hidden(probe, self._chosen[:_PROBES], 1)
-        first = dataclasses.replace(alone, init=weights)
-        return Geometry(first, self._squared_norm(additive), _total_variance(hidden))
+        first = ExplicitLayer(self._units, additive, init=self._weights(additive, preset))
+        return Geometry(first, self._squared_norm(additive), self.probe(preset)[1])
 
     def geometry(self, preset: Preset) -> Geometry:
         if self._settings.is_additive:

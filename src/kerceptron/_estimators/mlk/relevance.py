@@ -37,8 +37,13 @@ def first_emphasis(X: Array, Y: Array) -> Array:
 
 def _group_variances(weights: Array, groups: Array, masses: Array, count: int) -> Array:
     """How far the rows of weights in each group lie from their own mean."""
-    totals = np.maximum(np.bincount(groups, masses, count), 1e-30)
-    means = np.array([np.bincount(groups, masses * unit, count) for unit in weights.T]) / totals
+    if not len(groups):
+        return np.zeros(count)
+    totals, units = np.maximum(np.bincount(groups, masses, count), 1e-30), weights.shape[1]
+    cells = (groups + count * np.arange(units)[:, None]).ravel()
+    means = (
+        np.bincount(cells, (masses * weights.T).ravel(), units * count).reshape(-1, count) / totals
+    )
     squares = np.bincount(groups, masses * np.sum(weights**2, axis=1), count) / totals
     return np.maximum(squares - np.sum(means**2, axis=0), 0)
 

@@ -82,14 +82,17 @@ def _start(
     forgets = budget is not None and budget.policy == "oldest"
     schedule = schedules.Linear(steps, final=float(forgets))
     specs = recipe.layers(plan.settings, plan.preset.rates, geometry, rows, schedule)
-    net = recipe.network(specs, rows.scaler, first_layer.seed)
-    first_layer.count_uses(net)
     if plan.draws_support and budget and budget.size and isinstance(specs[-1], DualLayer):
         drawn = rows.draw(min(budget.size, len(rows.numbers)), rng)
-        support = rows.hidden(net, drawn, len(specs) - 1)
+        if plan.settings.is_additive:
+            before = first_layer.probe(plan.preset)[0]
+        else:
+            before = recipe.network(specs, rows.scaler, first_layer.seed)
+        support = rows.hidden(before, drawn, len(specs) - 1)
         init = Expansion(support, np.zeros((len(support), rows.units)), rows.prior())
-        net = net.restarted([*specs[:-1], dataclasses.replace(specs[-1], init=init)])
-        first_layer.count_uses(net)
+        specs[-1] = dataclasses.replace(specs[-1], init=init)
+    net = recipe.network(specs, rows.scaler, first_layer.seed)
+    first_layer.count_uses(net)
     return net, geometry
 
 
@@ -134,7 +137,7 @@ def _renew(net: Engine, plan: Plan, errors: list[PassErrors], rows: int) -> None
         first, additive = specs[0], map_of(specs[0])
         assert additive and isinstance(first, ExplicitLayer) and first.linear_path
         if errors and preset.focus and not additive.sparse:
-            learned = net.states()[0], first.units, net.machine.net.rows_seen
+            learned = net.first_layer_views(), first.units, net.machine.net.rows_seen
             additive = relevance.renewed(additive, *learned, preset.hats, preset.focus)
         # Not on a guess: the tails' slopes start right, and few rows would bring them back.
         decay = min(preset.path_decay * strength, recipe.MOST_DECAY) if errors else 0.0
