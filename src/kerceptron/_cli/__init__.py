@@ -1,10 +1,12 @@
 """The `kerceptron` command. A command's module is imported only once its arguments are good."""
 
+import gc
 import importlib
 import os
 import sys
 import warnings
 from collections.abc import Sequence
+from types import ModuleType
 
 from kerceptron._cli import signals
 from kerceptron._cli.arguments import parser
@@ -13,13 +15,24 @@ from kerceptron._cli.messages import explain, is_closed_pipe, say, warn
 _BROKEN_PIPE = 141  # what a shell reports for a program that SIGPIPE ended
 
 
+def _imported(command: str, owns_process: bool) -> ModuleType:
+    """Searching the libraries' objects for garbage, now and at exit, would take a second."""
+    if owns_process:
+        gc.disable()
+    module = importlib.import_module(f"{__name__}.commands.{command}")
+    if owns_process:
+        gc.freeze()
+        gc.enable()
+    return module
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     options = parser().parse_args(argv)
     with signals.caught() as received, warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: warn(str(message))
         try:
-            importlib.import_module(f"{__name__}.commands.{options.command}").run(options)
+            _imported(options.command, owns_process=argv is None).run(options)
             sys.stdout.flush()
         except (Exception, KeyboardInterrupt) as error:
             if received:  # compiled libraries wrap the interrupt in errors of their own

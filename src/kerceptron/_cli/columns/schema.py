@@ -1,5 +1,6 @@
 """Which of a table's columns a model reads, and their rows in the form that it takes."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ from scipy import sparse
 
 from kerceptron._cli.columns.classes import Classes
 from kerceptron._cli.columns.fields import Field
+from kerceptron._cli.readers.batching import read_ahead
 from kerceptron._cli.readers.table import Batch, CellError, Table
 from kerceptron._description import Array
 from kerceptron._inputs.cells import Cells, array_cells
@@ -86,21 +88,31 @@ class Schema:
     classes: Classes | None  # None for regression
     weight: int | None = None
 
+    @property
+    def _columns(self) -> list[int]:
+        weight = [] if self.weight is None else [self.weight]
+        return [field.column for field in self.inputs + self.targets] + weight
+
     def rows(
         self, shuffle: int | None = None, copied: Sequence[int] = (), learning: bool = False
     ) -> Iterator[Rows]:
         """When `learning`, a new label becomes a class; otherwise it is just never predicted."""
-        weight = [] if self.weight is None else [self.weight]
-        columns = [*(field.column for field in self.inputs + self.targets), *weight, *copied]
-        for batch in self.table.batches(columns, shuffle):
-            yield from self._until_refused(batch, learning)
+        batches = self.table.batches([*self._columns, *copied], shuffle)
+        if self.table.is_stream:
+            return (rows for batch in batches for rows in self._until_refused(batch, learning))
+        return read_ahead(self._converted(batch, learning) for batch in batches)
+
+    def check_first_rows(self) -> None:
+        if not self.table.is_stream:
+            for batch in itertools.islice(self.table.batches(self._columns), 1):
+                self._converted(batch, learning=False)
 
     def _until_refused(self, batch: Batch, learning: bool) -> Iterator[Rows]:
         """A stream cannot be read again, so the rows before a bad cell are used."""
         try:
             rows = self._converted(batch, learning)
         except CellError as error:
-            if self.table.is_stream and error.row > batch.rows[0]:
+            if error.row > batch.rows[0]:
                 yield from self._until_refused(batch.before(error.row), learning)
             raise
         yield rows
@@ -125,6 +137,7 @@ class Schema:
         weights = None if self.weight is None else self._weights(batch, next(cells), labelled)
         ids = [each.cast(pa.string()).fill_null("").to_numpy(False) for each in cells]
         formats = {j: field.format for j, field in enumerate(self.inputs)}
+        numbers = numbers if others else np.ascontiguousarray(numbers)  # as the model takes it
         matrix = numbers if batch.sparse is None else batch.sparse
         X = Inputs(
             matrix,

@@ -3,8 +3,7 @@
 from argparse import Namespace
 from typing import Any
 
-import kerceptron
-from kerceptron import losses
+from kerceptron import MLKClassifier, MLKRegressor, losses
 from kerceptron._cli.checkpoints import Checkpoints, check_names, load_to_resume
 from kerceptron._cli.columns.matching import expected_by, match
 from kerceptron._cli.columns.schema import Schema
@@ -157,8 +156,8 @@ def run(options: Namespace) -> None:
         with warnings_last():
             if model is None:
                 schema = survey(table, options)
-                kind = "MLKRegressor" if schema.classes is None else "MLKClassifier"
-                model = getattr(kerceptron, kind)(random_state=options.seed)
+                kind = MLKRegressor if schema.classes is None else MLKClassifier
+                model = kind(random_state=options.seed)
             else:
                 schema = _resumed_schema(table, model, options)
             if loss:
@@ -168,8 +167,7 @@ def run(options: Namespace) -> None:
             signature = Signature.of_schema(schema, earlier and earlier.origin)
             if options.test:
                 _test_error(options, signature, None)
-            if not table.is_stream:  # a bad cell near the top is then all that is said
-                next(schema.rows(), None)
+            schema.check_first_rows()  # a bad cell near the top is then all that is said
         _describe(schema, options)
         weight = note.get("weight") if schema.weight is None else table.names[schema.weight]
         signature.note.update(weight=weight, keep_order=options.keep_order, delay=options.delay)

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,7 @@ import pyarrow as pa
 from kerceptron._description import Array
 from kerceptron._system.files import scratch_folder
 
+T = TypeVar("T")
 HELD_BYTES = 1 << 25
 _BUCKET_BITS = 7
 _MIXER = np.uint64(0xD6E8FEB86659FD93)
@@ -84,11 +85,11 @@ def evened(tables: Iterable[Any], rows: int) -> Iterator[Any]:
         yield held.combine_chunks()
 
 
-def read_ahead(tables: Iterator[Any]) -> Iterator[Any]:
-    """A second thread parses while the model learns."""
-    table = next(tables, None)  # it may wait for a whole shuffle, which Ctrl-C must be able to stop
+def read_ahead(batches: Iterator[T]) -> Iterator[T]:
+    """A second thread makes the next batch while the model takes this one."""
+    batch = next(batches, None)  # it may wait for a whole shuffle, which Ctrl-C must stop
     with ThreadPoolExecutor(1) as pool:
-        while table is not None:
-            coming = pool.submit(next, tables, None)
-            yield table
-            table = coming.result()
+        while batch is not None:
+            coming = pool.submit(next, batches, None)
+            yield batch
+            batch = coming.result()

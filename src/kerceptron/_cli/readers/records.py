@@ -28,7 +28,8 @@ def unpadded(data: bytes, separator: str) -> bytes:
     if separator == " ":  # any run of blanks, and quotes as R escapes them
         return _SPARE_BLANKS.sub(rb"\1", data.replace(b"\t", b" ").replace(b'\\"', b'""'))
     mark = parser_separator(separator).encode()
-    data = data.replace(separator.encode(), mark)
+    if not separator.isascii():
+        data = data.replace(separator.encode(), mark)
     if b'"' not in data or not any(start + b' "' in data for start in (mark, b" ", b"\n")):
         return data
     mark = re.escape(mark)

@@ -10,7 +10,8 @@ import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-PIECE_BYTES = 1 << 22
+PIECE_BYTES = 1 << 22  # a stream's first piece decides its columns
+_FILE_BYTES = 1 << 20  # larger pieces are no faster, and each is held several times
 _PIPE_BYTES = 1 << 16
 _PATIENCE = 1.0  # seconds for which a slow stream's rows wait for a piece to fill
 Pieces = Iterator[tuple[bytes, bool]]  # the bytes, and whether they are the last
@@ -27,10 +28,10 @@ def _is_packed(path: Path) -> bool:
 def _file_pieces(path: Path) -> Pieces:
     try:
         with gzip.open(path) if _is_packed(path) else open(path, "rb") as file:
-            is_last = False
+            size, is_last = min(_FILE_BYTES, PIECE_BYTES), False
             while not is_last:
-                piece = file.read(PIECE_BYTES)
-                is_last = len(piece) < PIECE_BYTES
+                piece = file.read(size)
+                is_last = len(piece) < size or not file.peek(1)
                 yield piece, is_last
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise ValueError(f"cannot unpack {path}, which is damaged: {error}") from None

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kerceptron._cli.messages import listed, warn
-from kerceptron._cli.readers.batching import evened, read_ahead, shuffled
+from kerceptron._cli.readers.batching import evened, shuffled
 from kerceptron._cli.readers.cells import Spelling, name_key
 from kerceptron._cli.readers.sources import Source
 from kerceptron._description import Array
@@ -129,7 +129,7 @@ class Table(ABC):
         if self.is_stream:  # its rows do not wait for later ones
             tables = (part for table in tables for part in evened([table], size))
         else:
-            tables = evened(tables, size) if preview else read_ahead(evened(tables, size))
+            tables = evened(tables, size)
         for table in tables:
             rows, *cells = (column.chunk(0) for column in table.columns)
             yield Batch(rows.to_numpy(), cells)
