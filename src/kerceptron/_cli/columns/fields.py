@@ -1,6 +1,5 @@
 """One column of a file: its kind and format by the library's rule, and its cells as values."""
 
-import contextlib
 import dataclasses
 import datetime
 import functools
@@ -11,9 +10,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
+from kerceptron._cli.columns import casting
 from kerceptron._cli.messages import listed
 from kerceptron._cli.readers.cells import advice, is_nearly_number, is_total
 from kerceptron._cli.readers.table import Table, factorized
@@ -21,7 +19,7 @@ from kerceptron._description import Array
 from kerceptron._inputs import dates
 from kerceptron._inputs.column import FEW, Column, Kind, Statistics, decide
 from kerceptron._inputs.formats import Format, readings
-from kerceptron._inputs.values import LARGEST, is_gap, meaning, seconds, to_number
+from kerceptron._inputs.values import LARGEST, is_gap, meaning, to_number
 from kerceptron._inputs.vocabulary import UNSEEN, Vocabulary
 from kerceptron._inputs.words import LONGEST, is_too_long
 
@@ -29,31 +27,6 @@ _ORDINARY_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?(e[-+]?[0-9]+)?
 _DIGITS_AND_MARKS = re.compile(r"[-+\d.,．'’\s]")
 _WITH_MARKS = re.compile(r"[-+]?\d*([.,．'’\s]\d+)+")
 _FOR_NO_VALUE = {"unknown", "none", "missing", "nil", "undefined", "n.a.", "n.d.", "-", "--", "."}
-_TRIED = 64  # cells, before all are cast: each one that fails is slow
-
-
-def _plain_numbers(cells: Any, decimal_comma: bool) -> Array:
-    """Those that Arrow converts, which are nearly all in most files, and NaN for the others."""
-    if pa.types.is_string(cells.type):
-        if not decimal_comma:
-            with contextlib.suppress(pa.ArrowInvalid):
-                cells[:_TRIED].cast(pa.float64())
-                return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
-        cells, point = pc.ascii_trim_whitespace(cells), "," if decimal_comma else r"\."
-        is_plain = pc.match_substring_regex(cells, rf"^-?\d+({point}\d+)?(e[-+]?\d+)?$")
-        cells = pc.if_else(is_plain, cells, None)
-        cells = pc.replace_substring(cells, ",", ".") if decimal_comma else cells
-    return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-
-
-def _plain_times(cells: Any) -> Array:
-    """The same for ISO times without a zone, in seconds."""
-    if pa.types.is_string(cells.type):
-        with contextlib.suppress(pa.ArrowInvalid):
-            cells = pc.if_else(pc.equal(cells, ""), None, cells)
-            cells[:_TRIED].cast(pa.timestamp("us"))
-            return seconds(cells.cast(pa.timestamp("us")).to_numpy(zero_copy_only=False))
-    return np.full(len(cells), np.nan)
 
 
 def _are_misspelt_amounts(values: list[str], found: Statistics) -> bool:
@@ -201,10 +174,8 @@ class Field:
             values = list(map(self._category, texts))
             self._warn_of_unseen(values, learning)
             return np.fromiter(values, object, len(values))[places]
-        if self.kind is Kind.NUMBER:
-            numbers = _plain_numbers(cells, self.format.decimal_comma)
-        else:
-            numbers = np.full(len(cells), np.nan) if self.format.dates else _plain_times(cells)
+        cast = casting.as_numbers if self.kind is Kind.NUMBER else casting.as_seconds
+        numbers = cast(cells, self.format)
         if self.format.missing_numbers:
             numbers = np.where(np.isin(numbers, self.format.missing_numbers), np.nan, numbers)
         if len(others := np.flatnonzero(~(np.abs(numbers) <= LARGEST))):
