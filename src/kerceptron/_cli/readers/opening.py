@@ -74,7 +74,7 @@ def _table(reading: Reading, scratch: Path, options: Namespace, expected: Expect
     if kind in _REFUSED:
         raise ValueError(f"{source.name} is {_REFUSED[kind]}")
     if kind == "jsonl":
-        return JsonLines(reading, text)
+        return JsonLines(reading, text, scratch)
     if kind == "libsvm":
         if source.is_stream and not (expected.inputs or getattr(options, "width", None)):
             say(f"reading all of {source.name} to find its width; with --width, rows need not wait")

@@ -82,6 +82,13 @@ def column_names(header: Iterable[str]) -> list[str]:
     return list(names)
 
 
+def check_width(source: str, width: int) -> None:
+    if width > MOST_COLUMNS + 1:
+        raise ValueError(
+            f"{source} has {width:,} columns: the limit is {MOST_COLUMNS:,} and the target"
+        )
+
+
 class Table(ABC):
     """Columns are given by their positions, from 0."""
 
@@ -93,10 +100,7 @@ class Table(ABC):
 
     def __init__(self, reading: Reading, header: Sequence[str] | None, width: int) -> None:
         self.source, self.is_stream = reading.source.name, reading.source.is_stream
-        if width > MOST_COLUMNS + 1:
-            raise ValueError(
-                f"{self.source} has {width:,} columns: the limit is {MOST_COLUMNS:,} and the target"
-            )
+        check_width(self.source, width)
         self.spelling = reading.spelling
         self.has_header, self.is_predicted = header is not None, reading.is_predicted
         self.names = column_names(header or [""] * width)
