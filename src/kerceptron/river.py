@@ -22,7 +22,7 @@ from kerceptron._inputs.errors import HOW_TO_DECLARE
 from kerceptron._inputs.sources import is_frame, is_pandas_frame
 from kerceptron._inputs.survey import Categories, Declaration
 from kerceptron._layers import AnyLayer, Budget
-from kerceptron._storage.upgrades import upgrade
+from kerceptron._storage.upgrades import upgrade_river
 from kerceptron.features import FeatureMap
 from kerceptron.kernels import Kernel
 from kerceptron.losses import Huber, Quantile, Tweedie
@@ -241,8 +241,8 @@ class _MLK:
         return _storage.deep_copy(self, self._others(), memo)
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
-        if "_model" in attributes:  # format 1 pickled the attributes as they were
-            self._restore(upgrade(f"river.{self._KIND.__name__}", attributes, 1, None))
+        if state := upgrade_river(attributes):
+            self._restore(state)
         else:
             vars(self).update(attributes)
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import kerceptron
 from kerceptron._inputs.columns import Columns
-from kerceptron._storage.upgrades import command
+from kerceptron._storage.upgrades import format_2
 
 TRAIN = "train --passes 1 --budget 16 --model m.npz"
 
@@ -135,7 +135,7 @@ def test_rules_from_the_metadata_of_format_2_become_the_columns_own(run, spelt):
     model = kerceptron.MLKRegressor().partial_fit(spelt, np.zeros(len(spelt)))
     pipeline = {"columns": model._pipeline.columns.state()}
     note = {"targets": [4], "missing": ["-77"], "formats_met": ["%d.%m.%Y"], "keep_case": False}
-    command.to_3(pipeline, {"training_table": note})
+    format_2._cell_rules(pipeline, note)
     depth, _, zone, day = Columns.from_state(pipeline["columns"]).dense
     assert depth.format.standard(-77) is None
     assert zone.vocabulary.find("North.") == zone.vocabulary.find("north")

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from numpy.testing import assert_array_equal
 
 import kerceptron
 from kerceptron import MLKRegressor
+from kerceptron._cli.columns.model_columns import TrainingTable
 from kerceptron._cli.commands import predict
 from kerceptron._cli.readers import sources
 
@@ -136,10 +138,26 @@ def test_a_users_metadata_goes_through_a_checkpoint(run, waves, metadata):
     model.save("m.npz", metadata=metadata)
     run(f"{TRAIN} waves.csv --resume --checkpoint-every 700")
     assert "going on from m.npz.checkpoint" in run(f"{TRAIN} waves.csv --resume").err
-    found = kerceptron.load("m.npz").metadata
-    if isinstance(found, dict):
-        del found["training_table"]
-    assert (found or None) == metadata
+    assert kerceptron.load("m.npz").metadata == metadata
+
+
+@pytest.mark.parametrize("metadata", [None, "replaced", {"at": 5}])
+def test_another_save_keeps_the_target_and_the_weights(run, waves, metadata):
+    waves.assign(w=np.arange(len(waves)) % 3).to_csv("weighted.csv", index=False)
+    run(f"{TRAIN} weighted.csv --target a --weight w --keep-order")
+    kerceptron.load("m.npz").save("again", metadata=metadata)
+    pickle.loads(pickle.dumps(kerceptron.load("again"))).save("again")
+    run("train weighted.csv --model again --resume")
+    run("train weighted.csv --model m.npz --resume")
+    X = waves[["b", "y"]]
+    assert_array_equal(kerceptron.load("again").predict(X), kerceptron.load("m.npz").predict(X))
+
+
+def test_a_new_fit_forgets_the_training_table(run, waves):
+    run(f"{TRAIN} waves.csv --keep-order")
+    model = kerceptron.load("m.npz").set_params(max_iter=1)
+    model.fit(waves[["b", "y"]], waves["a"]).save("m.npz")
+    assert "target" not in run("inspect m.npz").out
 
 
 @posix
@@ -193,8 +211,8 @@ def test_resuming_keeps_the_weights_the_order_and_the_delay(run, waves, header):
     waves.iloc[:, 1:].to_csv("plain.csv", index=False, header=header)
     said = run("train plain.csv --model m.npz --resume --target 3 --no-keep-order").err
     assert "each row counts 1" in said
-    note = kerceptron.load("m.npz").metadata["training_table"]
-    assert (note["keep_order"], note["delay"]) == (False, None)
+    training = TrainingTable.of_model(kerceptron.load("m.npz"))
+    assert (training.keep_order, training.delay) == (False, None)
 
 
 @pytest.mark.parametrize(

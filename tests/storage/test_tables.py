@@ -63,5 +63,7 @@ def test_the_command_predicts_as_it_did_and_resumes(path, tmp_path):
     found, wanted = pd.read_csv(output), pd.read_csv(path.with_suffix(".csv"))
     pd.testing.assert_frame_equal(found, wanted, rtol=1e-4, atol=1e-3)
 
+    assert load(model).metadata is None
+    load(model).save(model)
     assert main(["train", *files, "--resume", "--passes", "1"]) == 0
     assert load(model).n_samples_seen_ == load(path).n_samples_seen_ + make_tables.LEARNED

@@ -5,6 +5,7 @@ for bit. It names the checksum of the NAME that it continues, and is stale besid
 """
 
 import contextlib
+import dataclasses
 import hashlib
 import shutil
 from argparse import Namespace
@@ -14,11 +15,10 @@ from typing import Any
 
 import kerceptron
 from kerceptron._cli import signals
+from kerceptron._cli.columns.model_columns import TrainingTable
 from kerceptron._cli.messages import counted, explain, say, warn
 from kerceptron._cli.overwriting import check_writable
 from kerceptron._system.files import replacing
-
-_CONTINUES, _WRAPPED = "checkpoint_of", "checkpoint_metadata"
 
 
 def _beside(path: str) -> str:
@@ -34,21 +34,11 @@ def _write(path: str, content: bytes, private: bool = False) -> None:
         file.write(content)
 
 
-def _opened(path: str) -> tuple[Any, str | None]:
-    """The model with its own metadata, and the checksum of the file that it continues."""
-    model = kerceptron.load(path)
-    if not isinstance(model.metadata, dict):
-        return model, None
-    continues = model.metadata.pop(_CONTINUES, None)
-    model.metadata = model.metadata.get(_WRAPPED, model.metadata)
-    return model, continues
-
-
 def _continuation(path: str) -> Any:
     """The model in the checkpoint beside `path`, unless there is none or it is stale."""
     with contextlib.suppress(OSError, ValueError):  # it may be another user's, or damaged
-        model, continues = _opened(_beside(path))
-        if continues == _checksum(path):
+        model = kerceptron.load(_beside(path))
+        if TrainingTable.of_model(model).checkpoint_of == _checksum(path):
             return model
     return None
 
@@ -63,7 +53,7 @@ def load_to_resume(path: str) -> Any:
     if (model := _continuation(path)) is not None:
         say(f"going on from {_beside(path)}")
         return model
-    model, _ = _opened(path)
+    model = kerceptron.load(path)
     if Path(_beside(path)).exists():
         warn(f"{_beside(path)} is not a checkpoint of this {path}, so it is not used")
     return model
@@ -72,9 +62,11 @@ def load_to_resume(path: str) -> Any:
 class Checkpoints:
     """A context that saves on a signal, and after an error leaves the earlier model in place."""
 
-    def __init__(self, model: Any, metadata: Any, options: Namespace, is_stream: bool) -> None:
+    def __init__(
+        self, model: Any, training: TrainingTable, options: Namespace, is_stream: bool
+    ) -> None:
         self.model, self.rows = model, 0  # that this command has taught it
-        self._metadata, self._options, self._is_stream = metadata, options, is_stream
+        self._training, self._options, self._is_stream = training, options, is_stream
         self._path, self._checkpoint = options.model, _beside(options.model)
         self._saved_rows, self._is_finished = 0, False
         path = Path(self._path)
@@ -82,14 +74,16 @@ class Checkpoints:
         has_checkpoint = _continuation(self._path) is not None
         self._earlier_checkpoint = Path(self._checkpoint).read_bytes() if has_checkpoint else b""
 
+    def _save(self, path: str, checkpoint_of: str | None = None) -> None:
+        dataclasses.replace(self._training, checkpoint_of=checkpoint_of).add_to(self.model)
+        self.model.save(path, metadata=self.model.metadata, checkpoint=bool(checkpoint_of))
+
     def _save_checkpoint(self) -> None:
-        own = self._metadata if isinstance(self._metadata, dict) else {_WRAPPED: self._metadata}
-        metadata = {**own, _CONTINUES: _checksum(self._path)}
-        self.model.save(self._checkpoint, metadata=metadata, checkpoint=True)
+        self._save(self._checkpoint, checkpoint_of=_checksum(self._path))
 
     def _save_both(self) -> None:
         """A kill between the two leaves a stale checkpoint beside a newer model."""
-        self.model.save(self._path, metadata=self._metadata)
+        self._save(self._path)
         self._saved_rows = self.rows
         self._save_checkpoint()
 
@@ -103,7 +97,7 @@ class Checkpoints:
             if self._options.checkpoint_every:
                 self._save_both()
             else:
-                self.model.save(self._path, metadata=self._metadata)
+                self._save(self._path)
                 if self._earlier_checkpoint:
                     Path(self._checkpoint).unlink(missing_ok=True)
             self._is_finished = True

@@ -19,7 +19,7 @@ from kerceptron._storage.header import (
     class_name,
     supplied_functions,
 )
-from kerceptron._storage.upgrades import VERSION
+from kerceptron._storage.upgrades import VERSION, upgrade_header
 from kerceptron._system.files import replacing
 
 FORMAT = "kerceptron"
@@ -63,7 +63,8 @@ def _decode(text: str, arrays: Mapping[str, Array], custom: Any, kind: Any = Non
             f"{VERSION}: upgrade kerceptron"
         )
     outside = supplied_functions(custom, header["custom"]) if kind is None else custom
-    decoder = Decoder(arrays, outside, header["version"], header["metadata"])
+    upgrade_header(header)
+    decoder = Decoder(arrays, outside, header)
     if kind is None:
         model = decoder.decode(header["model"])
     else:

@@ -13,8 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kerceptron._description import Array, Description, WrongKindError
-from kerceptron._storage.upgrades import upgrade
-from kerceptron._storage.upgrades.descriptions import upgrade_description
+from kerceptron._storage.upgrades import upgrade, upgrade_description
 
 # The only classes that a file can name, by the module that defines them.
 _CLASSES = {
@@ -167,13 +166,12 @@ class Encoder:
 class Decoder:
     arrays: Mapping[str, Array]
     outside: Mapping[str, Any]
-    version: int
-    metadata: Any
+    header: dict[str, Any]
 
     def model(self, kind: Any, node: Any) -> Any:
         """A network or an estimator, of the class `kind`, from a state in any format."""
         state = self.decode(node["state"])
-        return kind._from_state(upgrade(node["$class"], state, self.version, self.metadata))
+        return kind._from_state(upgrade(node["$class"], state, self.header))
 
     def decode(self, node: Any) -> Any:
         if isinstance(node, list):

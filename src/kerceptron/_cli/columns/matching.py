@@ -4,10 +4,10 @@ import dataclasses
 from collections.abc import Sequence
 
 from kerceptron._cli.columns.classes import Classes
-from kerceptron._cli.columns.doubts import warn_of_points
+from kerceptron._cli.columns.diagnostics import warn_of_points
 from kerceptron._cli.columns.fields import Field
+from kerceptron._cli.columns.model_columns import ModelColumns, TrainingTable
 from kerceptron._cli.columns.schema import Schema
-from kerceptron._cli.columns.signature import Origin, Signature
 from kerceptron._cli.columns.survey import tallies
 from kerceptron._cli.messages import counted, listed, warn
 from kerceptron._cli.readers.cells import is_value
@@ -20,16 +20,16 @@ from kerceptron._inputs.words import Words
 Places = tuple[list[int], list[int]]  # of the inputs, and of the targets
 
 
-def expected_by(model: Signature, named: Sequence[str] = ()) -> Expected:
+def expected_by(model: ModelColumns, named: Sequence[str] = ()) -> Expected:
     if not model.inputs:
         raise ValueError("the model has not learned any rows yet")
-    is_sparse, origin = not model.columns, model.origin
-    inputs = model.inputs if origin is None or is_sparse else len(origin.columns) - 1
-    first_index = model.note.get("first_index")
+    is_sparse, layout = not model.columns, model.layout
+    inputs = model.inputs if layout is None or is_sparse else len(layout.columns) - 1
+    first_index = model.training.first_index
     return Expected(named, model.names or (), inputs, is_sparse, first_index, model.format)
 
 
-def _by_name(table: Table, names: list[str], origin: Origin | None) -> Places:
+def _by_name(table: Table, names: list[str], layout: TrainingTable | None) -> Places:
     absent = [name for name in names if table.named(name) is None]
     if absent and len(absent) < len(names) and table.add_absent(absent):
         if not table.is_stream:
@@ -42,27 +42,27 @@ def _by_name(table: Table, names: list[str], origin: Origin | None) -> Places:
     inputs = [column for column in map(table.named, names) if column is not None]
     if len(set(inputs)) < len(inputs):
         raise ValueError(f"{table.source} has one column for inputs that differ only in spelling")
-    wanted = origin.names(origin.targets) if origin else []
+    wanted = layout.names(layout.targets) if layout else []
     labels = [c for c in map(table.named, wanted) if c is not None and c not in inputs]
     return inputs, labels if len(labels) == len(wanted) else []
 
 
-def _by_position(table: Table, model: Signature, targets: list[int], aside: list[int]) -> Places:
+def _by_position(table: Table, model: ModelColumns, targets: list[int], aside: list[int]) -> Places:
     """The file may be laid out as the training file was, or lack its target, or all but inputs."""
     count = model.inputs
-    origin = model.origin if model.columns else None
-    origin = origin or Origin([""] * (count + 1), [*range(count)], [count])
-    whole = list(range(len(origin.columns)))
-    unlabelled = [column for column in whole if column not in origin.targets]
+    layout = model.layout if model.columns else None
+    layout = layout or TrainingTable([""] * (count + 1), [*range(count)], [count])
+    whole = list(range(len(layout.columns)))
+    unlabelled = [column for column in whole if column not in layout.targets]
     every = [column for column in range(len(table.names)) if column not in targets]
     others = [column for column in every if column not in aside]
     readings = []
     for columns in every, others:  # a column set aside may be the training file's, or additional
-        for layout in [whole] * (not targets) + [unlabelled, origin.inputs]:
-            if len(layout) == len(columns):
-                place = dict(zip(layout, columns, strict=True))
-                labels = [place[column] for column in origin.targets if column in place]
-                readings.append(([place[column] for column in origin.inputs], labels))
+        for kept in [whole] * (not targets) + [unlabelled, layout.inputs]:
+            if len(kept) == len(columns):
+                place = dict(zip(kept, columns, strict=True))
+                labels = [place[column] for column in layout.targets if column in place]
+                readings.append(([place[column] for column in layout.inputs], labels))
     if not readings:
         raise ValueError(
             f"{table.source} has {counted(len(table.names), 'column')}, and the model takes "
@@ -73,7 +73,7 @@ def _by_position(table: Table, model: Signature, targets: list[int], aside: list
     # Labelled rows whose id was an input in training are as wide as an id and unlabelled rows.
     readings = [reading for reading in readings if _suits(table, model, *reading)] or readings
     first, apart = readings[0], min(readings, key=lambda reading: bool({*aside} & {*reading[0]}))
-    if first == apart or model.origin is None or not first[1] or {*table.index} & {*first[0]}:
+    if first == apart or model.layout is None or not first[1] or {*table.index} & {*first[0]}:
         return apart
     if model.classes is None:
         raise ValueError(
@@ -83,11 +83,11 @@ def _by_position(table: Table, model: Signature, targets: list[int], aside: list
     return first
 
 
-def _classes(model: Signature) -> Vocabulary | None:
+def _classes(model: ModelColumns) -> Vocabulary | None:
     return None if model.classes is None else Vocabulary(model.classes, folds_case=True)
 
 
-def _suits(table: Table, model: Signature, inputs: list[int], labels: list[int]) -> bool:
+def _suits(table: Table, model: ModelColumns, inputs: list[int], labels: list[int]) -> bool:
     """Whether the first rows hold what the model expects of each column."""
     pairs = [*zip(inputs, (column.vocabulary for column in model.columns), strict=False)]
     pairs += [(column, _classes(model)) for column in labels]
@@ -104,16 +104,16 @@ def _holds(table: Table, column: int, known: Vocabulary | None) -> bool:
     return 2 * sum(known.find(cell) != UNSEEN for cell in cells) >= len(cells)
 
 
-def _places(table: Table, model: Signature, targets: list[int], aside: list[int]) -> Places:
+def _places(table: Table, model: ModelColumns, targets: list[int], aside: list[int]) -> Places:
     if table.sparse_width:
         if table.sparse_width != model.inputs or any(c.vocabulary for c in model.columns):
             raise ValueError(f"{table.source} is sparse, and the model takes other columns")
         return [], [0]
     if model.names is None or not table.has_header:
         return _by_position(table, model, targets, aside)
-    inputs, labels = _by_name(table, model.names, model.origin)
+    inputs, labels = _by_name(table, model.names, model.layout)
     spare = sorted(set(range(len(table.names))) - {*inputs, *aside})
-    if model.origin is None and len(spare) == 1 and _holds(table, spare[0], _classes(model)):
+    if model.layout is None and len(spare) == 1 and _holds(table, spare[0], _classes(model)):
         # Any number could be an id, unless it stands where targets do.
         labels = spare if model.classes or spare[0] == len(table.names) - 1 else []
     return inputs, labels
@@ -127,7 +127,7 @@ def _with_its_gaps(column: Column) -> Column:
     return column._replace(format=dataclasses.replace(column.format, not_missing=tuple(words)))
 
 
-def match(table: Table, model: Signature, targets: list[int], aside: list[int]) -> Schema:
+def match(table: Table, model: ModelColumns, targets: list[int], aside: list[int]) -> Schema:
     """`targets` overrules where the labels are. `aside` are columns with some other use."""
     inputs, labels = _places(table, model, targets, [*aside, *table.index])
     if clash := [column for column in targets if column in inputs]:

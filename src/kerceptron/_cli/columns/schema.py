@@ -11,11 +11,12 @@ from scipy import sparse
 
 from kerceptron._cli.columns.classes import Classes
 from kerceptron._cli.columns.fields import Field
+from kerceptron._cli.columns.model_columns import ModelColumns, TrainingTable
 from kerceptron._cli.readers.batching import read_ahead
 from kerceptron._cli.readers.table import Batch, CellError, Table
 from kerceptron._description import Array
 from kerceptron._inputs.cells import Cells, array_cells
-from kerceptron._inputs.column import Kind
+from kerceptron._inputs.column import Column, Kind
 from kerceptron._inputs.formats import Format
 from kerceptron._inputs.sources import Source
 
@@ -155,6 +156,16 @@ class Schema:
             problem = "a weight can be neither missing nor negative"
             raise self.table.refuse_cell(batch.rows[bad][0], self.weight, problem)
         return weights
+
+    def model_columns(self, training: TrainingTable) -> ModelColumns:
+        """Those of the model that these rows will make."""
+        return ModelColumns(
+            len(self.inputs) + self.table.sparse_width,
+            [Column(field.column, field.kind, None, field.format) for field in self.inputs],
+            self.names,
+            None if self.classes is None else self.classes.known.listed(),
+            training,
+        )
 
     def named(self, fields: Sequence[Field]) -> str:
         return self.table.listed(field.column for field in fields)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kerceptron._cli.columns import doubts
+from kerceptron._cli.columns import diagnostics
 from kerceptron._cli.columns.classes import Classes
 from kerceptron._cli.columns.fields import Field
 from kerceptron._cli.columns.schema import Schema
@@ -36,7 +36,7 @@ def tallies(table: Table, columns: list[int]) -> dict[int, Counter[str]]:
 def _merged(field: Field, counts: Counter[str]) -> list[str]:
     """The commonest spelling of each value."""
     table, known = field.table, Vocabulary(folds_case=field.format.folds_case)
-    doubts.warn_of_totals(table, field.column, counts)
+    diagnostics.warn_of_totals(table, field.column, counts)
     values: dict[int, str] = {}
     for text in sorted(counts, key=lambda text: (-counts[text], text)):
         if (word := field.format.word(text)) is None:
@@ -105,7 +105,7 @@ def _never_repeats(table: Table, column: int) -> bool:
     every = np.sort(np.concatenate(hashes))
     if (every[1:] == every[:-1]).any():
         return False
-    doubts.warn_of_totals(table, column, counts)  # among the last rows
+    diagnostics.warn_of_totals(table, column, counts)  # among the last rows
     return True
 
 
@@ -180,7 +180,7 @@ def survey(table: Table, options: Namespace) -> Schema:
         field = Field.of_kind(table, column, kind).settle(counts.get(column, ()))
         field.declared = field.declared if takes_words else "category"
         if field.declared == "words":
-            doubts.warn_of_totals(table, column, counts.get(column, Counter()))
+            diagnostics.warn_of_totals(table, column, counts.get(column, Counter()))
             fields.append(field)
             continue
         if column not in coded and _is_text_id(field):
@@ -191,22 +191,22 @@ def survey(table: Table, options: Namespace) -> Schema:
         if field.kind is Kind.CATEGORY:
             _merged(field, counts.get(column, Counter()))
         if field.kind is Kind.CATEGORY and column not in coded and column not in table.declared:
-            doubts.warn_of_amounts(field, counts[column])
+            diagnostics.warn_of_amounts(field, counts[column])
         fields.append(field)
     if not (fields or table.sparse_width):
         raise ValueError(
             f"no column of {table.source} is left to learn from: see --categorical and --ignore"
         )
-    doubts.warn_of_ids(table, fields)
+    diagnostics.warn_of_ids(table, fields)
     for column in sorted(table.sample.keys() - {*inputs, *targets}):
-        doubts.warn_of_totals(table, column, table.sample[column])
+        diagnostics.warn_of_totals(table, column, table.sample[column])
 
     classes = None
     if may_be_classes:
         labels = _classes(Field(table, targets[0]), counts[targets[0]], is_asked)
         classes = None if labels is None else Classes(labels, table.spelling.format.folds_case)
     answers = [Field.of_target(table, column, classes is not None) for column in targets]
-    doubts.warn_of_points(table, fields + answers)
-    doubts.warn_of_nines(table, fields + answers)
+    diagnostics.warn_of_points(table, fields + answers)
+    diagnostics.warn_of_nines(table, fields + answers)
     names = [table.names[field.column] for field in fields] if table.has_header else None
     return Schema(table, fields, names, answers, classes, weight)

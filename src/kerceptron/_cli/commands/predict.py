@@ -12,8 +12,8 @@ import numpy as np
 
 import kerceptron
 from kerceptron._cli.columns.matching import expected_by, match
+from kerceptron._cli.columns.model_columns import ModelColumns
 from kerceptron._cli.columns.schema import Rows, Schema
-from kerceptron._cli.columns.signature import Signature
 from kerceptron._cli.messages import counted, say
 from kerceptron._cli.output import advance, as_text, progress_bar
 from kerceptron._cli.overwriting import check_writable
@@ -53,13 +53,10 @@ def _numbered(name: str, values: Array) -> dict[str, Array]:
 
 def _shares(model: Any, rows: Rows) -> Iterable[tuple[str, Array]]:
     """A column for each input and the base, or with several outputs, one for each of those."""
-    signature, shares = Signature.of_model(model), model.explain(rows.X)
-    origin = signature.origin
-    inputs = signature.names or (origin.names(origin.inputs) if origin else None)
-    inputs = inputs or [f"column{j + 1}" for j in range(signature.inputs)]
-    names = [*(f"share_{name}" for name in inputs), "base"]
+    known, shares = ModelColumns.of_model(model), model.explain(rows.X)
+    names = [*(f"share_{known.label(j)}" for j in range(known.inputs)), "base"]
     if shares.ndim == 3:
-        outputs = signature.classes or range(1, shares.shape[2] + 1)
+        outputs = known.classes or range(1, shares.shape[2] + 1)
         names = [f"{name}_{output}" for name in names for output in outputs]
     return zip(names, shares.reshape(len(shares), -1).T, strict=True)
 
@@ -101,14 +98,14 @@ def run(options: Namespace) -> None:
         used = [options.file, options.model]
         check_writable("--output", options.output, "a table of predictions", used)
     model = kerceptron.load(options.model)
-    signature = Signature.of_model(model)
+    known = ModelColumns.of_model(model)
     is_network = isinstance(model, kerceptron.Network)
     _check_offered(model, options)
     with contextlib.ExitStack() as stack:
-        expected = expected_by(signature, options.id + options.target)
+        expected = expected_by(known, options.id + options.target)
         table = stack.enter_context(open_table(options.file, options, expected))
         ids = table.find_all("--id", options.id)
-        schema = match(table, signature, table.find_all("--target", options.target), ids)
+        schema = match(table, known, table.find_all("--target", options.target), ids)
         file: IO[bytes] = sys.stdout.buffer
         if options.output not in (None, "-"):
             file = stack.enter_context(replacing(options.output))

@@ -1,13 +1,14 @@
 """`kerceptron train`."""
 
+import dataclasses
 from argparse import Namespace
 from typing import Any
 
 from kerceptron import MLKClassifier, MLKRegressor, losses
 from kerceptron._cli.checkpoints import Checkpoints, check_names, load_to_resume
 from kerceptron._cli.columns.matching import expected_by, match
+from kerceptron._cli.columns.model_columns import ModelColumns, TrainingTable
 from kerceptron._cli.columns.schema import Schema
-from kerceptron._cli.columns.signature import Signature
 from kerceptron._cli.columns.survey import survey
 from kerceptron._cli.messages import counted, listed, printable, say, warn, warnings_last
 from kerceptron._cli.output import new_figure, print_report, save_figure
@@ -55,40 +56,53 @@ def _resumed(options: Namespace) -> Any:
     return model
 
 
-def _settle_order(options: Namespace, note: dict[str, Any]) -> None:
+def _settle_order(options: Namespace, earlier: TrainingTable) -> None:
     """What the command line leaves open is as it was when the model was last trained."""
     if options.delay is not None:
         options.keep_order = True
     elif options.keep_order is not False:
-        options.delay = note.get("delay")
+        options.delay = earlier.delay
     if options.keep_order is None:
-        options.keep_order = note.get("keep_order", False)
+        options.keep_order = earlier.keep_order
 
 
-def _earlier_weight(table: Table, model: Signature) -> int | None:
-    if (name := model.note.get("weight")) is None:
+def _earlier_weight(table: Table, earlier: TrainingTable) -> int | None:
+    if earlier.weight is None:
         return None
-    is_laid_out_alike = model.origin and len(model.origin.columns) == len(table.names)
-    column = table.named(name) if table.has_header or is_laid_out_alike else None
+    is_laid_out_alike = len(earlier.columns) == len(table.names)
+    column = table.named(earlier.weight) if table.has_header or is_laid_out_alike else None
     if column is None:
-        warn(f"{table.source} lacks the model's weights, {name!r}, so each row counts 1")
+        warn(f"{table.source} lacks the model's weights, {earlier.weight!r}, so each row counts 1")
     return column
 
 
-def _resumed_schema(table: Table, model: Any, options: Namespace) -> Schema:
+def _resumed_schema(table: Table, known: ModelColumns, options: Namespace) -> Schema:
     weight = [] if options.weight is None else [table.find("--weight", options.weight)]
     ignored = table.find_all("--ignore", options.ignore)
-    targets = table.find_all("--target", options.target)
-    signature = Signature.of_model(model)
-    schema = match(table, signature, targets, ignored + weight)
+    schema = match(table, known, table.find_all("--target", options.target), ignored + weight)
     if not schema.targets:
         raise ValueError(f"{table.source} lacks the model's target: name it with --target")
     if used := [field for field in schema.inputs if field.column in ignored]:
         raise ValueError(
             f"--ignore {schema.named(used)}: a resumed model keeps the inputs that it has"
         )
-    schema.weight = weight[0] if weight else _earlier_weight(table, signature)
+    schema.weight = weight[0] if weight else _earlier_weight(table, known.training)
     return schema
+
+
+def _training_table(schema: Schema, known: ModelColumns, options: Namespace) -> TrainingTable:
+    """A resumed model keeps the layout of its first table."""
+    table = schema.table
+    inputs = [field.column for field in schema.inputs]
+    targets = [field.column for field in schema.targets]
+    return dataclasses.replace(
+        known.layout or TrainingTable(table.names, inputs, targets),
+        target_formats=[field.format.state() for field in schema.targets],
+        first_index=table.first_index,
+        weight=known.training.weight if schema.weight is None else table.names[schema.weight],
+        keep_order=options.keep_order,
+        delay=options.delay,
+    )
 
 
 def _describe(schema: Schema, options: Namespace) -> None:
@@ -128,10 +142,10 @@ def _draw(score: Score, is_regression: bool, name: str) -> None:
     save_figure(figure, name)
 
 
-def _test_error(options: Namespace, signature: Signature, model: Any) -> Score:
+def _test_error(options: Namespace, known: ModelColumns, model: Any) -> Score:
     """Without a model the file is only read, so that a mistake in it costs no training."""
-    with open_table(options.test, options, expected_by(signature)) as table:
-        schema = match(table, signature, [], [])
+    with open_table(options.test, options, expected_by(known)) as table:
+        schema = match(table, known, [], [])
         score = Score(schema)
         for rows in schema.rows():
             score.add(rows, rows.y if model is None else model.predict(rows.X))
@@ -147,11 +161,10 @@ def run(options: Namespace) -> None:
         raise ValueError("--loss is for regression")
     options.task = "regression" if loss else options.task
     model = _resumed(options) if options.resume else None
-    earlier = None if model is None else Signature.of_model(model)
-    note = earlier.note if earlier else {}
-    _settle_order(options, note)
+    known = ModelColumns.of_model(model)
+    _settle_order(options, known.training)
     named = [*options.target, *options.ignore, *options.categorical, *options.words]
-    expected = Expected(named) if earlier is None else expected_by(earlier, named)
+    expected = Expected(named) if model is None else expected_by(known, named)
     with open_table(options.file, options, expected) as table:
         with warnings_last():
             if model is None:
@@ -159,20 +172,17 @@ def run(options: Namespace) -> None:
                 kind = MLKRegressor if schema.classes is None else MLKClassifier
                 model = kind(random_state=options.seed)
             else:
-                schema = _resumed_schema(table, model, options)
+                schema = _resumed_schema(table, known, options)
             if loss:
                 model.set_params(loss=loss)
             if options.budget is not None:
                 model.set_params(budget=options.budget)
-            signature = Signature.of_schema(schema, earlier and earlier.origin)
+            training_table = _training_table(schema, known, options)
             if options.test:
-                _test_error(options, signature, None)
+                _test_error(options, schema.model_columns(training_table), None)
             schema.check_first_rows()  # a bad cell near the top is then all that is said
         _describe(schema, options)
-        weight = note.get("weight") if schema.weight is None else table.names[schema.weight]
-        signature.note.update(weight=weight, keep_order=options.keep_order, delay=options.delay)
-        metadata = signature.added_to(model.metadata)
-        with Checkpoints(model, metadata, options, table.is_stream) as saver:
+        with Checkpoints(model, training_table, options, table.is_stream) as saver:
             training = Training(schema, saver, options)
             score = training.run()
             saver.finish()
@@ -181,8 +191,7 @@ def run(options: Namespace) -> None:
     if not options.quiet:
         print_report(training.report)
     if options.test:
-        learned = Signature.of_model(saver.model)._replace(note=signature.note)
-        tested = _test_error(options, learned, saver.model)
+        tested = _test_error(options, ModelColumns.of_model(saver.model), saver.model)
         print(f"test error: {tested} over {counted(tested.rows, 'row')}")
     if options.curve:
         _draw(score, schema.classes is None, options.curve)

@@ -1,52 +1,49 @@
 """From a state in any earlier format to the current one, a step at a time.
 
 A step edits a decoded state in place, before the class reads it: arrays are NumPy's, and
-descriptions are objects. Each module has the steps for one part of the state, named `to_N`.
-Nothing else in the library knows an old format.
+descriptions are objects. Nothing else in the library knows an old format.
 """
 
-from collections.abc import Callable
 from typing import Any
 
-from kerceptron._storage.upgrades import columns, command, network, parameters, pipeline
+from kerceptron._storage.upgrades import format_1, format_2
 
 VERSION = 3
 State = dict[str, Any]
 
 
-def _to_2(class_name: str, state: State) -> None:
-    if class_name == "Network":
-        network.to_2(state)
-    elif class_name.startswith("river."):
-        from kerceptron._storage.upgrades import river  # a Network alone needs no scikit-learn
-
-        river.to_2(state)
-    else:
-        parameters.to_2(class_name, state)
-        if state["pipeline"] is not None:
-            network.to_2(state["pipeline"]["network"])
-            columns.to_2(state["pipeline"])
-            pipeline.to_2(state["pipeline"])
+def upgrade_header(header: State) -> None:
+    """The command once kept its note on the training table among the user's metadata."""
+    metadata = header["metadata"]
+    note = metadata.get("training_table") if isinstance(metadata, dict) else None
+    if header["version"] < 3 and isinstance(note, dict):
+        header["training_table"] = metadata.pop("training_table")
+        header["metadata"] = metadata or None
 
 
-def _to_3(class_name: str, state: State) -> None:
-    if class_name == "Network":
-        network.to_3(state)
-    elif not class_name.startswith("river.") and state["pipeline"] is not None:
-        from kerceptron._storage.upgrades import stream
-
-        network.to_3(state["pipeline"]["network"])
-        columns.to_3(state["pipeline"])
-        stream.to_3(state)
-
-
-_STEPS: dict[int, Callable[[str, State], None]] = {2: _to_2, 3: _to_3}
-
-
-def upgrade(class_name: str, state: State, version: int, metadata: Any) -> State:
+def upgrade(class_name: str, state: State, header: State) -> State:
     """The state of a model of this class, as the current format has it."""
-    for newer in range(version + 1, VERSION + 1):
-        _STEPS[newer](class_name, state)
-        if newer == 3 and state.get("pipeline"):
-            command.to_3(state["pipeline"], metadata)
+    version = header["version"]
+    if class_name == "Network":
+        if version < 2:
+            format_1.network(state)
+        if version < 3:
+            format_2.network(state)
+    elif state.get("pipeline") is not None:
+        if version < 2:
+            format_1.estimator(class_name, state)
+        if version < 3:
+            format_2.estimator(state, header.get("training_table"))
     return state
+
+
+def upgrade_description(kind: type, arguments: State) -> State:
+    """Files and pickles hold these without a version. Format 2 had `LinearPath(fast_memory=)`."""
+    if kind.__name__ == "LinearPath":
+        arguments.pop("fast_memory", None)
+    return arguments
+
+
+def upgrade_river(attributes: State) -> State | None:
+    """The state in a pickle of a River model's attributes, if it has one, as format 1 did."""
+    return format_1.river(attributes) if "_model" in attributes else None

@@ -1,5 +1,6 @@
-"""From format 2 to 3, for an estimator's scaler and stream. Its columns come first."""
+"""From format 2 to format 3."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,14 @@ State = dict[str, Any]
 _MEAN, _VARIANCE, _COUNT, _GAP, _ENVELOPE = 0, 1, 2, 5, 6
 _WEIGHT_SUM, _WEIGHTED_ROWS, _USUAL_WEIGHT = range(3)
 _LARGEST = 1e150
+_MOVED = ("missing", "not_missing", "keep_case", "date_formats", "formats_met", "plain_numbers")
+
+
+def network(state: State) -> None:
+    """The fast memory is dropped."""
+    for layer in state.get("states", ()):
+        for name in ("last_lines", "usual_changes", "offsets", "memory_fit"):
+            layer.pop(name, None)
 
 
 def _scaler(pipeline: State, numbers: int, classes: int) -> State:
@@ -113,7 +122,7 @@ def _drift(old: State | None, targets: int) -> State:
     }
 
 
-def to_3(estimator: State) -> None:
+def _stream(estimator: State) -> None:
     """It has no keys yet, and no level has a gain. It is surveyed before its next row."""
     pipeline = estimator["pipeline"]
     columns, monitor = Columns.from_state(pipeline["columns"]), pipeline["monitor"]
@@ -141,3 +150,38 @@ def to_3(estimator: State) -> None:
     pipeline["replay"] = _replay(estimator, columns, 1 if has_labels else units)
     pipeline["drift"] = _drift(monitor, scaler["target_scales"].shape[1])
     pipeline["monitor"] = monitor and _monitor(monitor)
+
+
+def _cell_rules(pipeline: State, note: State) -> None:
+    """The command kept them in its note. They become the formats of the columns."""
+    old = {name: note.pop(name) for name in _MOVED if name in note}
+    shared = {
+        "missing": list(old.get("missing", ())),
+        "not_missing": list(old.get("not_missing", ())),
+        "is_from_file": True,
+        "folds_case": not old.get("keep_case"),
+    }
+    # Which column had which format was not kept, so two orders of the same fields say nothing.
+    dates = list(dict.fromkeys([*old.get("date_formats", ()), *old.get("formats_met", ())]))
+    orders = Counter(tuple(sorted(each)) for each in dates)
+    dated = {**shared, "dates": [each for each in dates if orders[tuple(sorted(each))] == 1]}
+
+    columns = pipeline["columns"]
+    kinds = enumerate(columns["kinds"])
+    columns["formats"] = {j: dated if kind == "time" else shared for j, kind in kinds}
+    columns["spellings"] = {j: [] for j in columns["categories"] if shared["folds_case"]}
+    # Nor was it kept which marks the numbers had. Any mark brings the warning about 1.000.
+    marks = {} if old.get("plain_numbers", True) else {"thousands": "_"}
+    note["target_formats"] = [{**dated, **marks}] * len(note.get("targets", ()))
+
+
+def estimator(state: State, training_table: State | None) -> None:
+    """In format 2 a kind was final at once, and a sparse column never became dense."""
+    pipeline = state["pipeline"]
+    network(pipeline["network"])
+    pipeline["columns"].update(spellings={}, formats={}, first_values={}, words={})
+    pipeline["columns"].update(labels=None, scaled=0, sparse_indices=[])
+    _stream(state)
+    if training_table is not None:
+        _cell_rules(pipeline, training_table)
+        state["notes"]["training_table"] = training_table
