@@ -74,44 +74,21 @@ _PARAMETER_NAMES = (*_SHARED_PARAMETERS, *_OWN_PARAMETERS)
 class _MLK:
     _KIND: ClassVar[Any]
     _model: Any
+    keys: list[Any] | None
+    categories: Categories | None
     metadata: Any = None
 
-    def __init__(
-        self,
-        *,
-        budget: int | Budget | None = 256,
-        kernel: Kernel | None = None,
-        features: FeatureMap | None = None,
-        gamma: float | str = "auto",
-        alpha: float | str = "auto",
-        learning_rate: float | str = "auto",
-        forgetting: float | str = "auto",
-        replay: float | str = "auto",
-        max_categories: int = 1 << 20,
-        update: str | Momentum | RLS = "auto",
-        hidden_layers: Sequence[AnyLayer] | None = None,
-        keys: Iterable[Any] | None = None,
-        categories: Categories | None = None,
-        seed: int | None = None,
-    ) -> None:
+    def _start(self, arguments: dict[str, Any]) -> None:
+        """River reads the parameters from each class's own signature, so they come as a dict."""
+        keys, categories = arguments["keys"], arguments["categories"]
         if isinstance(keys, str) or not isinstance(categories, Mapping | None):
             raise WrongKindError(f"keys must be a list, and categories a dict. {HOW_TO_DECLARE}")
         self._model = self._KIND()
-        self.budget = budget
-        self.kernel = kernel
-        self.features = features
-        self.gamma = gamma
-        self.alpha = alpha
-        self.learning_rate = learning_rate
-        self.forgetting = forgetting
-        self.replay = replay
-        self.max_categories = max_categories
-        self.update = update
-        # Lists, because River takes a tuple among the parameters for a nested estimator.
-        self.hidden_layers = None if hidden_layers is None else list(hidden_layers)
-        self.keys = None if keys is None else list(keys)
-        self.categories = categories
-        self.seed = seed
+        for name, value in arguments.items():
+            if name in ("keys", "hidden_layers") and value is not None:
+                value = list(value)  # River takes a tuple for a nested estimator
+            if name in _PARAMETER_NAMES:
+                setattr(self, name, value)
         self._model._check_all_parameters()
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -302,10 +279,7 @@ class MLKRegressor(_MLK, base.MiniBatchRegressor):
         seed: int | None = None,
         loss: str | Tweedie | Quantile | Huber = "squared",
     ) -> None:
-        arguments = locals()
-        super().__init__(**{name: arguments[name] for name in _MLK.__init__.__kwdefaults__ or ()})
-        self.loss = loss
-        self._model._check_all_parameters()
+        self._start(locals())
 
     def predict_one(self, x: Mapping[Any, Any], **_: Any) -> float:
         """Predict a row.
@@ -375,10 +349,7 @@ class MLKClassifier(_MLK, base.MiniBatchClassifier):
         seed: int | None = None,
         class_weight: dict[Any, float] | str | None = None,
     ) -> None:
-        arguments = locals()
-        super().__init__(**{name: arguments[name] for name in _MLK.__init__.__kwdefaults__ or ()})
-        self.class_weight = class_weight
-        self._model._check_all_parameters()
+        self._start(locals())
 
     @property
     def _multiclass(self) -> bool:
