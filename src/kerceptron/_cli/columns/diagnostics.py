@@ -4,14 +4,16 @@ import itertools
 import re
 from collections import Counter
 
+from kerceptron._cli.columns.advice import is_total
 from kerceptron._cli.columns.fields import Field
 from kerceptron._cli.messages import listed, warn
-from kerceptron._cli.readers.cells import is_total
 from kerceptron._cli.readers.table import Table
+from kerceptron._inputs.column import FEW
 
 _NINES = [f"-{'9' * count}{end}" for count in range(2, 7) for end in ("", ".0")]
 # True of "12 years", "<5" and "USD3.50", and not of "A11" or "1Story".
 _HOLDS_AMOUNT = re.compile(r"(^|[\s<>=≤≥])\W?\d[\d.,]*+(?![^\W\d]{2})|[A-Z]{3}\d+[.,]\d")
+_INTEGER = re.compile(r"-?(0|[1-9]\d*)")
 _MAY_BE_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
 
 
@@ -33,8 +35,8 @@ def warn_of_points(table: Table, fields: list[Field], why: str = "") -> None:
 
 def warn_of_totals(table: Table, column: int, counts: Counter[str]) -> None:
     if totals := [text for text, count in counts.items() if count == 1 and is_total(text)]:
-        name = table.label(column)
-        warn(f"{name} has one {listed(totals)}: if that row sums up the others, remove it")
+        said = f"{table.label(column)} has one {listed(totals)}"
+        table.warn_once(("total", column), f"{said}: if that row sums up the others, remove it")
 
 
 def warn_of_nines(table: Table, fields: list[Field]) -> None:
@@ -49,13 +51,20 @@ def warn_of_nines(table: Table, fields: list[Field]) -> None:
 
 
 def warn_of_amounts(field: Field, counts: Counter[str]) -> None:
-    """For the columns that are too wordy to be refused as misspelt numbers."""
-    values = field.table.spelling.values(counts)
+    """For the columns that are too wordy to be refused as misspelt numbers, or are quoted."""
+    table, values = field.table, field.table.spelling.values(counts)
+    if declared := table.declared.get(field.column):
+        if declared == "text" and len(values) > FEW and all(map(_INTEGER.fullmatch, values)):
+            warn(
+                f"{table.label(field.column)} is read as categories, since its numbers are stored "
+                "as text: store amounts as numbers, or confirm it with --categorical"
+            )
+        return
     amounts = list(filter(_HOLDS_AMOUNT.search, values))
     rows = sum(counts[cell] for cell in values)
     if 3 * len(amounts) >= len(values) or 3 * sum(counts[cell] for cell in amounts) >= rows:
         warn(
-            f"{field.table.label(field.column)} is read as categories, though it has "
+            f"{table.label(field.column)} is read as categories, though it has "
             f"{listed(amounts, 2)}: write amounts as plain numbers, with --missing for words "
             "that mean no value, or confirm it with --categorical"
         )

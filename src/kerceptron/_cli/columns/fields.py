@@ -2,7 +2,6 @@
 
 import dataclasses
 import datetime
-import functools
 import math
 import re
 from collections import Counter
@@ -11,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from kerceptron._cli.columns import casting
+from kerceptron._cli.columns import advice, casting
 from kerceptron._cli.messages import listed
-from kerceptron._cli.readers.cells import advice, is_nearly_number, is_total
+from kerceptron._cli.readers.cells import is_nearly_number
 from kerceptron._cli.readers.table import Table, factorized
 from kerceptron._description import Array
 from kerceptron._inputs import dates
@@ -23,7 +22,9 @@ from kerceptron._inputs.values import LARGEST, is_gap, meaning, to_number
 from kerceptron._inputs.vocabulary import UNSEEN, Vocabulary
 from kerceptron._inputs.words import LONGEST, is_too_long
 
-_ORDINARY_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?(e[-+]?[0-9]+)?")
+_ORDINARY_NUMBERS = {
+    mark: re.compile(rf"-?(0|[1-9][0-9]{{0,14}})([{mark}][0-9]+)?(e[-+]?[0-9]+)?") for mark in ".,"
+}
 _DIGITS_AND_MARKS = re.compile(r"[-+\d.,．'’\s]")
 _WITH_MARKS = re.compile(r"[-+]?\d*([.,．'’\s]\d+)+")
 _FOR_NO_VALUE = {"unknown", "none", "missing", "nil", "undefined", "n.a.", "n.d.", "-", "--", "."}
@@ -53,22 +54,23 @@ def _most_fitting(formats: Iterable[str], cells: list[str], least: float) -> lis
 class Field:
     """`known` is the model's own column, or only a kind. The model is handed `format`."""
 
-    def __init__(self, table: Table, column: int, known: Column | None = None) -> None:
-        known = known or Column(column, format=table.spelling.format)
-        self.table, self.column, self.kind, self._known = table, column, known.kind, known
+    def __init__(self, table: Table, column: int, known: Column | Kind = Kind.UNDECIDED) -> None:
+        if isinstance(known, Kind):
+            known = Column(column, known, format=table.spelling.format)
+        self.table, self.column, self.kind = table, column, known.kind
         self.format = table.spelling.added_to(known.format)
         # Words are read as categories are. This is what the model is told that such cells are.
         self.declared = "words" if self.kind is Kind.WORDS else "category"
-        self.kind = Kind.CATEGORY if self.kind.has_codes else self.kind
-        if (
-            column not in table.sample and self.kind is Kind.UNDECIDED
-        ):  # its format has only numbers
+        if self.kind.has_codes:
+            self.kind = Kind.CATEGORY
+        elif self.kind is Kind.UNDECIDED and column not in table.sample:  # as LIBSVM's features
             self.kind = Kind.NUMBER
         self.is_plain = self.kind is Kind.NUMBER  # it has no times and no durations
-
-    @classmethod
-    def of_kind(cls, table: Table, column: int, kind: Kind) -> "Field":
-        return cls(table, column, Column(column, kind, format=table.spelling.format))
+        self._categories = None if self.declared == "words" else known.vocabulary
+        # A model from Python merges no spellings, but a file's are merged all the same.
+        self._folded = None
+        if self._categories and table.spelling.format.folds_case > self._categories.folds_case:
+            self._folded = Vocabulary(self._categories.values, folds_case=True)
 
     @classmethod
     def of_target(
@@ -85,12 +87,6 @@ class Field:
             field._take_unit(table.spelling.values(cells))
         return field
 
-    @property
-    def is_open(self) -> bool:
-        """Whether the first rows say nothing of how to read it."""
-        cells = self.table.sample.get(self.column)
-        return cells is not None and all(map(self.table.spelling.is_gap, cells))
-
     # Deciding.
 
     def settle(self, cells: Iterable[str], may_scan: bool = True) -> "Field":
@@ -102,10 +98,10 @@ class Field:
         declared = self.table.declared.get(self.column, "")
         if self.kind is not Kind.NUMBER and declared != "category":
             self._take_date_format(values, may_scan)
-        standard = list(map(self.format.standard, values))
-        if not declared and all(type(x) is str and _ORDINARY_NUMBER.fullmatch(x) for x in standard):
+        if not declared and self._are_ordinary_numbers(values):
             found = Statistics(numerals=len(values))
         else:
+            standard = list(map(self.format.standard, values))
             found = Statistics.of(standard + [""] * (len(values) < len(cells)), declared)
         if self.kind is Kind.UNDECIDED:
             self.kind = decide(found)
@@ -117,10 +113,15 @@ class Field:
             if self.kind is Kind.CATEGORY and _are_misspelt_amounts(values, found):
                 self.kind = Kind.TIME if found.times > found.numerals else Kind.NUMBER
             if self.kind is Kind.NUMBER and found.words:
-                self._take_unit(standard)
+                self._take_unit(list(map(self.format.standard, values)))
         has_times = 2 * (found.times + found.numbers) >= len(values)
         self.is_plain = self.kind is Kind.NUMBER and not has_times
         return self
+
+    def _are_ordinary_numbers(self, values: list[str]) -> bool:
+        """Most columns are, and this is ten times as fast as their statistics."""
+        ordinary = _ORDINARY_NUMBERS["," if self.format.decimal_comma else "."]
+        return not self.format.dates and all(map(ordinary.fullmatch, values))
 
     def _take_unit(self, values: list[Any]) -> None:
         """That of most values. Reading then names any value that has another."""
@@ -166,14 +167,7 @@ class Field:
         if self.kind is Kind.UNDECIDED:
             return np.full(len(cells), np.nan)
         if self.kind is Kind.CATEGORY:
-            texts, places = factorized(cells)
-            if self.declared != "category" and any(too_long := list(map(is_too_long, texts))):
-                problem = f"its text has over {LONGEST:,} characters, which is the limit"
-                row = rows[np.argmax(places == too_long.index(True))]
-                raise self.table.refuse_cell(row, self.column, problem)
-            values = list(map(self._category, texts))
-            self._warn_of_unseen(values, learning)
-            return np.fromiter(values, object, len(values))[places]
+            return self._texts(cells, rows, learning)
         cast = casting.as_numbers if self.kind is Kind.NUMBER else casting.as_seconds
         numbers = cast(cells, self.format)
         if self.format.missing_numbers:
@@ -183,31 +177,26 @@ class Field:
             numbers[others] = self._by_the_rule(cells.take(others), rows[others])
         return numbers
 
-    @functools.cached_property
-    def _alike(self) -> Vocabulary | None:
-        """A model from Python merges no spellings, but a file's are merged all the same."""
-        known = self._known.vocabulary
-        if (
-            known is None
-            or known.folds_case
-            or not self.table.spelling.format.folds_case
-            or self.declared == "words"
-        ):
-            return None
-        return Vocabulary(known.values, folds_case=True)
+    def _texts(self, cells: Any, rows: Array, learning: bool) -> Array:
+        texts, places = factorized(cells)
+        if self.declared != "category" and any(too_long := list(map(is_too_long, texts))):
+            problem = f"its text has over {LONGEST:,} characters, which is the limit"
+            row = rows[np.argmax(places == too_long.index(True))]
+            raise self.table.refuse_cell(row, self.column, problem)
+        values = list(map(self._category, texts))
+        if self._categories and not (learning and self._categories.limit is None):
+            self._warn_of_unseen(values, self._categories)
+        return np.fromiter(values, object, len(values))[places]
 
     def _category(self, text: str) -> Any:
         if (word := self.format.word(text)) is None:
             return None
-        if self._alike and (code := self._alike.find_to_learn(word)) != UNSEEN:
-            return self._alike.values[code]
+        if self._folded and (code := self._folded.find_to_learn(word)) != UNSEEN:
+            return self._folded.values[code]
         return text
 
-    def _warn_of_unseen(self, values: list[Any], learning: bool) -> None:
-        known, topic = self._known.vocabulary, ("unseen", self.column)
-        if self.declared == "words":
-            return
-        if not known or (learning and known.limit is None) or topic in self.table.warned:
+    def _warn_of_unseen(self, values: list[Any], known: Vocabulary) -> None:
+        if (topic := ("unseen", self.column)) in self.table.warned:
             return
         words = filter(None, map(self.format.word, values))
         if first := next((word for word in words if known.find(word) == UNSEEN), None):
@@ -225,7 +214,9 @@ class Field:
         if None in numbers:
             place = numbers.index(None)
             row = rows[np.argmax(places == place)]
-            raise self.table.refuse_cell(row, self.column, self._problem(texts[place], row))
+            column = Column(self.table.names[self.column], self.kind, None, self.format)
+            problem = advice.problem(texts[place], row, column)
+            raise self.table.refuse_cell(row, self.column, problem)
         return np.array(numbers, float)[places]
 
     def _number(self, text: str) -> float | None:
@@ -240,27 +231,3 @@ class Field:
             fits = isinstance(meant, int | float) if self.is_plain else not isinstance(meant, str)
         number = to_number(meant) if fits else math.inf
         return number if abs(number) <= LARGEST else None
-
-    def _problem(self, text: str, row: int) -> str:
-        shown, unit = repr(text[:60]), "".join(self.format.unit or ())
-        if text == self.table.names[self.column]:
-            return f"{shown} is not a number: the header is repeated there, so remove that row"
-        if is_total(text):
-            return f"{shown} is not a {self.kind}: if that row sums up the others, remove it"
-        if self.kind is Kind.TIME:
-            return (
-                f"{shown} is not a date of the form {(*self.format.dates, '%Y-%m-%d')[0]}: pass "
-                "--date-format, --missing if it means no value, or --categorical"
-            )
-        if isinstance(meaning(self.format.standard(text)), int | float):
-            rule = f"must be finite and within ±{LARGEST:g}"
-            return f"it holds {text[:60]}, but {rule}: mend it, or pass --ignore"
-        if unit and not all(isinstance(each, str) for each in readings(text)):
-            return (
-                f"{shown} is not in {unit!r}, as the column's other amounts are: convert it, leave "
-                "the column out with --ignore, or make it categories with --categorical"
-            )
-        remedy = advice(text[:60])
-        if row <= 3 and text[:1].isalpha():
-            remedy += "; if this is the header, pass --header, with --skip for the lines above it"
-        return f"{shown} is not a number: {remedy}"

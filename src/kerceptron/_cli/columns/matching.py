@@ -8,7 +8,6 @@ from kerceptron._cli.columns.diagnostics import warn_of_points
 from kerceptron._cli.columns.fields import Field
 from kerceptron._cli.columns.model_columns import ModelColumns, TrainingTable
 from kerceptron._cli.columns.schema import Schema
-from kerceptron._cli.columns.survey import tallies
 from kerceptron._cli.messages import counted, listed, warn
 from kerceptron._cli.readers.cells import is_value
 from kerceptron._cli.readers.table import Expected, Table
@@ -147,8 +146,9 @@ def match(table: Table, model: ModelColumns, targets: list[int], aside: list[int
         Field.of_target(table, j, model.classes is not None, format)
         for j, format in zip(targets, formats, strict=False)
     ]
-    unseen = [field.column for field in fields if field.is_open and field.kind is Kind.TIME]
-    counts = table.sample | tallies(table, unseen)
+    times = [field.column for field in fields if field.kind is Kind.TIME]
+    unseen = [j for j in times if j in table.sample and not spelling.values(table.sample[j])]
+    counts = table.sample | table.tallies(unseen)
     for field in fields:
         field.settle(counts.get(field.column, ()))
     if had_marks:

@@ -151,7 +151,7 @@ class Schema:
 
     def _weights(self, batch: Batch, cells: Any, labelled: Array) -> Array:
         assert self.weight is not None
-        weights = Field.of_kind(self.table, self.weight, Kind.NUMBER).read(cells, batch.rows)
+        weights = Field(self.table, self.weight, Kind.NUMBER).read(cells, batch.rows)
         if (bad := labelled & ~(weights >= 0)).any():
             problem = "a weight can be neither missing nor negative"
             raise self.table.refuse_cell(batch.rows[bad][0], self.weight, problem)

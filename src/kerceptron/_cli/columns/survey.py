@@ -21,22 +21,9 @@ from kerceptron._inputs.vocabulary import Vocabulary
 _SHORT_FILE = 200_000  # rows; a second look at so few costs little
 
 
-def tallies(table: Table, columns: list[int]) -> dict[int, Counter[str]]:
-    """The cells of the columns, each counted only until it has more than there can be classes."""
-    counts: dict[int, Counter[str]] = {column: Counter() for column in columns}
-    for batch in table.batches(columns, preview=True) if columns else ():
-        for column, cells in zip(columns, batch.cells, strict=True):
-            if len(counts[column]) <= 2 * MOST_CLASSES:
-                counts[column].update(tally(cells))
-        if all(len(cells) > 2 * MOST_CLASSES for cells in counts.values()):
-            break
-    return counts
-
-
 def _merged(field: Field, counts: Counter[str]) -> list[str]:
     """The commonest spelling of each value."""
     table, known = field.table, Vocabulary(folds_case=field.format.folds_case)
-    diagnostics.warn_of_totals(table, field.column, counts)
     values: dict[int, str] = {}
     for text in sorted(counts, key=lambda text: (-counts[text], text)):
         if (word := field.format.word(text)) is None:
@@ -49,6 +36,17 @@ def _merged(field: Field, counts: Counter[str]) -> list[str]:
                 f"counts as {listed([value])}; --keep-case keeps such values apart",
             )
     return list(values.values())
+
+
+def _whole_numbers(table: Table, counts: Counter[str]) -> Counter[int]:
+    """None, unless every value is one."""
+    wholes: Counter[int] = Counter()
+    for text in table.spelling.values(counts):
+        number = table.spelling.number(text)
+        if number is None or number % 1:
+            return Counter()
+        wholes[int(number)] += counts[text]
+    return wholes
 
 
 def _look_like_classes(counts: Counter[int]) -> bool:
@@ -67,11 +65,7 @@ def _classes(target: Field, counts: Counter[str], is_asked: bool) -> list[str] |
         raise ValueError(f"the target {table.names[target.column]!r} has no values: see --target")
     are_words = target.settle(counts).kind is Kind.CATEGORY
     are_words |= bool(values) and {*map(str.lower, values)} <= {"true", "false"}
-    numbers = list(map(spelling.number, values))
-    wholes: Counter[int] = Counter()
-    if all(number is not None and number % 1 == 0 for number in numbers):
-        for text, number in zip(values, numbers, strict=True):
-            wholes[int(number or 0)] += counts[text]
+    wholes = _whole_numbers(table, counts)
     if not (is_asked or are_words or _look_like_classes(wholes)):
         return None
     is_text = target.column in table.declared or any(re.match(r"0\d", text) for text in values)
@@ -95,7 +89,7 @@ def _classes(target: Field, counts: Counter[str], is_asked: bool) -> list[str] |
 
 
 def _never_repeats(table: Table, column: int) -> bool:
-    hashes, counts = [], Counter[str]()
+    hashes = []
     for batch in table.batches([column]):
         counts = tally(batch.cells[0])
         values = table.spelling.values(counts)
@@ -111,12 +105,12 @@ def _never_repeats(table: Table, column: int) -> bool:
 
 def _is_text_id(field: Field) -> bool:
     table = field.table
-    cells = table.sample.get(field.column, Counter())
-    values = table.spelling.values(cells)
-    if field.kind is not Kind.CATEGORY or table.declared.get(field.column) == "category":
+    if table.is_stream or table.declared.get(field.column) == "category":
         return False
+    cells = table.sample[field.column]
+    values = table.spelling.values(cells)
     may_be = len(values) >= max(FEW, cells.total() / 2) and all(cells[cell] == 1 for cell in values)
-    return may_be and not table.is_stream and _never_repeats(table, field.column)
+    return may_be and _never_repeats(table, field.column)
 
 
 def _roles(
@@ -140,11 +134,30 @@ def _roles(
     return [column for column in free if column not in targets], targets, weight
 
 
-def survey(table: Table, options: Namespace) -> Schema:
+def _may_change(table: Table, column: int) -> bool:
+    """Whether later rows may show another kind, or more categories, than the first ones do."""
+    values = table.spelling.values(itertools.islice(table.sample.get(column, ()), 3 * FEW))
+    are_numbers = bool(values) and None not in map(table.spelling.number, values)
+    is_short = (table.length or _SHORT_FILE) < _SHORT_FILE
+    return column in table.sample and (not are_numbers or (is_short and len(values) <= FEW))
+
+
+def _keeps_categories(field: Field, counts: Counter[str], is_asked: bool) -> bool:
+    """It says why not, or else what is doubtful about them."""
+    if not is_asked and _is_text_id(field):
+        name = field.table.names[field.column]
+        note(f"left out {name!r}, where no value repeats: --categorical keeps it")
+        return False
+    _merged(field, counts)
+    if not is_asked:
+        diagnostics.warn_of_amounts(field, counts)
+    return True
+
+
+def survey(table: Table, options: Namespace, takes_words: bool = True) -> Schema:
     """The first rows settle most columns. Those with few values so far cost a scan of the file."""
     coded = table.find_all("--categorical", options.categorical)
-    takes_words = "words" in options  # `cost` has only one-hot inputs
-    worded = table.find_all("--words", options.words) if takes_words else []
+    worded = table.find_all("--words", options.words)
     if both := sorted({*coded} & {*worded}):
         raise ValueError(f"{table.listed(both)} cannot be both --words and --categorical")
     inputs, targets, weight = _roles(table, options, coded + worded)
@@ -155,57 +168,37 @@ def survey(table: Table, options: Namespace) -> Schema:
     if len(targets) > 1 and options.task == "classification":
         raise ValueError("classification takes one --target")
 
-    def may_change(column: int) -> bool:
-        values = table.spelling.values(itertools.islice(table.sample.get(column, ()), 3 * FEW))
-        are_numbers = bool(values) and None not in map(table.spelling.number, values)
-        is_short = (table.length or _SHORT_FILE) < _SHORT_FILE
-        return column in table.sample and (not are_numbers or (is_short and len(values) <= FEW))
-
-    first = table.spelling.values(table.sample[targets[0]]) if targets else []
-    has_fractions = any((table.spelling.number(cell) or 0) % 1 for cell in first)
-    is_asked = options.task == "classification" or (
-        not options.task and bool({*targets} & {*coded})
-    )
     may_be_classes = len(targets) == 1 and options.task != "regression"
-    scanned = list(filter(may_change, inputs)) + targets * (
-        may_be_classes and (is_asked or not has_fractions)
-    )
-    counts = table.sample | tallies(table, scanned)
+    is_asked = options.task == "classification" or (may_be_classes and targets[0] in coded)
+    scanned = [column for column in inputs if _may_change(table, column)]
+    if may_be_classes:
+        has_fractions = any((table.spelling.number(x) or 0) % 1 for x in table.sample[targets[0]])
+        scanned += targets if is_asked or not has_fractions else []
+    counts = table.sample | table.tallies(scanned)
 
+    asked = dict.fromkeys(coded, Kind.CATEGORY) | dict.fromkeys(worded, Kind.WORDS)
     fields = []
     for column in inputs:
-        kind = (
-            Kind.CATEGORY if column in coded else Kind.WORDS if column in worded else Kind.UNDECIDED
-        )
-        field = Field.of_kind(table, column, kind).settle(counts.get(column, ()))
+        cells = counts.get(column, Counter())
+        field = Field(table, column, asked.get(column, Kind.UNDECIDED)).settle(cells)
         field.declared = field.declared if takes_words else "category"
-        if field.declared == "words":
-            diagnostics.warn_of_totals(table, column, counts.get(column, Counter()))
+        has_categories = field.kind is Kind.CATEGORY and field.declared != "words"
+        if not has_categories or _keeps_categories(field, cells, column in coded):
             fields.append(field)
-            continue
-        if column not in coded and _is_text_id(field):
-            note(
-                f"left out {table.names[column]!r}, where no value repeats: --categorical keeps it"
-            )
-            continue
-        if field.kind is Kind.CATEGORY:
-            _merged(field, counts.get(column, Counter()))
-        if field.kind is Kind.CATEGORY and column not in coded and column not in table.declared:
-            diagnostics.warn_of_amounts(field, counts[column])
-        fields.append(field)
     if not (fields or table.sparse_width):
         raise ValueError(
             f"no column of {table.source} is left to learn from: see --categorical and --ignore"
         )
-    diagnostics.warn_of_ids(table, fields)
-    for column in sorted(table.sample.keys() - {*inputs, *targets}):
-        diagnostics.warn_of_totals(table, column, table.sample[column])
-
     classes = None
     if may_be_classes:
         labels = _classes(Field(table, targets[0]), counts[targets[0]], is_asked)
         classes = None if labels is None else Classes(labels, table.spelling.format.folds_case)
     answers = [Field.of_target(table, column, classes is not None) for column in targets]
+
+    numeric = {field.column for field in fields + answers if field.kind is not Kind.CATEGORY}
+    for column in sorted(counts.keys() - numeric):
+        diagnostics.warn_of_totals(table, column, counts[column])
+    diagnostics.warn_of_ids(table, fields)
     diagnostics.warn_of_points(table, fields + answers)
     diagnostics.warn_of_nines(table, fields + answers)
     names = [table.names[field.column] for field in fields] if table.has_header else None

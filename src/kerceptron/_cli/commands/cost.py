@@ -39,7 +39,8 @@ def _read(options: Namespace) -> dict[str, Any]:
 
     named = [*options.target, *options.ignore, *options.categorical]
     with open_table(options.file, options, Expected(named)) as table:
-        schema, inputs, targets, wanted = survey(table, options), [], [], options.rows
+        schema = survey(table, options, takes_words=False)
+        inputs, targets, wanted = [], [], options.rows
         if len(schema.targets) > 1:
             raise ValueError("cost takes one --target")
         for batch in schema.rows(None if options.keep_order else options.seed, learning=True):

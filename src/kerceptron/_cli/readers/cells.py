@@ -1,6 +1,7 @@
 """What a cell looks like, and the rules that the options give for all of a file's columns."""
 
 import dataclasses
+import itertools
 import re
 import unicodedata
 from argparse import Namespace
@@ -8,7 +9,7 @@ from collections.abc import Iterable
 
 from kerceptron._inputs.dates import DATE
 from kerceptron._inputs.formats import Format
-from kerceptron._inputs.values import LARGEST, folded, is_gap, meaning
+from kerceptron._inputs.values import GAPS, LARGEST, folded, is_gap, meaning
 
 # Digits with marks, a sign, a currency or a unit about them. "2nd" and "10-19" are words.
 _NEARLY_A_NUMBER = re.compile(
@@ -19,15 +20,6 @@ _NEARLY_A_NUMBER = re.compile(
 )
 _LONGEST_NUMBER = 100  # characters
 _CLOCK = re.compile(r"(-?\d+ days?,? )?[-+]?\d+:\d\d\b")
-_ADVICE = {
-    r".*\d\.\d{3}(,\d|\.\d{3}).*": "pass --decimal-comma --thousands .",
-    r"[-+]?[1-9]\d{0,2}((,\d{2,3})+,\d{3}|(,\d{3})+\.\d*)": "pass --thousands ,",
-    r"[-+]?[1-9]\d{0,2},\d{3}": "pass --decimal-comma or --thousands , to say what the comma means",
-    r"[-+]?\d*,\d+([eE][-+]?\d+)?": "pass --decimal-comma",
-    r".*\d(['’\s])\d{3}\b.*": r'if digits are grouped, pass --thousands "\1"',
-    r"[-+]?\d*\.\d+": "leave out --decimal-comma, or pass --thousands . if it groups digits",
-    r"(?!.*\d,\d{3}\b).*\d[,;|\t].*": "if that is several cells, pass --separator",
-}
 
 
 def name_key(name: str) -> str:
@@ -45,21 +37,6 @@ def is_value(cell: str) -> bool:
     date = DATE.match(cell)
     is_date = date is not None and (date[1].isdigit() or date[3].isdigit())
     return is_date or is_nearly_number(cell) or bool(_CLOCK.match(cell))
-
-
-def is_total(cell: str) -> bool:
-    return folded(cell) in ("total", "total:", "totals", "grand total", "sum")
-
-
-def advice(cell: str) -> str:
-    """What would mend a cell that should be a number."""
-    for pattern, remedy in _ADVICE.items():
-        if found := re.fullmatch(pattern, cell):
-            return found.expand(remedy)
-    last = "leave the column out with --ignore, or make it categories with --categorical"
-    if is_value(cell):
-        return f"write plain numbers, {last}"
-    return f"pass --missing={cell!r} if it means no value, {last}"
 
 
 def _joined(some: Iterable[str], more: Iterable[str]) -> tuple[str, ...]:
@@ -113,7 +90,8 @@ class Spelling:
         return is_gap(text) or (bool(self.format.missing) and self.format.standard(text) is None)
 
     def values(self, cells: Iterable[str]) -> list[str]:
-        return [text for text in cells if not self.is_gap(text)]
+        texts = [text for text in cells if text.strip().lower() not in GAPS]
+        return list(itertools.filterfalse(self.is_gap, texts)) if self.format.missing else texts
 
     def number(self, text: str) -> int | float | None:
         """A whole number is exact, however long. True and false are not numbers here."""

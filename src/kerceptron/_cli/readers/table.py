@@ -18,9 +18,11 @@ from kerceptron._cli.readers.sources import Source
 from kerceptron._description import Array
 from kerceptron._inputs.columns import MOST_COLUMNS
 from kerceptron._inputs.formats import Format
+from kerceptron._inputs.targets import MOST_CLASSES
 
 _LEAST_BATCH_ROWS, _BATCH_ROWS, _BATCH_CELLS = 2048, 16_384, 1 << 20
 _SAMPLE_ROWS, _SAMPLE_CELLS, _LEAST_SAMPLE_ROWS = 5000, 200_000, 50
+_MOST_TALLIED = 2 * MOST_CLASSES
 
 
 class CellError(ValueError):
@@ -150,6 +152,17 @@ class Table(ABC):
     def sample(self) -> dict[int, Counter[str]]:
         """The first cells of each column that might not be numeric."""
         return self._sample(range(len(self.names)))
+
+    def tallies(self, columns: Sequence[int]) -> dict[int, Counter[str]]:
+        """The cells of all rows that can be read again. A column of very many is cut short."""
+        counts: dict[int, Counter[str]] = {column: Counter() for column in columns}
+        for batch in self.batches(columns, preview=True) if columns else ():
+            for column, cells in zip(columns, batch.cells, strict=True):
+                if len(counts[column]) <= _MOST_TALLIED:
+                    counts[column].update(tally(cells))
+            if all(len(cells) > _MOST_TALLIED for cells in counts.values()):
+                break
+        return counts
 
     # Columns.
 
