@@ -163,8 +163,9 @@ def test_a_model_of_one_hot_inputs_takes_a_new_mark_on_resuming(run):
     assert model.predict_one({"size": -77}) == model.predict_one({})
 
 
-def test_many_quoted_whole_numbers_are_not_categories_in_silence(run):
-    records = [{"price": str(7 * (i % 30)), "y": i / 3} for i in range(60)]
+@pytest.mark.parametrize("different", [5, 30, 60])
+def test_quoted_whole_numbers_are_not_codes_in_silence(run, different):
+    records = [{"price": str(7 * (i % different)), "x": i % 7, "y": i / 3} for i in range(60)]
     Path("t.jsonl").write_text("\n".join(map(json.dumps, records)))
-    assert "its numbers are stored as text" in run(f"{TRAIN} t.jsonl").err
+    assert "stored as text" in run(f"{TRAIN} t.jsonl").err
     assert "stored as text" not in run(f"{TRAIN} t.jsonl --categorical price").err

@@ -8,7 +8,6 @@ from kerceptron._cli.columns.advice import is_total
 from kerceptron._cli.columns.fields import Field
 from kerceptron._cli.messages import listed, warn
 from kerceptron._cli.readers.table import Table
-from kerceptron._inputs.column import FEW
 
 _NINES = [f"-{'9' * count}{end}" for count in range(2, 7) for end in ("", ".0")]
 # True of "12 years", "<5" and "USD3.50", and not of "A11" or "1Story".
@@ -51,15 +50,8 @@ def warn_of_nines(table: Table, fields: list[Field]) -> None:
 
 
 def warn_of_amounts(field: Field, counts: Counter[str]) -> None:
-    """For the columns that are too wordy to be refused as misspelt numbers, or are quoted."""
+    """For the columns that are too wordy to be refused as misspelt numbers."""
     table, values = field.table, field.table.spelling.values(counts)
-    if declared := table.declared.get(field.column):
-        if declared == "text" and len(values) > FEW and all(map(_INTEGER.fullmatch, values)):
-            warn(
-                f"{table.label(field.column)} is read as categories, since its numbers are stored "
-                "as text: store amounts as numbers, or confirm it with --categorical"
-            )
-        return
     amounts = list(filter(_HOLDS_AMOUNT.search, values))
     rows = sum(counts[cell] for cell in values)
     if 3 * len(amounts) >= len(values) or 3 * sum(counts[cell] for cell in amounts) >= rows:
@@ -67,6 +59,16 @@ def warn_of_amounts(field: Field, counts: Counter[str]) -> None:
             f"{table.label(field.column)} is read as categories, though it has "
             f"{listed(amounts, 2)}: write amounts as plain numbers, with --missing for words "
             "that mean no value, or confirm it with --categorical"
+        )
+
+
+def warn_of_quoted_numbers(field: Field, counts: Counter[str]) -> None:
+    """They are taken for codes, but some programs write every number as text."""
+    values = field.table.spelling.values(counts)
+    if len(values) > 2 and all(map(_INTEGER.fullmatch, values)):
+        warn(
+            f"{field.table.label(field.column)} has numbers that are stored as text, and so count "
+            "as codes: store amounts as numbers, or confirm it with --categorical"
         )
 
 

@@ -144,12 +144,15 @@ def _may_change(table: Table, column: int) -> bool:
 
 def _keeps_categories(field: Field, counts: Counter[str], is_asked: bool) -> bool:
     """It says why not, or else what is doubtful about them."""
+    declared = field.table.declared.get(field.column)
+    if not is_asked and declared == "text":
+        diagnostics.warn_of_quoted_numbers(field, counts)
     if not is_asked and _is_text_id(field):
         name = field.table.names[field.column]
         note(f"left out {name!r}, where no value repeats: --categorical keeps it")
         return False
     _merged(field, counts)
-    if not is_asked:
+    if not (is_asked or declared):
         diagnostics.warn_of_amounts(field, counts)
     return True
 
