@@ -29,7 +29,6 @@ ORDER = [
     "_network",
     "_estimators",
     "_onnx",
-    "_surface",
     "_cost",
     "plot",
     "river",

@@ -55,7 +55,7 @@ class Description:
 
 def _rebuild(kind: type[Description], fields: dict[str, Any]) -> Description:
     """Pickles name this function, so it keeps its name and its module."""
-    from kerceptron._storage.upgrades import upgrade_description
+    from kerceptron._storage.upgrades.descriptions import upgrade_description
 
     return kind(**upgrade_description(kind, fields))
 

@@ -31,6 +31,7 @@ COLUMNS = (
     "note",
     "baseline",
 )
+ERROR_NAMES = {"classification": "share of wrong labels", "regression": "RMSE / SD of target"}
 
 
 def middle(row: Row) -> float:
@@ -145,10 +146,6 @@ class CostComparison:
         rival = main_rival(by_setting(self.rows)[0])
         return rival["crossover"] if rival else None
 
-    @property
-    def _error_name(self) -> str:
-        return "share of wrong labels" if self.task == "classification" else "RMSE / SD of target"
-
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         """Write `rows` as CSV, atomically. None becomes an empty cell.
 
@@ -166,7 +163,7 @@ class CostComparison:
         key = (
             "size: support points or features. us/row: microseconds a row in the last stage, the\n"
             "median of the repeats. crossover: the row from which the growing dual is dearer.\n"
-            f"error: {self._error_name}, with each row predicted before it is learned.\n"
+            f"error: {ERROR_NAMES[self.task]}, with each row predicted before it is learned.\n"
             "baseline: the error of the best constant. A model that is no better has not learned."
         )
         return "\n\n".join([*map(_table, by_setting(self.rows)), key])

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from kerceptron._checks.arrays import matrix, refuse_cells
 from kerceptron._checks.memory import check_fits
 from kerceptron._description import Array
+from kerceptron._inputs.values import is_missing
 
 TASKS = ("auto", "regression", "classification")
 _MOST_NUMBERED_CLASSES = 26
@@ -61,11 +62,6 @@ def _holds_labels(y: Array) -> bool:
     return is_whole and len(np.unique(y)) <= _MOST_NUMBERED_CLASSES
 
 
-def _is_missing(value: Any) -> bool:
-    """None, NaN, or pandas' NA, which is not even equal to itself."""
-    return value is None or str(value == value) != "True"
-
-
 def checked_table(X: Any, y: ArrayLike, task: str) -> tuple[Array, Array, bool]:
     """The inputs and the targets as matrices, and whether the targets are labels."""
     if hasattr(X, "iloc"):  # a nullable column holds pandas.NA, which NumPy cannot convert
@@ -79,7 +75,7 @@ def checked_table(X: Any, y: ArrayLike, task: str) -> tuple[Array, Array, bool]:
     y = y.reshape(len(y), -1)
     rule = "every target must be given, and finite"
     if y.dtype.kind == "O":
-        if len(missing := np.argwhere(np.vectorize(_is_missing)(y))):
+        if len(missing := np.argwhere(np.vectorize(is_missing)(y))):
             raise ValueError(f"y is missing at row {missing[0, 0]}: {rule}")
         y = np.array(y.tolist())
     if y.dtype.kind == "f":

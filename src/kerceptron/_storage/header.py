@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kerceptron._description import Array, Description, WrongKindError
-from kerceptron._storage.upgrades import upgrade, upgrade_description
+from kerceptron._storage.upgrades import upgrade
+from kerceptron._storage.upgrades.descriptions import upgrade_description
 
 # The only classes that a file can name, by the module that defines them.
 _CLASSES = {

@@ -8,6 +8,7 @@ from matplotlib import colors, ticker
 from matplotlib.axes import Axes
 
 from kerceptron._cost.comparison import (
+    ERROR_NAMES,
     CostComparison,
     Row,
     by_setting,
@@ -136,7 +137,7 @@ def error_against_cost(
         for model, place in zip(models, zip(times, errors, strict=True), strict=True):
             style: dict[str, Any] = {"fontsize": "x-small", "color": colours[form]}
             ax.annotate(f"{model['size']:,}", place, (3, 5), textcoords="offset points", **style)
-    ax.set(xscale="log", xlabel="µs a row", ylabel=comparison._error_name)
+    ax.set(xscale="log", xlabel="µs a row", ylabel=ERROR_NAMES[comparison.task])
     _plain_log_labels(ax.xaxis)
     ax.set_title(title, fontsize="medium")
     ax.margins(0.1)

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from kerceptron._checks.arrays import check_within, matrix, numeric
 from kerceptron._description import Array, WrongKindError, integer
-from kerceptron._surface import grid_around, model_points, outputs_on
 from kerceptron.plot._canvas import axes, plain
+from kerceptron.plot._surface import grid_around, model_points, outputs_on
 
 
 def learning_curve(

@@ -4,7 +4,7 @@ import dataclasses
 from argparse import Namespace
 from typing import Any
 
-from kerceptron import MLKClassifier, MLKRegressor, losses
+from kerceptron import losses
 from kerceptron._cli.checkpoints import Checkpoints, check_names, load_to_resume
 from kerceptron._cli.columns.matching import expected_by, match
 from kerceptron._cli.columns.model_columns import ModelColumns, TrainingTable
@@ -18,6 +18,7 @@ from kerceptron._cli.readers.opening import open_table
 from kerceptron._cli.readers.sources import is_stream
 from kerceptron._cli.readers.table import Expected, Table
 from kerceptron._cli.scores import Score
+from kerceptron._estimators.mlk import MLKClassifier, MLKRegressor
 from kerceptron._inputs.column import Kind
 
 _LOSSES = {"tweedie": losses.Tweedie, "quantile": losses.Quantile, "huber": losses.Huber}

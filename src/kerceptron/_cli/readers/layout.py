@@ -107,15 +107,19 @@ def _below_titles(numbered: dict[int, Row], width: int, spelling: Spelling) -> i
     return full[-1] if full else None
 
 
+def _separator(lines: Sequence[str]) -> str:
+    evidence = {mark: _evidence(lines, mark) for mark in _SEPARATORS}
+    best = max(evidence, key=evidence.__getitem__)
+    return best if evidence[best][0] else "\t"  # one column
+
+
 def find_layout(
     head: Sequence[str], options: Namespace, spelling: Spelling, known: Collection[str]
 ) -> Layout | None:
     """`head` follows any lines that `--skip` covers. `known` holds names that a header may have."""
     comments = sum(1 for _ in itertools.takewhile(_is_comment, head))
     lines = head[: comments + _LINES]
-    separator = options.separator or max(_SEPARATORS, key=lambda mark: _evidence(lines, mark))
-    if not options.separator and not _evidence(lines, separator)[0]:
-        separator = "\t"  # one column
+    separator = options.separator or _separator(lines)
     body = _body(lines, separator)
     if not body:
         return None
@@ -157,9 +161,8 @@ def find_layout(
     # Without a header, whatever has a row's cells or a number is a row, however many gaps it has.
     titles = itertools.takewhile(lambda row: len(row) < width and not any(map(is_value, row)), rows)
     count = len(list(titles)) if options.skip is None else 0
-    title_lines = list(numbered)[count - 1] + 1 if count else 0
-    while title_lines < list(numbered)[count] and separator not in lines[title_lines].strip(
-        " \r\n"
-    ):
-        title_lines += 1
-    return Layout(separator, title_lines, None, width, fields)
+    starts = list(numbered)
+    above = starts[count - 1] + 1 if count else 0
+    while above < starts[count] and separator not in lines[above].strip(" \r\n"):
+        above += 1
+    return Layout(separator, above, None, width, fields)

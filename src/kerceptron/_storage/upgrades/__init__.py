@@ -37,13 +37,6 @@ def upgrade(class_name: str, state: State, header: State) -> State:
     return state
 
 
-def upgrade_description(kind: type, arguments: State) -> State:
-    """Files and pickles hold these without a version. Format 2 had `LinearPath(fast_memory=)`."""
-    if kind.__name__ == "LinearPath":
-        arguments.pop("fast_memory", None)
-    return arguments
-
-
 def upgrade_river(attributes: State) -> State | None:
     """The state in a pickle of a River model's attributes, if it has one, as format 1 did."""
     return format_1.river(attributes) if "_model" in attributes else None
