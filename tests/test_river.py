@@ -1,6 +1,6 @@
 import datetime
 import pickle
-import subprocess
+import runpy
 import sys
 import warnings
 
@@ -282,9 +282,8 @@ def test_a_prediction_neither_warns_nor_changes_the_model():
     assert pickle.dumps(model) == before
 
 
-def test_without_river_the_import_names_the_extra():
-    program = "import sys; sys.modules['river'] = None; import kerceptron.river"
-    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert result.stderr.splitlines()[-1] == (
-        "ImportError: kerceptron.river needs River: pip install 'kerceptron[river]'"
-    )
+def test_without_river_the_import_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "river", None)
+    with pytest.raises(ImportError) as caught:
+        runpy.run_path(kerceptron.river.__file__)
+    assert str(caught.value) == "kerceptron.river needs River: pip install 'kerceptron[river]'"

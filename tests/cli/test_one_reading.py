@@ -1,5 +1,6 @@
 """One table gives one model, through every container and every file format."""
 
+import functools
 import gzip
 import json
 from pathlib import Path
@@ -83,12 +84,19 @@ def learned(X, y):
     return model
 
 
+@functools.cache
+def predictions_from_pandas(seed):
+    X = random_table(seed)
+    y = X.pop("y")
+    return learned(X, y).predict(X)
+
+
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("container", CONTAINERS.values(), ids=CONTAINERS)
 def test_every_container_gives_the_same_model(container, seed):
     X = random_table(seed)
     y = X.pop("y")
-    wanted, model = learned(X, y).predict(X), learned(container(X), y)
+    wanted, model = predictions_from_pandas(seed), learned(container(X), y)
     assert_array_equal(model.predict(X), wanted)
     assert_array_equal(model.predict(container(X)), wanted)
 
@@ -98,8 +106,8 @@ def test_every_container_gives_the_same_model(container, seed):
 def test_every_format_gives_the_same_model(run, name, seed):
     X = random_table(seed)
     FILES[name](X, name)
-    y = X.pop("y")
-    wanted = learned(X, y).predict(X)
+    del X["y"]
+    wanted = predictions_from_pandas(seed)
     run(f"{TRAIN} {name}")
     assert_array_equal(kerceptron.load("m.npz").predict(X), wanted)
     assert_array_equal(run(f"predict {name} --model m.npz").table["prediction"], wanted)

@@ -37,10 +37,10 @@ def test_sentences_are_learned_resumed_and_predicted_as_in_python(run, reviews, 
 
 
 def test_options_overrule_the_rule(run, refused, reviews):
-    run("train reviews.csv --model m.npz --categorical said")
+    run("train reviews.csv --model m.npz --categorical said --passes 2")
     assert 0 in kerceptron.load("m.npz").categories_
     reviews.assign(said=reviews["said"].str.replace(" ", "/")).to_csv("tags.csv", index=False)
-    run("train tags.csv --model tags.npz --words said")
+    run("train tags.csv --model tags.npz --words said --passes 2")
     assert kerceptron.load("tags.npz").predict_one({"said": "x/superb", "size": 0}) == "yes"
     assert "both" in refused("train tags.csv --model x.npz --words said --categorical said")
     assert "only an input" in refused("train tags.csv --model x.npz --words liked")

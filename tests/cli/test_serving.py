@@ -32,7 +32,7 @@ def test_a_model_no_better_than_the_baseline_gets_one_warning(run, waves):
 
 
 def test_inspect_lists_the_columns_by_importance(run, homes):
-    run("train homes.csv --model m.npz")
+    run("train homes.csv --model m.npz --passes 3")
     shares = kerceptron.load("m.npz").feature_importances_
     assert (
         f"importances   'area' {shares[1]:.1%}, 'town' {shares[0]:.1%}" in run("inspect m.npz").out

@@ -41,7 +41,7 @@ def test_a_small_file_is_finished_by_a_better_fit(run, waves):
 def test_a_large_file_is_streamed_at_every_pass_from_a_fit_to_its_start(run, waves, monkeypatch):
     monkeypatch.setattr(passes, "SMALL_ROWS", 1000)
     for flags, rows in ("", 1500), ("--passes 3", 4500):
-        run(f"train waves.csv --model m.npz {flags}")
+        run(f"train waves.csv --model m.npz --budget 16 {flags}")
         model = kerceptron.load("m.npz")
         assert model.n_samples_seen_ == rows
         assert model.n_iter_ > 3

@@ -2,6 +2,7 @@
 
 import copy
 import errno
+import functools
 import io
 import json
 import os
@@ -324,6 +325,12 @@ def places(node):
         yield from places(node[key])
 
 
+@functools.cache
+def contents(name, path):
+    """For tests that edit one model's file many times."""
+    return opened(trained(name), path)
+
+
 @settings(max_examples=400)
 @given(
     name=st.sampled_from(
@@ -336,7 +343,7 @@ def test_an_edited_header_is_refused_or_gives_a_working_network(
     tmp_path_factory, name, place, value
 ):
     path = tmp_path_factory.getbasetemp() / "edited.npz"
-    header, arrays = opened(trained(name), path)
+    header, arrays = copy.deepcopy(contents(name, path))
     container, key = (found := list(places(header)))[place % len(found)]
     container[key] = value
     write(path, header, arrays)

@@ -3,8 +3,7 @@
 import json
 import pickle
 import re
-import subprocess
-import sys
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -126,10 +125,12 @@ def test_the_manual_names_every_class_and_every_key_of_the_files():
     assert sorted(names - set(re.findall(r"[$\w]+", "".join(re.findall("`.*?`", page))))) == []
 
 
-def test_the_script_refuses_to_replace_a_version(tmp_path):
+def test_the_script_refuses_to_replace_a_version(tmp_path, monkeypatch, capsys):
     (script := tmp_path / "make.py").write_bytes(Path(make.__file__).read_bytes())
     (kept := tmp_path / f"v{VERSION}" / "growing.npz").parent.mkdir()
     kept.write_text("released")
-    result = subprocess.run([sys.executable, script], capture_output=True, text=True)
-    assert (result.returncode, kept.read_text()) == (2, "released")
-    assert "--overwrite" in result.stderr
+    monkeypatch.setattr("sys.argv", [str(script)])
+    with pytest.raises(SystemExit) as exit:
+        runpy.run_path(str(script), run_name="__main__")
+    assert (exit.value.code, kept.read_text()) == (2, "released")
+    assert "--overwrite" in capsys.readouterr().err
