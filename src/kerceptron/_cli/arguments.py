@@ -136,7 +136,7 @@ def _add_cost(command: argparse.ArgumentParser) -> None:
     add("--output", metavar="CSV", help="write every measurement here")
     add("--plot", metavar="PICTURE", help="draw time against rows, and error against time")
     _add_roles(command)
-    command.set_defaults(weight=None, words=[])
+    command.set_defaults(weight=None, words=[], width=None)
 
 
 def parser() -> argparse.ArgumentParser:

@@ -8,8 +8,9 @@ from kerceptron._cli import signals
 from kerceptron._cli.checkpoints import Checkpoints
 from kerceptron._cli.columns.schema import Rows, Schema
 from kerceptron._cli.messages import counted, listed, say, warn
+from kerceptron._cli.order import OrderWatch
 from kerceptron._cli.output import advance, progress_bar
-from kerceptron._cli.scores import OrderWatch, Score
+from kerceptron._cli.scores import Score
 from kerceptron._estimators.stream.delay import Delay
 
 # Rows within both limits are kept in memory, and the estimator's `fit` learns them afresh.
@@ -36,7 +37,7 @@ class Training:
         may_refit = self.shuffles and not options.resume and options.passes != 1
         self.kept: list[Rows] | None = [] if may_refit else None
         self._cells = 0  # of the rows kept
-        self.order = None if self.shuffles else OrderWatch(schema.classes is not None)
+        self.order = None if self.shuffles else OrderWatch(schema)
         self.report: Any = None  # of the first pass
         self._late = Delay(options.delay or 0)
         self._read = 0  # rows with a target
@@ -71,17 +72,6 @@ class Training:
                 self.kept = None
         if self.order is not None:
             self.order.add(rows.y)
-            if self.order.looks_sorted:
-                self.order, table = None, self.schema.table
-                fix = (
-                    "train on a file, which is shuffled"
-                    if table.is_stream
-                    else "pass --no-keep-order"
-                )
-                warn(
-                    f"{table.source} looks sorted by its target, so the model will favour the last "
-                    f"rows and the running error will flatter it: {fix}"
-                )
 
     def _batches(self, shuffle: int | None, score: Score) -> Iterator[Rows]:
         """However the reading ends, the rows that still wait for their labels are learned."""

@@ -1,6 +1,5 @@
 """Errors over rows that are not kept, in memory that does not grow."""
 
-from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -54,33 +53,3 @@ class Score:
         back = np.maximum(np.arange(1, spans + 1) - max(1, spans // 20), 0)
         recent = (total[1:] - total[back]) / (seen[1:] - seen[back])
         return seen[1:], self._error(total[1:] / seen[1:]), self._error(recent)
-
-
-class OrderWatch:
-    """Notices rows that are sorted by their target."""
-
-    def __init__(self, are_classes: bool) -> None:
-        self._are_classes = are_classes
-        self._last: list[Array] = []
-        self._rises = self._falls = 0
-        self._counts: Counter[Any] = Counter()
-
-    def add(self, y: Array) -> None:
-        y = y if y.ndim == 1 else y[:, 0]
-        joined = np.concatenate([*self._last, y])
-        self._last = [y[-1:]]
-        if self._are_classes:  # labels need have no order, so every change counts as a rise
-            self._rises += int(np.count_nonzero(joined[1:] != joined[:-1]))
-            self._counts.update(y.tolist())
-        else:
-            self._rises += int(np.count_nonzero(joined[1:] > joined[:-1]))
-            self._falls += int(np.count_nonzero(joined[1:] < joined[:-1]))
-
-    @property
-    def looks_sorted(self) -> bool:
-        changes = self._rises + self._falls
-        if not self._are_classes:
-            return changes >= 10 and min(self._rises, self._falls) <= changes / 100
-        rows = self._counts.total()
-        by_chance = rows - sum(count**2 for count in self._counts.values()) / max(rows, 1)
-        return bool(by_chance >= 10 and changes <= by_chance / 10)

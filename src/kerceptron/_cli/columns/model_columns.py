@@ -75,7 +75,7 @@ class ModelColumns(NamedTuple):
 
     @property
     def target_formats(self) -> list[Format]:
-        formats = self.training.target_formats
+        formats: Sequence[Any] = self.training.target_formats
         return [Format(**each | {"unit": tuple(each.get("unit", ())) or None}) for each in formats]
 
     @property

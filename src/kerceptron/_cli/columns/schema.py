@@ -138,15 +138,10 @@ class Schema:
         weights = None if self.weight is None else self._weights(batch, next(cells), labelled)
         ids = [each.cast(pa.string()).fill_null("").to_numpy(False) for each in cells]
         formats = {j: field.format for j, field in enumerate(self.inputs)}
+        declared = {j: field.declared for j, field in enumerate(self.inputs)}
         numbers = numbers if others else np.ascontiguousarray(numbers)  # as the model takes it
         matrix = numbers if batch.sparse is None else batch.sparse
-        X = Inputs(
-            matrix,
-            others,
-            self.names,
-            formats,
-            {j: field.declared for j, field in enumerate(self.inputs)},
-        )
+        X = Inputs(matrix, others, self.names, formats, declared)
         return Rows(batch.rows, X, y, weights, labelled, ids)
 
     def _weights(self, batch: Batch, cells: Any, labelled: Array) -> Array:

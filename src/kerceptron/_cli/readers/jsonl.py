@@ -22,7 +22,7 @@ from kerceptron._inputs.columns import MOST_COLUMNS
 Record = dict[str, Any]
 # A number stays its digits, as in any other text file. Being bytes tells it from a quoted one.
 _DECODER = json.JSONDecoder(parse_float=str.encode, parse_int=str.encode, parse_constant=str.encode)
-_FLAGS = {True: b"true", False: b"false"}
+_FLAGS: dict[Any, Any] = {True: b"true", False: b"false"}
 _MISFIT = "it is not one whole JSON object: JSON Lines has one on each line, and no more"
 _chained = itertools.chain.from_iterable
 

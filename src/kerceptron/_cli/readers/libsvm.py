@@ -35,7 +35,7 @@ class Libsvm(Table):
         self, reading: Reading, text: Text, options: Namespace, expected: Expected
     ) -> None:
         self._text, self.source, self.length = text, reading.source.name, text.lines
-        width = expected.inputs or getattr(options, "width", None)
+        width = expected.inputs or options.width
         first = options.first_index
         first = expected.first_index if first is None else first
         if width is None or first is None:
@@ -120,13 +120,10 @@ class Libsvm(Table):
         indices = X.indices - self.first_index
         inside = (indices >= 0) & (indices < self._width)
         if not inside.all():
-            self.warn_once(
-                "beyond",
-                f"the model has features {self.first_index} to {self.first_index + self._width - 1}"
-                f", so those of {self.source} beyond them are ignored"
-                + ". If it counts from 0, pass --first-index 0"
-                * bool(indices.min() < 0),
-            )
+            known = f"{self.first_index} to {self.first_index + self._width - 1}"
+            lost = f"those of {self.source} beyond them are ignored"
+            fix = ". If it counts from 0, pass --first-index 0" if indices.min() < 0 else ""
+            self.warn_once("beyond", f"the model has features {known}, so {lost}{fix}")
         starts = np.concatenate([[0], np.cumsum(inside)])[X.indptr]
         values = np.where(np.isin(X.data, self.spelling.format.missing_numbers), np.nan, X.data)
         kept = values[inside], indices[inside], starts

@@ -76,7 +76,7 @@ def _table(reading: Reading, scratch: Path, options: Namespace, expected: Expect
     if kind == "jsonl":
         return JsonLines(reading, text, scratch)
     if kind == "libsvm":
-        if source.is_stream and not (expected.inputs or getattr(options, "width", None)):
+        if source.is_stream and not (expected.inputs or options.width):
             say(f"reading all of {source.name} to find its width; with --width, rows need not wait")
             source.keep(scratch / "whole", (block.data for block in text.blocks(preview=False)))
             text = Text(source, "utf-8", 0)
