@@ -219,6 +219,16 @@ MISTAKES = {
     "LIBSVM with words": (lambda f: "cat 1:1 2:3\ndog 1:2 2:1\n", "one number for a label"),
     "LIBSVM with label lists": (lambda f: "1,2 1:2\n0,1 2:3\n", "one number for a label"),
     "doubtful dates": (lambda f: text(f.assign(area="01/03/2024")), "'area'.*--date-format"),
+    "a day that no month has": (
+        lambda f: with_cell(f.assign(area="13/02/2024 10:30"), "area", "31/02/2024 10:30"),
+        "row 5, column 'area'.*not a date",
+    ),
+    "an hour that no day has": (
+        lambda f: with_cell(f.assign(area="13/02/2024 10:30"), "area", "13/02/2024 10:75"),
+        "row 5, column 'area'.*not a date",
+    ),
+    "two records on a line": (lambda f: '{"a": 1, "b": 2}\n{"a": 1}, {"a": 2}\n', "line 2: "),
+    "a record on two lines": (lambda f: '{"a": 1, "b": 2}\n{"a": 1\n"b": 2}\n', "line 2: "),
     "a short last row": (lambda f: text(f) + "Oslo,1\n", "line 202: .*5 cells.*cut off"),
     "a long row": (lambda f: with_lines(f, "Oslo,1,1,1,fast,1"), "line 10: .*5 cells"),
     "a long header": (lambda f: "a,b," + text(f), "header has 7 names"),
@@ -259,6 +269,11 @@ def test_a_bad_file_gets_one_line_that_names_the_cause(refused, homes, earlier, 
 def test_a_damaged_file_is_refused(refused, name, content, message):
     Path(name).write_bytes(content)
     assert message in refused(TRAIN, name)
+
+
+def test_a_point_among_decimal_commas_is_refused(refused):
+    Path("mixed.csv").write_text("x;y\n" + "1,5;2,5\n" * 6000 + "1.234;2,5\n")
+    assert "row 6001, column 'x'" in refused(f"{TRAIN} mixed.csv --decimal-comma")
 
 
 def test_numbers_that_start_below_the_sample_do_not_become_categories(refused):

@@ -1,6 +1,7 @@
 """What survives a signal or an error, what `--resume` goes on from, and what is never replaced."""
 
 import errno
+import io
 import os
 import pickle
 import signal
@@ -17,7 +18,6 @@ from numpy.testing import assert_array_equal
 import kerceptron
 from kerceptron import MLKRegressor
 from kerceptron._cli.columns.model_columns import TrainingTable
-from kerceptron._cli.commands import predict
 from kerceptron._cli.readers import sources
 
 TRAIN = "train --model m.npz --budget 16"
@@ -251,12 +251,15 @@ def test_an_empty_file_and_earlier_output_are_replaced(run, waves):
     ("platform", "number", "status"),
     [("linux", errno.EPIPE, 141), ("win32", errno.EINVAL, 141), ("linux", errno.EINVAL, 1)],
 )
-def test_a_reader_that_has_had_enough_is_no_error(run, monkeypatch, platform, number, status):
-    def closed(_):
-        monkeypatch.setattr(sys, "platform", platform)
-        raise OSError(number, os.strerror(number))
+def test_a_reader_that_has_had_enough_is_no_error(
+    run, waves, earlier, monkeypatch, platform, number, status
+):
+    class ClosedPipe(io.FileIO):
+        def write(self, _):
+            monkeypatch.setattr(sys, "platform", platform)
+            raise OSError(number, os.strerror(number))
 
-    monkeypatch.setattr(predict, "run", closed)
-    with open("out", "w") as out:
+    waves[["a"]].to_csv("new.csv", index=False)
+    with io.TextIOWrapper(ClosedPipe("out", "w")) as out:
         monkeypatch.setattr(sys, "stdout", out)
-        assert bool(run("predict - --model m.npz", status=status).err) == (status == 1)
+        assert bool(run("predict new.csv --model m.npz", status=status).err) == (status == 1)

@@ -31,6 +31,18 @@ def test_wide_records_give_the_model_of_the_table(run):
     assert saved() == wanted
 
 
+def test_a_key_may_be_absent_from_whole_blocks(run, waves, monkeypatch):
+    monkeypatch.setattr(sources, "PIECE_BYTES", 4000)
+    waves.insert(2, "late", waves["a"].where(waves.index > 999))
+    waves.to_csv("table.csv", index=False)
+    records = [row.dropna().to_dict() for _, row in waves.iterrows()]
+    Path("records.jsonl").write_text("\n".join(map(json.dumps, records)))
+    run(f"{TRAIN} table.csv")
+    wanted = saved()
+    run(f"{TRAIN} records.jsonl")
+    assert saved() == wanted
+
+
 @pytest.mark.parametrize("name", ["long.csv", "long.jsonl"])
 def test_long_text_is_read(run, waves, name):
     frame = waves[:300].assign(note=[f"{i} " + "many words, " * 1500 for i in range(300)])
