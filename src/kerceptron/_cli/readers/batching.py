@@ -78,7 +78,7 @@ def evened(tables: Iterable[Any], rows: int) -> Iterator[Any]:
     held = None
     for table in tables:
         held = table if held is None else pa.concat_tables([held, table])
-        while len(held) >= rows or held.nbytes > 2 * HELD_BYTES:
+        while held and (len(held) >= rows or held.get_total_buffer_size() > 2 * HELD_BYTES):
             yield held.slice(0, rows).combine_chunks()
             held = held.slice(min(rows, len(held)))
     if held:

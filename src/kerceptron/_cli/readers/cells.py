@@ -18,6 +18,7 @@ _NEARLY_A_NUMBER = re.compile(
     r"\s?(?!(st|nd|rd|th)$)[^\d_]{0,4}|[-+]?inf(inity)?",
     re.IGNORECASE,
 )
+_PLAIN_NUMBER = re.compile(r"-?\d{1,40}(\.\d{1,40})?")  # most cells are, and it is much quicker
 _LONGEST_NUMBER = 100  # characters
 _CLOCK = re.compile(r"(-?\d+ days?,? )?[-+]?\d+:\d\d\b")
 
@@ -34,6 +35,8 @@ def is_nearly_number(cell: str) -> bool:
 
 def is_value(cell: str) -> bool:
     """Whether a cell looks like a number, a date or a time, however it is spelt."""
+    if _PLAIN_NUMBER.fullmatch(cell):
+        return True
     date = DATE.match(cell)
     is_date = date is not None and (date[1].isdigit() or date[3].isdigit())
     return is_date or is_nearly_number(cell) or bool(_CLOCK.match(cell))

@@ -33,9 +33,8 @@ def _split(lines: Sequence[str], separator: str) -> dict[int, Row]:
     return {above: row for above, row in rows.items() if any(row)}
 
 
-def _body(lines: Sequence[str], separator: str) -> list[Row]:
+def _body(lines: Sequence[str], rows: dict[int, Row]) -> list[Row]:
     """The rows that are not comments, unless nearly all look like them."""
-    rows = _split(lines, separator)
     plain = [row for above, row in rows.items() if not _is_comment(lines[above])]
     return plain if len(plain) > 1 else list(rows.values())
 
@@ -47,7 +46,9 @@ def _usual_length(rows: Collection[Row]) -> int:
 
 def _evidence(lines: Sequence[str], separator: str) -> tuple[bool, int, float]:
     """A separator is right if it cuts the rows alike, and then if it leaves whole numbers."""
-    rows = _body(lines, separator) if separator in "".join(lines).replace("\t", "\t ") else []
+    if separator not in "".join(lines).replace("\t", "\t "):
+        return False, 0, 0
+    rows = _body(lines, _split(lines, separator))
     length = _usual_length(rows)
     alike = [row for row in rows if len(row) == length]
     cells = [cell for row in alike[-5:] for cell in row[:50]]
@@ -62,8 +63,8 @@ def _is_header(first: Row, below: list[Row], spelling: Spelling) -> bool:
     """Words above numbers speak for a header. Numbers, and words that recur, speak against it."""
     above_numbers = recurring = 0
     for top, *rest in itertools.islice(itertools.zip_longest(first, *below), len(first)):
-        values = spelling.values(filter(None, rest))
         if not (spelling.is_gap(top) or is_value(top)):
+            values = spelling.values(filter(None, rest))
             above_numbers += 2 * sum(map(is_value, values)) > len(values)
             recurring += top in values
     numbers = [spelling.number(cell) for cell in first if is_value(cell)]
@@ -120,7 +121,8 @@ def find_layout(
     comments = sum(1 for _ in itertools.takewhile(_is_comment, head))
     lines = head[: comments + _LINES]
     separator = options.separator or _separator(lines)
-    body = _body(lines, separator)
+    split = _split(lines, separator)
+    body = _body(lines, split)
     if not body:
         return None
     fields = width = _usual_length(body)
@@ -128,7 +130,7 @@ def find_layout(
         width -= 1
     numbered = {  # a line that begins like a comment is a row if it has a row's cells
         line: row
-        for line, row in _split(lines, separator).items()
+        for line, row in split.items()
         if len(row) in (width, fields) or not _is_comment(lines[line], separator)
     }
     rows = list(numbered.values())

@@ -65,6 +65,11 @@ def parse(data: bytes, separator: str, width: int, keeps_empty_lines: bool = Fal
     return Parsed(rows, misfits[:-1], misfits[-1].text.removesuffix(probe).encode())
 
 
+def _unspread(cell: str, separator: str) -> str:
+    """A quoted cell, with the separators and the line endings that it had."""
+    return "\n".join(each.replace("\n", separator) for each in cell.split(_LINE_END))
+
+
 def ragged(lines: Sequence[str], separator: str) -> Iterator[tuple[int, list[str]]]:
     """Rows of any length, each with the number of lines above it. For a file's first lines.
 
@@ -74,10 +79,8 @@ def ragged(lines: Sequence[str], separator: str) -> Iterator[tuple[int, list[str
     mark = parser_separator(separator)
     spread = (line.decode().replace(mark, "\n") + _LINE_END for line in text.splitlines())
     parsed = parse("".join(spread).replace(_UNIT, " ").encode(), _UNIT, 1, keeps_empty_lines=True)
-    above, row = 0, []
-    for cell in parsed.rows.column(0).to_pylist():
-        if cell != _LINE_END.strip("\n"):
-            row.append("\n".join(each.replace("\n", separator) for each in cell.split(_LINE_END)))
-            continue
+    cells, above, start = parsed.rows.column(0).to_pylist(), 0, 0
+    for end in (i for i, cell in enumerate(cells) if cell == _LINE_END[1]):
+        row = [_unspread(cell, separator) if "\n" in cell else cell for cell in cells[start:end]]
         yield above, row
-        above, row = above + 1 + sum(cell.count("\n") for cell in row), []
+        above, start = above + 1 + "".join(row).count("\n"), end + 1
