@@ -169,3 +169,11 @@ def test_quoted_whole_numbers_are_not_codes_in_silence(run, different):
     Path("t.jsonl").write_text("\n".join(map(json.dumps, records)))
     assert "stored as text" in run(f"{TRAIN} t.jsonl").err
     assert "stored as text" not in run(f"{TRAIN} t.jsonl --categorical price").err
+
+
+@pytest.mark.parametrize("value", ["checked", 2.5])
+def test_a_key_of_one_record_is_named(run, waves, value):
+    records = waves[:99].to_dict("records")
+    records[40]["remarks"] = value
+    Path("t.jsonl").write_text("\n".join(map(json.dumps, records)))
+    assert "'remarks' of t.jsonl has a value in only one row" in run(f"{TRAIN} t.jsonl").err

@@ -8,6 +8,7 @@ from kerceptron._cli.columns.advice import is_total
 from kerceptron._cli.columns.fields import Field
 from kerceptron._cli.messages import listed, warn
 from kerceptron._cli.readers.table import Table
+from kerceptron._inputs.column import FEW
 
 _NINES = [f"-{'9' * count}{end}" for count in range(2, 7) for end in ("", ".0")]
 # True of "12 years", "<5" and "USD3.50", and not of "A11" or "1Story".
@@ -36,6 +37,13 @@ def warn_of_totals(table: Table, column: int, counts: Counter[str]) -> None:
     if totals := [text for text, count in counts.items() if count == 1 and is_total(text)]:
         said = f"{table.label(column)} has one {listed(totals)}"
         table.warn_once(("total", column), f"{said}: if that row sums up the others, remove it")
+
+
+def warn_of_one_value(field: Field, counts: Counter[str]) -> None:
+    """As a stray or misspelt key of a JSON record makes."""
+    table, values = field.table, field.table.spelling.values(itertools.islice(counts, FEW))
+    if len(values) == 1 == counts[values[0]] and FEW < counts.total() == table.length:
+        warn(f"{table.label(field.column)} has a value in only one row: --ignore leaves it out")
 
 
 def warn_of_nines(table: Table, fields: list[Field]) -> None:

@@ -185,6 +185,7 @@ def survey(table: Table, options: Namespace, takes_words: bool = True) -> Schema
         cells = counts.get(column, Counter())
         field = Field(table, column, asked.get(column, Kind.UNDECIDED)).settle(cells)
         field.declared = field.declared if takes_words else "category"
+        diagnostics.warn_of_one_value(field, cells)
         has_categories = field.kind is Kind.CATEGORY and field.declared != "words"
         if not has_categories or _keeps_categories(field, cells, column in coded):
             fields.append(field)
