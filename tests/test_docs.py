@@ -1,13 +1,16 @@
-"""The manual is true: its code runs, its links resolve, and the functions that it names exist."""
+"""The manual is true: its code runs, its links resolve, and what it names exists."""
 
 import importlib
 import re
+import shlex
 import sys
 import textwrap
 import types
 from pathlib import Path
 
 import pytest
+
+from kerceptron._cli.arguments import parser
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -55,6 +58,15 @@ def test_the_examples_of_the_released_manual_still_run(released, tmp_path, monke
         run_blocks(released, tmp_path, monkeypatch)
 
 
+def test_the_command_accepts_the_options_of_the_shell_examples():
+    text = "".join(page.read_text("utf-8") for page in PAGES)
+    shell = "".join(re.findall(r"```(?:sh|dockerfile)\n(.*?)```", text, re.DOTALL))
+    commands = re.findall(r"(?:^|\| |RUN )kerceptron ([^>\n]*)", shell, re.MULTILINE)
+    assert commands
+    for command in commands:
+        parser().parse_args(shlex.split(command))
+
+
 def without_blocks(page):
     return re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.DOTALL)
 
@@ -68,7 +80,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=name_of)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=name_of)
 def test_links_and_pictures_lead_to_files_and_headings(page):
     broken = []
     for path, anchor in links(page):
@@ -96,3 +108,12 @@ def test_the_functions_of_the_core_that_a_page_names_exist(page):
     assert named
     for module, name in named:
         assert hasattr(importlib.import_module(f"kerceptron._core.{module}"), name), (module, name)
+
+
+def test_the_architecture_names_all_that_is_imported_from_numbas_insides():
+    source = "".join(path.read_text("utf-8") for path in (ROOT / "src").rglob("*.py"))
+    imports = re.findall(r"^from numba\.(?:core|misc)\S* import (\([^)]*|.*)", source, re.MULTILINE)
+    names = set(re.findall(r"\w+", " ".join(imports))) - {"NumbaError"}  # that one is documented
+    spans = code_spans(without_blocks(ROOT / "docs" / "architecture.md"))
+    assert names
+    assert names - set(re.findall(r"\w+", " ".join(spans))) == set()
