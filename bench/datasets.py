@@ -1,6 +1,6 @@
 """The real tables, streams and sparse sets: where each lies in the data folder, and its protocol.
 
-docs/benchmarks.md says where they come from.
+RESULTS.md says where they come from.
 """
 
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from sklearn.datasets import load_svmlight_file
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import normalize
 
-from bench import tables
+from bench import fresh_sets, tables
 
 FEW_ROWS = 5000  # a smaller table is split three times
 BLOCKS = 80
@@ -68,6 +68,8 @@ class Split(NamedTuple):
 
 def load(data: Path | None, name: str) -> Dataset:
     """Counts of words become TF-IDF, and sentence vectors get a length of 1."""
+    if name in fresh_sets.SOURCES:
+        return Dataset(name, *fresh_sets.read(name), fresh_sets.SOURCES[name].classifies)
     entry = (TABLES | STREAMS | SPARSE)[name]
     path = tables.locate(data, entry.file)
     if path.name.endswith(".csv.gz"):
