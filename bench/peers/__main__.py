@@ -1,4 +1,4 @@
-"""Measure a slow peer, set by set: `python -m bench.peers --data DIR [--again] PEER [SET ...]`."""
+"""Measure a slow peer: `python -m bench.peers [--data DIR] [--again] PEER [SET ...]`."""
 
 import argparse
 import os
@@ -12,7 +12,7 @@ def main() -> None:
     from bench.peers import results
 
     parser = argparse.ArgumentParser(prog="python -m bench.peers")
-    parser.add_argument("--data", type=Path, required=True, help="see docs/benchmarks.md")
+    parser.add_argument("--data", type=Path, help="the folder that bench/RESULTS.md describes")
     parser.add_argument("--again", action="store_true", help="replace the results that are kept")
     parser.add_argument("peer", choices=results.PEERS)
     parser.add_argument("names", nargs="*", metavar="SET", help="default: all of the peer's")

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from bench import datasets
+from bench.peers import history
 
 Outcome = tuple[float, float]
 # Rows in the learner's own form; its answer for a row; and how it learns a row and its target.
@@ -60,15 +61,16 @@ def _feature(column: int, cell: Any) -> str:
     return f"x{column}:{cell:.7g}"
 
 
-def _vowpal_wabbit(stream: datasets.Dataset) -> Learner:
+def _vowpal_wabbit(stream: datasets.Dataset, common: str = "--quiet") -> Learner:
     from vowpalwabbit import Workspace
 
+    stream = stream._replace(X=history.with_calendar(stream.X, as_text=history.CYCLES))
     # It does not centre its inputs, so it is given the benefit of their true means and spreads.
     numbers = stream.X.select_dtypes("number")
     X = stream.X.assign(**(numbers - numbers.mean()) / numbers.std())
     lines = ["| " + " ".join(map(_feature, row, row.values())) for row in _records(X)]
     if stream.classifies and stream.y.max() == 1:
-        model = Workspace("--quiet --loss_function logistic --link logistic")
+        model = Workspace(f"{common} --loss_function logistic --link logistic")
         return (
             lines,
             lambda line: [1 - (chance := model.predict(line)), chance],
@@ -76,15 +78,19 @@ def _vowpal_wabbit(stream: datasets.Dataset) -> Learner:
         )
     if stream.classifies:
         options = f"--oaa {stream.y.max() + 1} --probabilities --loss_function logistic"
-        model = Workspace(f"--quiet {options}")
+        model = Workspace(f"{common} {options}")
         return lines, model.predict, lambda line, label: model.learn(f"{label + 1} {line}")
     # Likewise for the target, since its default rate suits one near 1.
-    model, mean, spread = Workspace("--quiet"), stream.y.mean(), stream.y.std()
+    model, mean, spread = Workspace(common), stream.y.mean(), stream.y.std()
     return (
         lines,
         lambda line: mean + spread * model.predict(line),
         lambda line, target: model.learn(f"{(target - mean) / spread} {line}"),
     )
+
+
+def _vowpal_wabbit_pairs(stream: datasets.Dataset) -> Learner:
+    return _vowpal_wabbit(stream, "--quiet --quadratic :: --bit_precision 22")
 
 
 @functools.cache
@@ -122,11 +128,24 @@ def vowpal_wabbit_late(data: Path | None, name: str) -> Outcome:
     return _one_pass(_vowpal_wabbit, data, name)["late"]
 
 
+def vowpal_wabbit_pairs_late(data: Path | None, name: str) -> Outcome:
+    return _one_pass(_vowpal_wabbit_pairs, data, name)["late"]
+
+
 def lightgbm_late(data: Path | None, name: str) -> Outcome:
-    """Fitted again on all earlier rows before each block that is scored."""
+    return _refitted(_numbered(data, name))
+
+
+def lightgbm_history_late(data: Path | None, name: str) -> Outcome:
+    stream = _numbered(data, name)
+    return _refitted(stream._replace(X=stream.X.join(history.key_statistics(stream))))
+
+
+def _refitted(stream: datasets.Dataset) -> Outcome:
+    """LightGBM, fitted again on all earlier rows before each block that is scored."""
     from lightgbm import LGBMClassifier, LGBMRegressor
 
-    stream = _numbered(data, name)
+    stream = stream._replace(X=history.with_calendar(stream.X))
     text = stream.X.select_dtypes(exclude=["number", "bool"])
     X = stream.X.astype(dict.fromkeys(text, "category"))
     kind = LGBMClassifier if stream.classifies else LGBMRegressor

@@ -12,7 +12,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
-from bench import datasets, report, tables
+from bench import datasets, fresh_sets, report, tables
 
 FILE = Path(__file__).with_name("results.csv")
 
@@ -26,18 +26,23 @@ class Peer(NamedTuple):
 
 
 _REGRESSION = [name for name, entry in datasets.TABLES.items() if not entry.classifies]
+_TABLES = [*datasets.TABLES, *fresh_sets.TABLES]
+_STREAMS = [*datasets.STREAMS, *fresh_sets.STREAMS]
 PEERS = {
-    "catboost": Peer("boosting", "catboost", datasets.TABLES),
-    "lightgbm": Peer("boosting", "lightgbm", datasets.TABLES),
+    "catboost": Peer("boosting", "catboost", _TABLES),
+    "lightgbm": Peer("boosting", "lightgbm", _TABLES),
     "svm": Peer("svm", "scikit-learn", tables.TABLES),
     "linear_svc": Peer("linear", "scikit-learn", datasets.SPARSE),
     "sgd": Peer("linear", "scikit-learn", datasets.SPARSE),
     "vowpal_wabbit": Peer("linear", "vowpalwabbit", datasets.SPARSE),
     "vowpal_wabbit_now": Peer("online", "vowpalwabbit", datasets.STREAMS),
-    "vowpal_wabbit_late": Peer("online", "vowpalwabbit", datasets.STREAMS),
+    "vowpal_wabbit_late": Peer("online", "vowpalwabbit", _STREAMS),
     "forest_now": Peer("online", "river", datasets.STREAMS),
     "forest_late": Peer("online", "river", datasets.STREAMS),
-    "lightgbm_late": Peer("online", "lightgbm", datasets.STREAMS),
+    "lightgbm_late": Peer("online", "lightgbm", _STREAMS),
+    "lightgbm_history_late": Peer("online", "lightgbm", fresh_sets.STREAMS),
+    "vowpal_wabbit_pairs_late": Peer("online", "vowpalwabbit", fresh_sets.STREAMS),
+    "nystroem": Peer("nystroem", "scikit-learn", tables.TABLES),
     "quantile_boosting": Peer("quantiles", "scikit-learn", _REGRESSION),
 }
 
