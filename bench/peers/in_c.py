@@ -1,4 +1,4 @@
-"""Compiles gram_row.c and step.c for this processor, and calls them."""
+"""Compiles step.c for this processor, and calls it."""
 
 import ctypes
 import functools
@@ -12,7 +12,6 @@ from llvmlite import binding
 
 from bench.timing import Work
 from bench.workloads import MOVING_RATES, RATE, Steps
-from kerceptron._core.structs import padded_zeros
 
 # What each instruction set adds to `-march=native`.
 INSTRUCTION_SETS = {"AVX-512": [], "AVX2": ["-mno-avx512f"]}
@@ -25,9 +24,9 @@ def instruction_sets() -> list[str]:
 
 
 @functools.cache
-def _library(name: str, dtype: str, instructions: str) -> ctypes.CDLL:
+def _library(dtype: str, instructions: str) -> ctypes.CDLL:
     with tempfile.TemporaryDirectory() as folder:
-        source, library = Path(__file__).with_name(f"{name}.c"), f"{folder}/{name}.so"
+        source, library = Path(__file__).with_name("step.c"), f"{folder}/step.so"
         flags = [*_FLAGS, *INSTRUCTION_SETS[instructions], *["-DDOUBLE"] * (dtype == "float64")]
         subprocess.run(["cc", *flags, source, "-o", library, "-lm"], check=True)
         return ctypes.CDLL(library)
@@ -47,27 +46,10 @@ def _call(function: Any, arrays: list[np.ndarray], sizes: list[int], *numbers: f
     return work
 
 
-def _aligned_columns(matrix: np.ndarray) -> np.ndarray:
-    columns = padded_zeros(matrix.dtype, *matrix.shape)
-    columns[:, : len(matrix)] = matrix.T
-    return columns
-
-
-def gram_rows(steps: Steps) -> Work:
-    X, out, count = steps.X, np.empty_like(steps.Y), len(steps.points[0])
-    if count % 128:
-        raise ValueError(f"the C kernel needs a multiple of 128 points, not {count}")
-    points, coefficients = map(_aligned_columns, (*steps.points, *steps.coefficients))
-    library = _library("gram_row", X.dtype.name, instruction_sets()[0])
-    arrays = [points, coefficients, X, padded_zeros(X.dtype, count), out]
-    sizes = [*X.shape, out.shape[1], count, points.shape[1]]
-    return _call(library.gram_rows, arrays, sizes, steps.gamma)
-
-
 def _steps_library(steps: Steps, instructions: str) -> ctypes.CDLL:
     if any(points.shape != (256, 16) for points in steps.points) or steps.Y.shape[1] != 1:
         raise ValueError("the C steps need 256 points of 16 inputs, and one target")
-    return _library("step", steps.X.dtype.name, instructions)
+    return _library(steps.X.dtype.name, instructions)
 
 
 def learning(steps: Steps, instructions: str) -> Work:
