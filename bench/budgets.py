@@ -5,8 +5,8 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 
 from bench import report, tables
-from bench.accuracy import compile_core, error_text, measure, mlk
-from bench.timing import figure, publish_timings
+from bench.tables import error_text, mean_error
+from bench.workloads import mlk
 from kerceptron import Budget
 
 TABLES = ("letter", "magic04", "kin8nm", "california")
@@ -16,20 +16,19 @@ FIT = "default fit"
 
 
 def run(data: Path | None) -> None:
-    compile_core()
     found = {}
     for name in TABLES:
         for size in BUDGETS:
-            found[name, FIT, size] = measure(mlk(budget=size), data, name)
+            found[name, FIT, size] = mean_error(mlk(budget=size), data, name)
             for policy in POLICIES:
                 model = mlk(budget=Budget(size, policy=policy), max_iter=1)
-                found[name, policy, size] = measure(model, data, name)
+                found[name, policy, size] = mean_error(model, data, name)
 
     picture, axes = plt.subplots(2, 2, figsize=(9, 6.5), sharex=True, layout="constrained")
     for ax, name in zip(axes.flat, TABLES, strict=True):
         for way in (*POLICIES, FIT):
             style = {"color": "black", "linestyle": "--"} if way == FIT else {}
-            errors = [found[name, way, size].error for size in BUDGETS]
+            errors = [found[name, way, size] for size in BUDGETS]
             ax.semilogx(BUDGETS, errors, marker="o", markersize=3, label=way, **style)
         unit = "per cent wrong" if name in tables.CLASSIFICATION else "RMSE, in deviations"
         ax.set(title=name, ylabel=unit, ylim=(0, None), xticks=BUDGETS, xticklabels=BUDGETS)
@@ -39,11 +38,8 @@ def run(data: Path | None) -> None:
     picture.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=6)
     report.save_picture(picture, "budgets")
 
-    learned = sum(len(next(tables.splits(data, name)).y_train) for name in TABLES)
-    rows = []
-    for policy in POLICIES:
-        results = {name: found[name, policy, 256] for name in TABLES}
-        seconds = sum(result.seconds for result in results.values())
-        errors = [error_text(name, result.error) for name, result in results.items()]
-        rows.append([f'`"{policy}"`', *errors, figure(1e6 * seconds / learned)])
-    publish_timings("budgets", ["Policy", *TABLES, "µs a row"], rows)
+    rows = [
+        [f'`"{policy}"`', *(error_text(name, found[name, policy, 256]) for name in TABLES)]
+        for policy in POLICIES
+    ]
+    report.publish("budgets", report.table(["Policy", *TABLES], rows))

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from bench.timing import DTYPES, figure, publish_timings
+from bench.report import publish, table
+from bench.timing import DTYPES, figure
 
 COLUMNS = [(method, dtype) for method in ("learn", "predict") for dtype in DTYPES]
 
@@ -24,4 +25,4 @@ def run(data: Path | None) -> None:
         costs[case["layer"]][case["method"], case["dtype"]] = figure(1e6 * seconds)
     header = ["Layer", *(f"`{method}`, {dtype}" for method, dtype in COLUMNS)]
     rows = [[layer, *(cost[column] for column in COLUMNS)] for layer, cost in costs.items()]
-    publish_timings("catalogue", header, rows)
+    publish("catalogue", table(header, rows))

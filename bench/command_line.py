@@ -1,4 +1,4 @@
-"""`kerceptron train` beside Vowpal Wabbit's `--nn 32`: whole processes, one pass in file order."""
+"""`kerceptron train` beside Vowpal Wabbit: whole processes, one pass in file order."""
 
 import json
 import re
@@ -13,9 +13,11 @@ import pandas as pd
 
 import kerceptron
 from bench import friedman, report
+from bench.timing import figure
 
-ROWS, TEST_ROWS = 5_000_000, 50_000
-VW_RATES = (1, 2, 4, 8)
+ROWS, TEST_ROWS = 1_500_000, 50_000
+# Vowpal Wabbit's models: their options, and the rates that each tries on a tenth of the rows.
+VW_MODELS = {"linear": ((), (0.5, 2, 8, 32)), "`--nn 32`": (("--nn", 32), (1, 2, 4, 8))}
 NAMES = [f"x{i}" for i in range(10)]
 
 # A child starts with its parent's peak memory, so a small process stands in between.
@@ -69,9 +71,9 @@ def ours(stem: Path, *options: str) -> Run:
     return measure("-m", "kerceptron", "train", *files, "--quiet", *options)
 
 
-def theirs(stem: Path, rate: float) -> Run:
+def theirs(stem: Path, *options: object) -> Run:
     files = ["-d", stem.with_suffix(".vw"), "-f", stem.with_suffix(".model")]
-    return measure("-c", VW, "--nn", 32, "-l", rate, *files)
+    return measure("-c", VW, *options, *files)
 
 
 def compare(folder: Path, rows: int) -> str:
@@ -81,41 +83,41 @@ def compare(folder: Path, rows: int) -> str:
     write(small, X[: rows // 10], y[: rows // 10])
     write(test, *friedman.rows(TEST_ROWS, seed=1))
     ours(test, "--keep-order")  # fills Numba's cache
-    rate = min(VW_RATES, key=lambda rate: theirs(small, rate).rmse)
 
-    our, their = ours(large, "--keep-order"), theirs(large, rate)
+    our = ours(large, "--keep-order")
     held_out = pd.read_csv(test.with_suffix(".csv"))
     predicted = kerceptron.load(large.with_suffix(".npz")).predict(held_out[NAMES])
     our_test = float(np.sqrt(np.mean((predicted - held_out["y"]) ** 2)))
-    saved = ["-i", large.with_suffix(".model"), "--testonly"]
-    their_test = measure("-c", VW, *saved, "-d", test.with_suffix(".vw")).rmse
+    runs = {"`kerceptron train --keep-order`": (our, our_test)}
+    for title, (options, rates) in VW_MODELS.items():
+        rate = min(rates, key=lambda rate: theirs(small, *options, "-l", rate).rmse)
+        their = theirs(large, *options, "-l", rate)
+        saved = ["-i", large.with_suffix(".model"), "--testonly"]
+        their_test = measure("-c", VW, *saved, "-d", test.with_suffix(".vw")).rmse
+        runs[f"Vowpal Wabbit, {title}, `-l {rate}`"] = (their, their_test)
     peaks = {
         "In file order": (ours(small, "--keep-order").megabytes, our.megabytes),
         "Shuffled": (ours(small, "--passes=1").megabytes, ours(large, "--passes=1").megabytes),
     }
 
     speed = report.table(
-        ["", "Rows a second", "Processor seconds", "Running RMSE", "Test RMSE", "Peak MB"],
+        ["", "Seconds", "Times ours", "Processor seconds", "Running RMSE", "Test RMSE", "Peak MB"],
         [
             [
                 name,
-                f"{rows / run.seconds:,.0f}",
-                f"{run.cpu_seconds:.1f}",
+                *map(figure, (run.seconds, run.seconds / our.seconds, run.cpu_seconds)),
                 f"{run.rmse:.3f}",
                 f"{tested:.3f}",
                 f"{run.megabytes:.0f}",
             ]
-            for name, run, tested in [
-                ("`kerceptron train --keep-order`", our, our_test),
-                (f"Vowpal Wabbit `--nn 32 -l {rate}`", their, their_test),
-            ]
+            for name, (run, tested) in runs.items()
         ],
     )
     memory = report.table(
         ["Peak MB", "A tenth of the rows", "All rows"],
         [[order, f"{least:.0f}", f"{most:.0f}"] for order, (least, most) in peaks.items()],
     )
-    return f"{speed}\n\n{memory}\n\n{rows:,} rows, on {report.processor()}."
+    return f"{speed}\n\n{memory}\n\nThe file has {rows:,} rows."
 
 
 def run(data: Path | None) -> None:

@@ -1,5 +1,6 @@
 """Explicit against implicit cost, measured by `compare_cost` and set beside the formulas."""
 
+import itertools
 from pathlib import Path
 from typing import Any
 
@@ -7,19 +8,18 @@ from matplotlib.figure import Figure
 
 from bench import report, tables
 from kerceptron import Budget, compare_cost, kernels, plot
-from kerceptron._cost import CostComparison
-from kerceptron._cost.comparison import Row, by_setting, count_text, last_stages, middle
 
 ROWS, REPEATS = 16_384, 3
 OPTIONS: dict[str, Any] = {"rows": ROWS, "repeats": REPEATS, "dtype": "float32", "max_seconds": 600}
 SIZES = (64, 256, 1024)
+Row = dict[str, Any]  # of `compare_cost(...).rows`
 
 
 def multiplications(row: Row, units: int) -> float:
-    """The formulas of docs/explicit-versus-implicit.md, for one row of the stage."""
+    """The formulas in the manual, for the middle row of the stage."""
     size, inputs = row["size"], row["inputs"]
     return {
-        "dual": middle(row) * (inputs + units),
+        "dual": (row["first_row"] + row["rows_seen"]) / 2 * (inputs + units),
         "dual, merge": size * (inputs + units),
         "Monomials": size * (2 * units + 3),
         "RandomFourier": size * (inputs / 2 + 2 * units + 1),
@@ -35,13 +35,15 @@ def crossover_cells(row: Row, units: int) -> list[str]:
     """Where the counts of multiplications meet, and where the times did."""
     counted = round(multiplications(row, units) / (row["inputs"] + units))
     return [
-        count_text(counted),
-        count_text(row["crossover"]) if row["crossover"] else "not reached",
+        f"{counted:,}",
+        f"{row['crossover']:,}" if row["crossover"] else "not reached",
     ]
 
 
-def finals(comparison: CostComparison) -> list[list[Row]]:
-    return [last_stages(setting) for setting in by_setting(comparison.rows)]
+def finals(comparison: Any) -> list[list[Row]]:
+    """For each setting, each model's last stage."""
+    settings = itertools.groupby(comparison.rows, lambda row: row["setting"])
+    return [list({row["model"]: row for row in rows}.values()) for _, rows in settings]
 
 
 def degrees_and_inputs() -> None:
@@ -60,11 +62,11 @@ def degrees_and_inputs() -> None:
                     f"{exact['bytes'] / 1000:,.1f}",
                     *crossover_cells(exact, 1),
                 ]
-            setting = [degree, dual["inputs"], count_text(exact["size"]), f"{dual['error']:.3f}"]
+            setting = [degree, dual["inputs"], f"{exact['size']:,}", f"{dual['error']:.3f}"]
             lines.append([*setting, time_text(dual), f"{dual['bytes'] / 1000:,.0f}", *cells])
     header = ["Degree", "Inputs", "D", "Error", "Dual, µs", "Dual, kB", "`Monomials`, µs"]
     header += ["`Monomials`, kB", "Crossover, counted", "Crossover, measured"]
-    report.publish("cost-polynomial", report.table(header, lines))
+    report.publish("cost_polynomial", report.table(header, lines))
 
 
 def widths() -> None:
@@ -80,10 +82,10 @@ def widths() -> None:
         for models in settings
     ]
     header = ["Inputs", *(row["model"] for row in settings[0])]
-    report.publish("cost-inputs", report.table(header, lines))
+    report.publish("cost_inputs", report.table(header, lines))
 
 
-def sizes(data: Path | None) -> CostComparison:
+def sizes(data: Path | None) -> Any:
     X, y = tables.read(data, "magic04")
     comparison = compare_cost(
         X, y, kernel=kernels.Gaussian(2.0), budgets=SIZES, n_features=SIZES, **OPTIONS
@@ -101,17 +103,17 @@ def sizes(data: Path | None) -> CostComparison:
     ]
     header = ["Model", "Multiplications", "µs a row", "kB", "Wrong, %"]
     header += ["Crossover, counted", "Crossover, measured"]
-    report.publish("cost-gaussian", report.table(header, lines))
+    report.publish("cost_gaussian", report.table(header, lines))
     return comparison
 
 
-def polynomial_budgets(data: Path | None) -> CostComparison:
+def polynomial_budgets(data: Path | None) -> Any:
     budgets = [Budget(size, policy=policy) for policy in ("merge", "project") for size in (32, 128)]
     X, y = tables.read(data, "kin8nm")
     return compare_cost(X, y, kernel=kernels.Polynomial(3), budgets=budgets, **OPTIONS)
 
 
-def draw(comparison: CostComparison, name: str) -> None:
+def draw(comparison: Any, name: str) -> None:
     figure = Figure(figsize=(11.5, 4.2), layout="constrained")
     left, right = figure.subplots(1, 2)
     plot.cost_curves(comparison, ax=left)
@@ -120,10 +122,6 @@ def draw(comparison: CostComparison, name: str) -> None:
 
 
 def run(data: Path | None) -> None:
-    method = (
-        f"one thread of {report.processor()}, float32, at most {ROWS:,} rows, {REPEATS} repeats"
-    )
-    report.publish("cost-method", f"Study: `cost`, on {method}.")
     widths()
     degrees_and_inputs()
     draw(sizes(data), "cost_gaussian")

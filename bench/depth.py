@@ -1,7 +1,6 @@
-"""At equal cost, does a hidden kernel layer help? Three models with as many multiply-adds a row."""
+"""Two dual layers: whether a hidden one helps at equal cost, and what its learning is worth."""
 
 import itertools
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -9,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from bench import tables
-from bench.accuracy import compile_core, error_text, mlk
-from bench.tables import Split
-from bench.timing import figure, publish_timings
-from kerceptron import Budget, DualLayer, kernels
+from bench.report import publish, table
+from bench.tables import Split, error_text
+from bench.workloads import mlk, standardised
+from kerceptron import Budget, DualLayer, Network, kernels
 
 REAL = ("kin8nm", "cpu_act", "california", "letter", "magic04", "phoneme")
 GENERATED = {
@@ -22,6 +21,13 @@ GENERATED = {
 }
 COLUMNS = (16, 6, 3)
 POINTS, STEPS = 128, 100_000
+# Of the paper's plain network: the hidden layer's rate, and each layer's budget.
+PLAIN_NETWORKS = {
+    "No budget": (0.3, None),
+    "No budget, hidden layer frozen": (0.0, None),
+    "Budget 1,024": (0.3, 1024),
+    "Budget 256": (0.3, 256),
+}
 
 
 def _problems(data: Path | None) -> Iterator[tuple[str, Split]]:
@@ -57,26 +63,36 @@ def _candidates(inputs: int, outputs: int) -> dict[str, list[dict[str, Any]]]:
     }
 
 
-def _score(name: str, split: Split, options: dict[str, Any]) -> tuple[float, float]:
-    """The error, and the µs of a step."""
+def _error(name: str, split: Split, options: dict[str, Any]) -> float:
     model = mlk(max_iter=round(STEPS / len(split.y_train)), **options)(name, 0)
-    began = time.perf_counter()
-    steps = model.fit(split.X_train, split.y_train).network_.n_samples_seen
-    cost = 1e6 * (time.perf_counter() - began) / steps
-    return tables.error(name, split, model.predict(split.X_test)), cost
+    return tables.error(name, split, model.fit(split.X_train, split.y_train).predict(split.X_test))
+
+
+def _plain_error(split: Split, seed: int, hidden_rate: float, budget: int | None) -> float:
+    """After one pass over kin8nm."""
+    layers = [
+        DualLayer(16, kernels.Gaussian(1 / 16), learning_rate=hidden_rate, budget=budget),
+        DualLayer(1, kernels.Gaussian(1 / 8), learning_rate=0.1, budget=budget),
+    ]
+    net = Network(layers, dtype="float32", seed=seed)
+    X, y = split.X_train, split.y_train
+    net.learn(standardised(X), standardised(y))
+    outputs = net.predict((split.X_test - X.mean(axis=0)) / X.std(axis=0))
+    return tables.error("kin8nm", split, outputs[:, 0] * y.std() + y.mean())
 
 
 def run(data: Path | None) -> None:
-    compile_core()
+    splits, rows = list(tables.splits(data, "kin8nm")), []
+    for title, options in PLAIN_NETWORKS.items():
+        errors = [_plain_error(split, seed, *options) for seed, split in enumerate(splits)]
+        rows.append([title, f"{np.mean(errors):.3f}", f"{min(errors):.3f} to {max(errors):.3f}"])
+    publish("backpropagation", table(["", "Test RMSE", "Range"], rows))
+
     rows = []
     for name, split in _problems(data):
         X, y, cut = split.X_train, split.y_train, len(split.y_train) * 4 // 5
         held_back = Split(X[:cut], y[:cut], X[cut:], y[cut:])
         models = _candidates(X.shape[1], len(set(y)) if name in tables.CLASSIFICATION else 1)
-        results = [
-            _score(name, split, min(grid, key=lambda x: _score(name, held_back, x)[0]))
-            for grid in models.values()
-        ]
-        errors, costs = zip(*results, strict=True)
-        rows.append([name, *(error_text(name, x) for x in errors), " / ".join(map(figure, costs))])
-    publish_timings("depth", ["Problem", *models, "µs a step"], rows)
+        chosen = [min(grid, key=lambda x: _error(name, held_back, x)) for grid in models.values()]
+        rows.append([name, *(error_text(name, _error(name, split, x)) for x in chosen)])
+    publish("depth", table(["Problem", *models], rows))

@@ -8,7 +8,8 @@ from sklearn.neural_network import MLPClassifier
 
 from bench import tables
 from bench.peers import in_torch
-from bench.timing import DTYPES, TOLERANCE, Work, figure, publish_timings, race
+from bench.report import publish, table
+from bench.timing import DTYPES, TOLERANCE, Work, figure, race
 from bench.workloads import standardised
 from kerceptron import ExplicitLayer, Network, Weights, features
 
@@ -69,4 +70,4 @@ def run(data: Path | None) -> None:
             times = race(contenders, count, TOLERANCE[dtype], repeats=5)
             rows.append([dtype, batch, *map(figure, times.values())])
     header = ["dtype", "Batch", *(f"{name}, µs" for name in LEARNERS)]
-    publish_timings("mlp", header, rows)
+    publish("mlp", table(header, rows))

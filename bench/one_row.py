@@ -9,8 +9,9 @@ import pandas as pd
 from river import linear_model, preprocessing
 
 import kerceptron.river
-from bench.stream_cost import law
-from bench.timing import Contender, best_seconds, figure, publish_timings, stateless
+from bench.report import publish, table
+from bench.timing import Contender, best_seconds, figure, stateless
+from bench.workloads import law
 from kerceptron import MLKRegressor
 
 WARM, TIMED = 3000, 500
@@ -42,20 +43,23 @@ def run(data: Path | None) -> None:
     }
     contenders = {
         title: _calls(
-            model.predict_one, model.learn_one, table[:TIMED].to_dict("records"), y[:TIMED].tolist()
+            model.predict_one,
+            model.learn_one,
+            inputs[:TIMED].to_dict("records"),
+            y[:TIMED].tolist(),
         )
-        for title, (model, table) in by_dict.items()
+        for title, (model, inputs) in by_dict.items()
     }
     by_batch = {
         "A float64 array, `predict` and `partial_fit`": (plain, X),
         "A strided float32 array": (plain, np.asfortranarray(X, np.float32)),
         "A list": (plain, X.tolist()),
     }
-    for title, (model, table) in by_batch.items():
-        rows = [table[i : i + 1] for i in range(TIMED)]
+    for title, (model, inputs) in by_batch.items():
+        rows = [inputs[i : i + 1] for i in range(TIMED)]
         contenders[title] = _calls(model.predict, model.partial_fit, rows, y[:TIMED, None])
-    for title, model, table in ("of numbers", named, frame), ("with one text", worded, mixed):
-        rows = [table[i : i + 1] for i in range(TIMED)]
+    for title, model, inputs in ("of numbers", named, frame), ("with one text", worded, mixed):
+        rows = [inputs[i : i + 1] for i in range(TIMED)]
         contenders[f"A pandas row {title}, `predict` alone"] = _calls(
             model.predict, lambda row, target: None, rows, y[:TIMED]
         )
@@ -64,4 +68,4 @@ def run(data: Path | None) -> None:
         [title, figure(1e6 * each / TIMED), figure(each / seconds[PEER])]
         for title, each in seconds.items()
     ]
-    publish_timings("one_row", ["Row", "µs", "Of River's time"], lines)
+    publish("one_row", table(["Row", "µs", "Of River's time"], lines))

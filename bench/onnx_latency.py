@@ -9,7 +9,8 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 
-from bench.timing import figure, publish_timings, race, stateless
+from bench.report import publish, table
+from bench.timing import figure, race, stateless
 from kerceptron import MLKRegressor, RBFRegressor
 
 LEARNED, TIMED = 5000, 1000
@@ -66,4 +67,4 @@ def run(data: Path | None) -> None:
                 figures = latency(model.fit(X, y), X, Path(folder, "model.onnx"))
                 lines.append([f"`{type(model).__name__}`", name, *figures])
     header = ["Model", "Columns", "ONNX Runtime, µs", "`predict_one`, µs", "File, kB"]
-    publish_timings("onnx", header, lines)
+    publish("onnx", table(header, lines))

@@ -1,4 +1,4 @@
-"""One row at a time from Python, beside scikit-learn, River and Vowpal Wabbit, on magic04."""
+"""One row at a time from Python, beside River and Vowpal Wabbit, on magic04."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import vowpalwabbit
 from river import linear_model, preprocessing
-from sklearn.neural_network import MLPClassifier
 
 from bench import tables
-from bench.timing import Work, answer, best_seconds, figure, publish_timings
+from bench.report import publish, table
+from bench.timing import Work, answer, best_seconds, figure
 from bench.workloads import standardised
 from kerceptron import MLKClassifier
 
@@ -27,8 +27,8 @@ class Learner(NamedTuple):
     predict: Callable[..., Any]
 
 
-def estimator(make: Callable[..., Any], X: np.ndarray, y: np.ndarray) -> Learner:
-    model = make(random_state=0).partial_fit(X[:1], y[:1], classes=[0, 1])
+def estimator(X: np.ndarray, y: np.ndarray) -> Learner:
+    model = MLKClassifier(random_state=0).partial_fit(X[:1], y[:1], classes=[0, 1])
     examples = list(zip(X[:, None], y[:, None], strict=True))
     return Learner(examples, model.partial_fit, lambda x, _: model.predict(x)[0])
 
@@ -49,8 +49,7 @@ def vowpal_wabbit(options: str, X: np.ndarray, y: np.ndarray) -> Learner:
 
 
 LEARNERS = {
-    "`MLKClassifier.partial_fit`": partial(estimator, MLKClassifier),
-    "scikit-learn's `MLPClassifier.partial_fit`": partial(estimator, MLPClassifier),
+    "`MLKClassifier.partial_fit`": estimator,
     "River's scaler and logistic regression": river,
     "Vowpal Wabbit, linear": partial(vowpal_wabbit, ""),
     "Vowpal Wabbit, `--nn 32`": partial(vowpal_wabbit, "--nn 32"),
@@ -86,4 +85,4 @@ def run(data: Path | None) -> None:
         rows.append(
             [name, f"{100 * errors[name]:.1f}", figure(1e6 * time / TIMED), figure(time / ours)]
         )
-    publish_timings("partial_fit", ["", "Per cent wrong", "µs a row", "Times ours"], rows)
+    publish("partial_fit", table(["", "Per cent wrong", "µs a row", "Times ours"], rows))

@@ -4,12 +4,12 @@ from functools import partial
 from pathlib import Path
 
 from bench.peers import in_numpy, in_torch
+from bench.report import publish, table
 from bench.timing import (
     DTYPES,
     TOLERANCE,
     fastest_variants,
     figure,
-    publish_timings,
     race,
     stateless,
 )
@@ -35,13 +35,13 @@ def with_threads(dtype: str, rows: int = 400_000) -> list[str]:
     steps = one_layer_steps(16, UNITS, POINTS, dtype, rows)
     predict = network(steps).predict
     contenders = {f"{jobs} threads": stateless(predict, steps.X, n_jobs=jobs) for jobs in (1, 2)}
-    one, two = race(contenders, rows, tolerance=0, repeats=25).values()
+    one, two = race(contenders, rows, tolerance=0, repeats=7).values()
     return [dtype, figure(one), figure(two), figure(one / two)]
 
 
 def run(data: Path | None) -> None:
     header = ["dtype", "Inputs", "Kerceptron, µs", "NumPy, µs", "PyTorch, µs"]
     rows = [against_peers(dtype, *case) for dtype in DTYPES for case in CASES]
-    publish_timings("prediction", [*header, "Faster peer, times ours"], rows)
+    publish("prediction", table([*header, "Faster peer, times ours"], rows))
     header = ["dtype", "One thread, µs", "Two threads, µs", "Speed-up"]
-    publish_timings("threads", header, map(with_threads, DTYPES))
+    publish("threads", table(header, map(with_threads, DTYPES)))

@@ -1,45 +1,57 @@
-"""From a new process to its first learned row, with and without the compiled core on disk."""
+"""How long a new user waits: for the README's first prediction, and for `kerceptron compile`."""
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
-from bench.timing import (
-    DTYPES,
-    Contender,
-    best_seconds,
-    figure,
-    publish_timings,
-    stateless,
-)
+from bench import ONE_THREAD
+from bench.report import ROOT, publish, table
+from bench.timing import figure
 
-FIRST_ROW = """
-from kerceptron import DualLayer, Network, kernels
-
-hidden = DualLayer(16, kernels.Gaussian(0.1), activation="tanh", budget=256)
-net = Network([hidden, DualLayer(1, kernels.Gaussian(0.1), budget=256)], dtype="{dtype}")
-net.learn([[0.5] * 16], [1.0])
-assert net.n_samples_seen == 1
-"""
+IMPORTS = "import pandas; from kerceptron import MLKRegressor"
+WARM_REPEATS = 3
 
 
-def process(code: str, cache: str) -> Contender:
-    environment = {**os.environ, "NUMBA_CACHE_DIR": cache}
-    return stateless(subprocess.run, [sys.executable, "-c", code], env=environment, check=True)
+def first_example() -> str:
+    return re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)[0]
+
+
+def timed(folder: Path, cache: str, *arguments: str) -> tuple[float, float]:
+    """The seconds until a new Python process prints its first line, and until it ends.
+
+    It may use every core, as a user's does. Its compiled code goes to `cache` in `folder`.
+    """
+    environment = {name: value for name, value in os.environ.items() if name not in ONE_THREAD}
+    environment["NUMBA_CACHE_DIR"] = str(folder / cache)
+    command, began = [sys.executable, "-u", *arguments], time.perf_counter()
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        first_line = time.perf_counter() - began
+        process.communicate()
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return first_line, time.perf_counter() - began
 
 
 def run(data: Path | None) -> None:
-    rows = []
-    for dtype in DTYPES:
-        with tempfile.TemporaryDirectory() as cache:
-            ours = process(FIRST_ROW.format(dtype=dtype), cache)
-            cold = best_seconds({"cold": ours}, repeats=1)["cold"]
-            warm, numba = best_seconds(
-                {"warm": ours, "numba": process("import numba", cache)}
-            ).values()
-        for name, seconds in (("warm", warm), ("cold", cold)):
-            rows.append([dtype, name, figure(seconds), figure(numba), figure(seconds / numba)])
-    header = ["dtype", "Cache", "First row, s", "`import numba`, s", "Times the import"]
-    publish_timings("start_up", header, rows)
+    with tempfile.TemporaryDirectory() as name:
+        folder, example = Path(name), ("-c", first_example())
+        # The first run leaves the bytecode that pip would have written.
+        timed(folder, "unused", "-c", IMPORTS)
+        compiling = timed(folder, "full", "-m", "kerceptron", "compile")[1]
+        warm = min(timed(folder, "full", *example) for _ in range(WARM_REPEATS))
+        cold = timed(folder, "empty", *example)
+        importing = timed(folder, "unused", "-c", IMPORTS)[1]
+    seconds = {
+        "The README's first prediction, from an empty cache": cold[0],
+        "Its whole first example": cold[1],
+        "`kerceptron compile`, from an empty cache": compiling,
+        "The README's first prediction, after that": warm[0],
+        "Only importing pandas and `MLKRegressor`": importing,
+    }
+    rows = [[title, figure(each)] for title, each in seconds.items()]
+    publish("start_up", table([f"A new process, on {os.cpu_count()} cores", "Seconds"], rows))

@@ -8,16 +8,13 @@ from typing import Any
 import numpy as np
 
 from bench.report import publish, table
+from bench.workloads import law
 from kerceptron import MLKRegressor
 
 BEFORE, AFTER, WINDOW, COLUMNS, NOISE = 50_000, 30_000, 200, 6, 0.1
 SEEDS = range(3)
 RECOVERED = 0.25  # the RMSE of a window, in standard deviations; a calm model has about half of it
 Shock = Callable[[np.ndarray, np.ndarray], Any]  # changes the later rows and their targets in place
-
-
-def law(X: np.ndarray) -> np.ndarray:
-    return np.sin(2 * X[:, 0]) + np.tanh(X[:, 1] * X[:, 2]) + np.abs(X[:, 3]) / 2
 
 
 def _assign(view: np.ndarray, values: Any) -> None:

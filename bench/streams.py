@@ -1,9 +1,7 @@
-"""Eleven real streams: labels late and at once, a stopped model, and what each part gives."""
+"""Eleven real streams: labels late and at once, a stopped model, and other settings."""
 
-import contextlib
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numpy as np
 from scipy.stats import gmean
@@ -12,7 +10,6 @@ from bench import datasets
 from bench.peers import results
 from bench.report import publish, table
 from kerceptron import MLKClassifier, MLKRegressor
-from kerceptron._estimators.mlk import style
 
 PEERS = {
     "late": {
@@ -22,13 +19,7 @@ PEERS = {
     },
     "now": {"Vowpal Wabbit": "vowpal_wabbit_now", "forest": "forest_now"},
 }
-AS_IT_IS = contextlib.nullcontext()
-VARIANTS: dict[str, tuple[dict[str, Any], Any]] = {
-    "`replay=0`": ({"replay": 0}, AS_IT_IS),
-    "`replay=2`": ({"replay": 2}, AS_IT_IS),
-    "`forgetting=0.999`": ({"forgetting": 0.999}, AS_IT_IS),
-    "No splines": ({}, mock.patch.object(style, "_WIDE_STREAM", 0)),
-}
+VARIANTS = ({"replay": 0}, {"replay": 2}, {"forgetting": 0.999})
 
 
 def _default(stream: datasets.Dataset, **options: Any) -> Any:
@@ -44,19 +35,25 @@ def _started(stream: datasets.Dataset, rows: slice, **options: Any) -> Any:
     return _default(stream, **options).partial_fit(stream.X[rows], stream.y[rows], **classes)
 
 
-def errors(stream: datasets.Dataset, **options: Any) -> dict[str, float]:
-    """Late, each block is predicted whole and then learned. At once is a run of its own."""
+def late_error(stream: datasets.Dataset, **options: Any) -> float:
+    """Each block is predicted whole, and then learned."""
     first, *blocks = datasets.blocks(len(stream.y))
-    late, now = (_started(stream, first, **options) for _ in range(2))
-    answers: dict[str, list[np.ndarray]] = {"late": [], "now": []}
+    model, answers = _started(stream, first, **options), []
     for block in blocks:
-        X, y = stream.X[block], stream.y[block]
-        answers["late"].append(getattr(late, _method(stream))(X))
-        late.partial_fit(X, y)
-        answers["now"].append(now.predict_then_fit(X, y, method=_method(stream)))
-    return {
-        when: datasets.stream_error(np.concatenate(each), stream) for when, each in answers.items()
-    }
+        answers.append(getattr(model, _method(stream))(stream.X[block]))
+        model.partial_fit(stream.X[block], stream.y[block])
+    return datasets.stream_error(np.concatenate(answers), stream)
+
+
+def instant_error(stream: datasets.Dataset, **options: Any) -> float:
+    first, *blocks = datasets.blocks(len(stream.y))
+    model, method = _started(stream, first, **options), _method(stream)
+    answers = [model.predict_then_fit(stream.X[x], stream.y[x], method=method) for x in blocks]
+    return datasets.stream_error(np.concatenate(answers), stream)
+
+
+def errors(stream: datasets.Dataset, **options: Any) -> dict[str, float]:
+    return {"late": late_error(stream, **options), "now": instant_error(stream, **options)}
 
 
 def stopped_errors(stream: datasets.Dataset) -> tuple[float, float]:
@@ -99,11 +96,11 @@ def run(data: Path | None) -> None:
     publish("streams", table([*header, "Stopped", "`fit`", "Ratio"], rows + _summary(ratios)))
 
     rows = []
-    for title, (options, patch) in VARIANTS.items():
+    for options in VARIANTS:
+        title = ", ".join(f"`{key}={value}`" for key, value in options.items())
         changes = []
         for stream in streams:
-            with patch:
-                found, usual = errors(stream, **options), defaults[stream.name]
+            found, usual = errors(stream, **options), defaults[stream.name]
             changes.append(
                 [datasets.ratio(stream.name, found[when], usual[when]) for when in PEERS]
             )

@@ -1,6 +1,6 @@
 """The 13 numeric tables of the data folder, and the protocol that scores them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -82,5 +82,14 @@ def ratio(name: str, ours: float, theirs: float) -> float:
     return (ours + offset) / (theirs + offset)
 
 
-def geometric_mean(values: Any) -> float:
-    return float(np.exp(np.mean(np.log(list(values)))))
+def mean_error(make: Callable[[str, int], Any], folder: Path | None, name: str) -> float:
+    """Over the splits. `make` gives an unfitted model, by table and seed."""
+    errors = []
+    for seed, split in zip(SEEDS, splits(folder, name), strict=True):
+        model = make(name, seed).fit(split.X_train, split.y_train)
+        errors.append(error(name, split, model.predict(split.X_test)))
+    return float(np.mean(errors))
+
+
+def error_text(name: str, value: float) -> str:
+    return f"{value:.2f}" if name in CLASSIFICATION else f"{value:.3f}"

@@ -1,15 +1,13 @@
-"""How the speed studies time things, check that they agree, and report."""
+"""How the speed studies time things, and check that they agree."""
 
 import functools
 import gc
 import math
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-
-from bench.report import processor, publish, table
 
 DTYPES = ("float32", "float64")
 TOLERANCE = {"float32": 1e-3, "float64": 1e-9}
@@ -79,7 +77,3 @@ def fastest_variants(times: Mapping[str, float]) -> dict[str, float]:
 def figure(value: float) -> str:
     """Three significant digits, or a whole number."""
     return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}"
-
-
-def publish_timings(name: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    publish(name, f"{table(header, rows)}\n\nMeasured on {processor()}.")

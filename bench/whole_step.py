@@ -1,11 +1,12 @@
-"""Two whole training steps beside hand-written C that computes the same."""
+"""Two whole training steps beside C with intrinsics that computes the same."""
 
 from functools import partial
 from pathlib import Path
 
 from bench import workloads
 from bench.peers import in_c
-from bench.timing import DTYPES, TOLERANCE, fastest_variants, figure, publish_timings, race
+from bench.report import publish, table
+from bench.timing import DTYPES, TOLERANCE, fastest_variants, figure, race
 
 ROWS = 5000
 STEPS = {
@@ -21,7 +22,7 @@ def run(data: Path | None) -> None:
             steps = workloads.reference_steps(data, dtype, ROWS)
             contenders = {"Kerceptron": ours(steps)}
             contenders |= {f"C/{x}": partial(theirs, steps, x) for x in in_c.instruction_sets()}
-            times = race(contenders, ROWS, TOLERANCE[dtype], compared=200, repeats=300)
+            times = race(contenders, ROWS, TOLERANCE[dtype], compared=200, repeats=100)
             library, c = fastest_variants(times).values()
             rows.append([title, dtype, figure(library), figure(c), figure(library / c)])
-    publish_timings("whole_step", ["Network", "dtype", "Kerceptron, µs", "C, µs", "Times C"], rows)
+    publish("whole_step", table(["Network", "dtype", "Kerceptron, µs", "C, µs", "Times C"], rows))

@@ -1,8 +1,9 @@
-"""The networks and rows that the speed studies share."""
+"""The networks and rows that the studies share."""
 
 import functools
+from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from kerceptron import (
     DualLayer,
     Expansion,
     ExplicitLayer,
+    MLKClassifier,
+    MLKRegressor,
     Network,
     Weights,
     features,
@@ -35,6 +38,21 @@ class Steps(NamedTuple):
     points: tuple[np.ndarray, ...]  # for each layer, (budget, inputs)
     coefficients: tuple[np.ndarray, ...]  # for each layer, (budget, units)
     gamma: float
+
+
+def mlk(**options: Any) -> Callable[[str, int], Any]:
+    """A maker of estimators, by numeric table and seed."""
+
+    def make(name: str, seed: int) -> Any:
+        kind = MLKClassifier if name in tables.CLASSIFICATION else MLKRegressor
+        return kind(random_state=seed, **options)
+
+    return make
+
+
+def law(X: np.ndarray) -> np.ndarray:
+    """The target of the generated streams, without its noise."""
+    return np.sin(2 * X[:, 0]) + np.tanh(X[:, 1] * X[:, 2]) + np.abs(X[:, 3]) / 2
 
 
 def standardised(values: np.ndarray) -> np.ndarray:

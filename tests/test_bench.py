@@ -1,6 +1,7 @@
 """The benchmarks' loader, protocols and kept results, on small files of our own."""
 
 import gzip
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -11,36 +12,81 @@ import pytest
 from sklearn.datasets import dump_svmlight_file
 from sklearn.metrics import brier_score_loss, root_mean_squared_error
 
-from bench import MissingDataError, datasets, report, tables
-from bench.peers import results
+from bench import MissingDataError, datasets, fresh_sets, ranking, report, tables
+from bench.__main__ import STUDIES
+from bench.peers import history, results
 
 ROOT = Path(__file__).parents[1]
 
 
-def test_a_study_without_its_data_is_named_and_changes_no_page():
-    pages = {page: page.read_bytes() for page in report.DOCS.glob("*.md")}
+@pytest.fixture
+def page(tmp_path, monkeypatch):
+    monkeypatch.setattr(report, "PAGE", tmp_path / "RESULTS.md")
+    monkeypatch.setattr(report, "stand_ins", set())
+    report.PAGE.write_text("Method.\n<!-- bench:speed -->\n" + "stale\n" * 200 + "<!-- /bench -->")
+    return report.PAGE
+
+
+def test_a_study_without_its_data_is_named_and_changes_no_result():
+    before = report.PAGE.read_bytes()
     command = [sys.executable, "-m", "bench", "one_pass"]
     done = subprocess.run(command, cwd=ROOT, check=True, capture_output=True, text=True)
     assert "one_pass: needs letter.csv.gz" in done.stdout.split("Skipped")[1]
-    assert pages == {page: page.read_bytes() for page in pages}
+    assert report.PAGE.read_bytes() == before
 
 
-def test_a_table_measured_on_generated_rows_says_so(tmp_path, monkeypatch):
-    monkeypatch.setattr(report, "DOCS", tmp_path)
-    monkeypatch.setattr(report, "stand_ins", set())
-    page = tmp_path / "page.md"
-    page.write_text("<!-- bench:speed -->\nstale\n<!-- /bench -->")
+def test_a_table_replaces_its_block_and_says_where_and_on_what_it_was_measured(page):
     X, labels = tables.read_or_generate(None, "letter")
     report.publish("speed", "fresh")
     assert (X.shape[1], len(set(labels))) == (16, 26)
-    assert "fresh\n\nGenerated rows stood in for letter." in page.read_text()
-    assert "stale" not in page.read_text()
+    stamp = f"Measured on {report.processor()}. Generated rows stood in for letter."
+    assert page.read_text() == f"Method.\n<!-- bench:speed -->\nfresh\n\n{stamp}\n<!-- /bench -->"
+    with pytest.raises(LookupError, match="bench:size"):
+        report.publish("size", "fresh")
 
 
-def test_the_manual_says_where_every_set_comes_from():
-    page = (ROOT / "docs" / "benchmarks.md").read_text("utf-8")
-    names = datasets.TABLES | datasets.STREAMS | datasets.SPARSE
-    assert [name for name in names if name not in page] == []
+def test_a_ratio_is_to_the_best_peer_of_each_set(page):
+    errors = {"won": [0.08, 0.18, 0.38], "lost": [0.78, 0.98, 0.08]}
+    ranking.publish_errors("speed", "Table", ["A", "B"], errors)
+    text = page.read_text()
+    assert "| won | **0.080** | 0.180 | 0.380 | 0.50 |" in text
+    assert "each table | 2.00 |" in text
+    assert "| The worst table, lost | 8.00 |" in text
+    assert "| Tables won | 1 of 2 |" in text
+
+
+def test_every_study_is_run_and_described_and_every_block_has_a_study():
+    sources = {path.stem: path.read_text("utf-8") for path in (ROOT / "bench").glob("*.py")}
+    studies = {name for name, text in sources.items() if "\ndef run(" in text}
+    text = report.PAGE.read_text("utf-8")
+    assert {name for names in STUDIES.values() for name in names} == studies
+    assert set(re.findall(r"Study:\s`(\w+)`", text)) == studies
+    written = re.findall(r'(?:publish\w*|compare)\("(\w+)"', "".join(sources.values()))
+    assert sorted(re.findall(r"<!-- bench:(\w+) -->", text)) == sorted(written)
+
+
+def test_the_results_say_where_every_set_comes_from():
+    credits = "".join(re.findall(r"^\|.*[A-Z].*", report.PAGE.read_text("utf-8"), re.MULTILINE))
+    names = [*datasets.TABLES, *datasets.STREAMS, *datasets.SPARSE]
+    folder = credits.partition("Files in `DIR`")[2]
+    assert [name for name in names if name not in folder] == []
+    assert [
+        x for x in fresh_sets.SOURCES.values() if f"{x.package}, `{x.item}`" not in credits
+    ] == []
+
+
+def test_a_peers_history_holds_only_the_labels_of_earlier_blocks():
+    rng = np.random.default_rng(0)
+    X, y = pd.DataFrame({"shop": rng.choice(["a", "b", "c"], 800)}), rng.normal(size=800)
+    known = history.key_statistics(datasets.Dataset("sales", X, y, classifies=False))
+    assert known[:10].isna().all(axis=None)
+    row, block_start = 507, 500
+    earlier = y[:block_start][X["shop"][:block_start] == X["shop"][row]]
+    recent = pd.Series(earlier).ewm(halflife=history.RECENT_ROWS).mean().iloc[-1]
+    assert known.iloc[row, 3] == y[block_start - 1]
+    assert known.iloc[row, 4:].tolist() == pytest.approx(
+        [len(earlier), earlier.mean(), recent, earlier[-1]]
+    )
 
 
 def test_a_table_keeps_its_text_and_gaps_and_its_rows_stay_with_their_targets(tmp_path):

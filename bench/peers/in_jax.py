@@ -14,8 +14,8 @@ jax.config.update("jax_enable_x64", True)  # float32 arrays stay float32
 jax.config.update("jax_cpu_enable_async_dispatch", False)
 
 
-@functools.partial(jax.jit, static_argnames=("gamma", "axis", "unroll"))
-def _learn(layers: Any, X: Any, Y: Any, gamma: float, axis: int, unroll: int) -> Any:
+@functools.partial(jax.jit, static_argnames=("gamma", "axis"))
+def _learn(layers: Any, X: Any, Y: Any, gamma: float, axis: int) -> Any:
     def across_points(matrix: Any, row: Any) -> Any:
         return matrix @ row if axis else row @ matrix
 
@@ -46,34 +46,14 @@ def _learn(layers: Any, X: Any, Y: Any, gamma: float, axis: int, unroll: int) ->
         return (layers, terms[::-1]), output
 
     newest = [(jnp.take(Z, -1, axis), jnp.take(A, -1, axis)) for Z, A, _ in layers]
-    return jax.lax.scan(learn_row, (layers, newest), (jnp.arange(len(X)), X, Y), unroll=unroll)[1]
+    return jax.lax.scan(learn_row, (layers, newest), (jnp.arange(len(X)), X, Y))[1]
 
 
-def learning(steps: Steps, axis: int, unroll: int) -> Work:
+def learning(steps: Steps, axis: int) -> Work:
     """`axis` is the one along which the support points are stored."""
     layers = [
         (np.moveaxis(Z, 0, axis).copy(), np.moveaxis(A, 0, axis).copy(), np.sum(Z * Z, axis=1))
         for Z, A in zip(steps.points, steps.coefficients, strict=True)
     ]
     arrays = jax.device_put((layers, steps.X, steps.Y))
-    return lambda: _learn(*arrays, steps.gamma, axis, unroll).block_until_ready()
-
-
-@functools.partial(jax.jit, static_argnames="unroll")
-def _learn_fourier(frequencies: Any, phases: Any, X: Any, y: Any, unroll: int) -> Any:
-    def learn_row(weights: Any, example: Any) -> Any:
-        x, target = example
-        angles = x @ frequencies + phases
-        row = jnp.concatenate([jnp.cos(angles), jnp.sin(angles)]) * len(phases) ** -0.5
-        output = weights @ row
-        return weights + 2 * RATE * (target - output) * row, output
-
-    return jax.lax.scan(learn_row, jnp.zeros(2 * len(phases), X.dtype), (X, y), unroll=unroll)[1]
-
-
-def fourier_learning(
-    frequencies: np.ndarray, phases: np.ndarray, steps: Steps, unroll: int
-) -> Work:
-    constants = (array.astype(steps.X.dtype) for array in (frequencies, phases))
-    arrays = jax.device_put((*constants, steps.X, steps.Y[:, 0]))
-    return lambda: np.asarray(_learn_fourier(*arrays, unroll))[:, None]
+    return lambda: _learn(*arrays, steps.gamma, axis).block_until_ready()

@@ -1,23 +1,17 @@
-"""`explain`: its time beside `predict` and LightGBM's, and its gap from exact Shapley values."""
+"""`explain`: its gap from exact Shapley values."""
 
 import itertools
 import math
-import time
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import lightgbm
 import numpy as np
 
-from bench import datasets
 from bench.report import publish, table
-from bench.timing import figure, publish_timings
-from kerceptron import MLKClassifier, MLKRegressor
+from kerceptron import MLKRegressor
 
-TABLES = ("california", "cpu_act", "adult", "spambase", "letter")
-ROWS, SINGLE_ROWS, BACKGROUND_ROWS = 1000, 50, 2000
+BACKGROUND_ROWS = 2000
 TRUTHS: dict[str, Callable[..., Any]] = {
     "sin 2a + b² + c": lambda a, b, c: np.sin(2 * a) + b**2 + c,
     "ab + c": lambda a, b, c: a * b + c,
@@ -51,38 +45,7 @@ def against_shapley(name: str, correlation: float) -> str:
     return f"{np.linalg.norm(ours - exact) / np.linalg.norm(exact):.0%}"
 
 
-def microseconds(call: Callable[..., Any], parts: list[Any], repeats: int = 3) -> float:
-    """A row's least process time."""
-    best = math.inf
-    for _ in range(repeats):
-        start = time.process_time()
-        for part in parts:
-            call(part)
-        best = min(best, time.process_time() - start)
-    return 1e6 * best / sum(map(len, parts))
-
-
-def times(data: Path | None, name: str) -> list[str]:
-    """Both take an array of numbers, so that reading it costs next to nothing."""
-    dataset = datasets.load(data, name)
-    X = np.ascontiguousarray(dataset.X, np.float64)
-    ours = (MLKClassifier if dataset.classifies else MLKRegressor)(random_state=0)
-    peer = lightgbm.LGBMClassifier if dataset.classifies else lightgbm.LGBMRegressor
-    ours.fit(X, dataset.y)
-    booster = peer(n_jobs=1, verbose=-1).fit(X, dataset.y).booster_
-    theirs = partial(booster.predict, pred_contrib=True, num_threads=1)
-    batch, singles = [X[:ROWS]], list(X[:SINGLE_ROWS, None])
-    predicting, explaining = (microseconds(x, batch, 20) for x in (ours.predict, ours.explain))
-    found = [predicting, explaining, explaining / predicting, microseconds(theirs, [X[:50]])]
-    found += [microseconds(call, singles) for call in (ours.predict, ours.explain, theirs)]
-    outputs = np.size(ours.explain(X[:1])[0, 0])
-    return [name, str(X.shape[1]), str(outputs), *map(figure, found)]
-
-
 def run(data: Path | None) -> None:
     header = ["Target", "Independent columns", "Correlated columns"]
     rows = [[name, against_shapley(name, 0), against_shapley(name, 0.7)] for name in TRUTHS]
     publish("shapley", table(header, rows))
-    header = ["Table", "Columns", "Outputs", "`predict`", "`explain`", "Ratio", "LightGBM"]
-    header += ["`predict`, one row", "`explain`, one row", "LightGBM, one row"]
-    publish_timings("explain", header, [times(data, name) for name in TABLES])
