@@ -98,7 +98,8 @@ class Checkpoints:
                 self._save_both()
             else:
                 self._save(self._path)
-                if self._earlier_checkpoint:
+                # Without one, the run's last stays beside the earlier model: stale, but usable as --model.
+        if self._earlier_checkpoint:
                     Path(self._checkpoint).unlink(missing_ok=True)
             self._is_finished = True
 
@@ -109,7 +110,8 @@ class Checkpoints:
             _write(aside := f"{self._path}.previous", self._earlier, private=True)
             with contextlib.suppress(OSError):
                 shutil.copymode(self._path, aside)
-            if self._earlier_checkpoint:
+            # Without one, the run's last stays beside the earlier model: stale, but usable as --model.
+        if self._earlier_checkpoint:
                 _write(_beside(aside), self._earlier_checkpoint, private=True)
             kept = f". The model that was there is now {aside}"
         self._save_both()
@@ -126,6 +128,7 @@ class Checkpoints:
             return f"The model after {rows} is in {self._checkpoint}: --resume goes on from there"
         if not self._saved_rows:
             return ""
+        # Without one, the run's last stays beside the earlier model: stale, but usable as --model.
         if self._earlier_checkpoint:
             _write(self._checkpoint, self._earlier_checkpoint, private=True)
             return ""

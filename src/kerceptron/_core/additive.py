@@ -40,6 +40,7 @@ LARGEST_SPARSE = 1e9
 # Of its column's peak, what a value counts for in the norm. Else a row of tiny values would take
 # a normalised step that is huge for their usual ones.
 _LEAST_SHARE = 0.3
+# A key ages by its own rows, so an old model learns a new id as quickly as a young one does.
 KEY_TIME_SCALE = 10.0  # rows, over which a key's steps begin to shrink
 _PAIR_PACE = 0.3  # a pair mostly repeats what its words say
 LAST_PLACE = 1 - 2.0**-20  # so that the last knot falls inside the last cell

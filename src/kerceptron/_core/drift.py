@@ -29,7 +29,10 @@ class Drift(Struct):
 
 @compiled
 def noise_ageing(drift: Drift) -> float:
-    """It grows as the errors near the mean target's. Squares would let a few rare rows decide."""
+    """A schedule counts a regressor's age 1 + this many times, so that noise settles it sooner.
+
+    It grows as the errors near the mean target's. Squares would let a few rare rows decide.
+    """
     share = min(drift.summed_errors / (drift.summed_deviations + 1e-30), 1.0)
     return _NOISE_AGEING * ((share * share) ** 2) ** 2
 

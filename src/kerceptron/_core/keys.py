@@ -2,6 +2,7 @@
 
 A key gives the network its mean target, shrunk towards that of all rows, and 1/√(1 + its rows).
 Both are from before the row, as CatBoost's ordered statistics are, so no row sees its own label.
+A row keeps its statistics for rehearsal, and one that comes again has its own label left out.
 """
 
 import math

@@ -249,6 +249,7 @@ class Net(Struct):
     loss: int
     loss_parameter: float
     negligible_error: float
+    small_error: float  # a settled stream treats errors below this as negligible too
     skipped_error: float  # see step._worth_a_step
     next_skipped_error: float
     overshoot: float  # see adaptive.py

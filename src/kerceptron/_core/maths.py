@@ -1,4 +1,8 @@
-"""exp, tanh, sin and cos on packs. Their accuracy is stated in docs/architecture.md.
+"""exp, tanh, sin and cos on packs.
+
+In units of the dtype's epsilon, the relative error is below 3 for `exp`, 3 + 1.5t for `decay`'s
+exp(−t), and 6 for `tanh`. The absolute error of `sin_cos` is below 3 for |x| ≤ 1e4; beyond that
+it loses its phase, but stays bounded. Numba's own functions take one number at a time.
 
 Each reduces its argument to a short interval and sums a Taylor series there. Adding 1.5·2^m,
 where m is the mantissa's width, rounds a number to an integer that then sits in its lowest bits.

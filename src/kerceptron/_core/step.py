@@ -76,8 +76,9 @@ def _backpropagate(net: Net, weight: float) -> float:
     net.error_size = (1.0 - net.wildness) * size / weight if weight > 0 else -1.0
     has_error = size != 0  # a NaN counts as one, so that the step's bounds refuse it
     net.next_skipped_error = net.skipped_error
-    if 0 < size < net.negligible_error * weight:
-        share = size / (net.negligible_error * weight)
+    negligible = max(net.negligible_error, net.small_error) * weight
+    if 0 < size < negligible:
+        share = size / negligible
         has_error = _worth_a_step(net, share)
         allowed_fall /= share * share
 

@@ -57,6 +57,7 @@ from kerceptron._core.views import length, prefetch
 from kerceptron._core.watching import count_oddities, judge
 
 _NEGLIGIBLE = 1e-3  # the errors of lighter rows are no sign of change
+_SMALL_ERROR, _SETTLING_ROWS = 2.0, 40_000  # times the usual error; rows since the last change
 
 
 @inlined
@@ -161,10 +162,21 @@ def _rehearse(stream: Stream, net: Net) -> int:
 
 
 @inlined
+def _small_error(stream: Stream, net: Net) -> float:
+    """Rows with less take a step only in proportion, which saves a settled stream a fifth."""
+    scaler, drift = stream.scaler, stream.drift
+    if scaler.loss != codes.SQUARED or net.layers[net.depth - 1].update.rule != codes.ADAPTIVE:
+        return 0.0
+    usual = drift.usual_error * (2.0 if scaler.target_kind == NUMBERS else 1.0)  # as a gradient
+    return _SMALL_ERROR * usual * min(drift.age / _SETTLING_ROWS, 1.0)
+
+
+@inlined
 def _learn_rows(stream: Stream, net: Net) -> int:
     rows, progress = stream.rows, stream.progress
     while True:
         net.ageing = noise_ageing(stream.drift) if stream.scaler.target_kind == NUMBERS else 0.0
+        net.small_error = _small_error(stream, net)
         status = _rehearse(stream, net)
         if status != codes.DONE:
             return status
@@ -196,6 +208,6 @@ def learn_stream(address: int, like: float, net_address: int, call_address: int)
     stream.rows, state = find_call(call_address, like), flush_denormals_for(net)
     status = net.status = _learn_rows(stream, net)
     forget_sparse(net)
-    net.ageing = 0.0
+    net.ageing = net.small_error = 0.0
     restore_denormals(state)
     return status

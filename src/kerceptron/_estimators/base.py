@@ -280,7 +280,7 @@ class Estimator(BaseEstimator):
     def to_onnx(self, path: str | os.PathLike[str]) -> None:
         """Write the model for ONNX Runtime, from raw columns to labels or numbers.
 
-        It needs the `onnx` extra. docs/serving.md gives the graph's inputs and outputs.
+        It needs the `onnx` extra. docs/deploying.md gives the graph's inputs and outputs.
 
         Parameters
         ----------

@@ -29,7 +29,7 @@ def largest_value(dtype: np.dtype[Any]) -> float:
 def _first_input(design: Design, inputs: int) -> Any:
     """Wide layers predict in larger blocks, since their points do not stay in the cache."""
     widest = max([inputs, *(spec.units for spec in design.layers[:-1])])
-    return padded_zeros(design.dtype, inputs, 32 if widest >= 64 else 4)
+    return padded_zeros(design.dtype, inputs, 32 if widest >= 64 else 16)
 
 
 class Machine:

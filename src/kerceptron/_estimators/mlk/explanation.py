@@ -56,6 +56,9 @@ class Explained(Estimator):
         calendar, words and statistics count as that column. It needs no training rows, changes
         nothing, and does not count as serving.
 
+        Where a regressor's prediction is held at 0, the shares that pull it down are shortened in
+        proportion. The statistics of all keys together go to the keys' columns in equal parts.
+
         Parameters
         ----------
         X : array, list, DataFrame or sparse matrix
