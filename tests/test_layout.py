@@ -1,6 +1,7 @@
 """Imports point one way, and only `_network/` knows the machine."""
 
 import ast
+import collections
 import graphlib
 import re
 from pathlib import Path
@@ -62,6 +63,38 @@ def test_only_the_network_knows_the_machine():
     pattern = re.compile(r"\._machine\b|_network\.machine\b")
     knowing = {part_of(path) for path in FILES if pattern.search(path.read_text("utf-8"))}
     assert knowing == {"_network"}
+
+
+# Their members with an underscore are for the library, and are hidden only from users.
+DESCRIPTIONS = {"_description", "_layers", "features", "kernels", "losses", "schedules"}
+
+
+def private_names(tree):
+    """Those that a module defines, and those that it uses of other objects and modules."""
+    defined, used = set(), set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            defined.add(node.name)
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            defined.add(node.id)
+        elif isinstance(node, ast.Attribute):
+            is_own = isinstance(node.value, ast.Name) and node.value.id in ("self", "cls")
+            (defined if is_own else used).add(node.attr)
+        elif isinstance(node, ast.ImportFrom) and node.module.startswith("kerceptron."):
+            used.update(each.name for each in node.names)
+    return [{name for name in names if re.match("_[^_]", name)} for names in (defined, used)]
+
+
+def test_no_part_uses_the_private_members_of_another():
+    owners, uses = collections.defaultdict(set), set()
+    for path in FILES:
+        defined, used = private_names(ast.parse(path.read_text("utf-8")))
+        uses |= {(name, part_of(path)) for name in used}
+        for name in defined:
+            owners[name].add(part_of(path))
+    assert ("_fitted", "_estimators") in uses
+    foreign = {(x, part) for x, part in uses if owners[x] and not owners[x] & {part, *DESCRIPTIONS}}
+    assert foreign == set()
 
 
 def module_of(path):

@@ -127,7 +127,7 @@ class _Splines(NamedTuple):
     inputs: Array
     starts: Array  # the feature that is its first hat
     cells: Array
-    paces: Array
+    step_factors: Array
 
 
 MOST_CATEGORIES = 1 << (CODE_BITS - 1)  # so that those of a call, with the new ones, all have codes
@@ -246,11 +246,11 @@ class Additive(FeatureMap):
         return known.get(inputs) or known.setdefault(inputs, self._find_splines(inputs))
 
     def _find_splines(self, inputs: int) -> _Splines:
-        paces = self._emphasis(inputs)[:, 1:] * self._is_number(inputs)[:, None]
-        owners, levels = np.nonzero(paces)
+        step_factors = self._emphasis(inputs)[:, 1:] * self._is_number(inputs)[:, None]
+        owners, levels = np.nonzero(step_factors)
         cells = np.array(self.resolutions, np.int64)[levels]
         starts = HATS * inputs + np.cumsum(cells + 1) - (cells + 1)
-        return _Splines(owners, starts, cells, paces[owners, levels])
+        return _Splines(owners, starts, cells, step_factors[owners, levels])
 
     def _feature_ids(self, names: Array) -> Array:
         """A number for each feature, which depends only on its part and on its input's name."""

@@ -17,6 +17,7 @@ except ModuleNotFoundError as error:
 from kerceptron import _storage
 from kerceptron._description import Array, WrongKindError
 from kerceptron._estimators import mlk
+from kerceptron._estimators.base import check_parameters
 from kerceptron._estimators.teaching import teach, teach_one
 from kerceptron._inputs.errors import HOW_TO_DECLARE
 from kerceptron._inputs.sources import is_frame, is_pandas_frame
@@ -89,7 +90,7 @@ class _MLK:
                 value = list(value)  # River takes a tuple for a nested estimator
             if name in _PARAMETER_NAMES:
                 setattr(self, name, value)
-        self._model._check_all_parameters()
+        check_parameters(self._model)
 
     def __setattr__(self, name: str, value: Any) -> None:
         """As with `set_params`, a change takes effect at the next row, or that row raises."""
@@ -186,15 +187,18 @@ class _MLK:
         """As in `kerceptron.MLKRegressor`."""
         return self._model.stream_report_
 
+    def __kerceptron_estimator__(self) -> Any:
+        return self._model
+
     def _parameters(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name in _PARAMETER_NAMES}
 
-    def _state(self, checkpoint: bool) -> dict[str, Any]:
+    def __kerceptron_state__(self, checkpoint: bool) -> dict[str, Any]:
         model = self._model
         return {"parameters": self._parameters(), "model": model, "has_warned": model._has_warned}
 
     @classmethod
-    def _from_state(cls, state: dict[str, Any]) -> Self:
+    def __kerceptron_from_state__(cls, state: dict[str, Any]) -> Self:
         model = cls.__new__(cls)
         model._restore(state)
         return model
@@ -392,4 +396,4 @@ class MLKClassifier(_MLK, base.MiniBatchClassifier):
         """
         if not self._model.__sklearn_is_fitted__():
             return _frame_like(X, np.zeros((len(X), 0)), [])
-        return _frame_like(X, self._model.predict_proba(X), self._model._pipeline.targets.listed)
+        return _frame_like(X, self._model.predict_proba(X), self._model.classes_.tolist())

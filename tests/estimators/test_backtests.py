@@ -18,6 +18,7 @@ from problems import (
 from sklearn import metrics
 
 from kerceptron import MLKClassifier, MLKRegressor
+from kerceptron._estimators.mlk.streaming import predict_late
 from kerceptron._estimators.stream.delay import Delay
 
 both = pytest.mark.parametrize("kind", KINDS)
@@ -61,7 +62,7 @@ def test_a_delay_can_span_batches(kind, size):
     for start in range(0, 300, size):
         part = slice(start - late.waiting, start + size)
         pieces.append(
-            batched._predict_late(X[part], y[part], None, "predict", late, part.stop < 300)
+            predict_late(batched, X[part], y[part], None, "predict", late, part.stop < 300)
         )
     np.testing.assert_array_equal(np.concatenate(pieces), expected)
     assert dict(batched.stream_report_["lifetime"]) == dict(whole.stream_report_["lifetime"])

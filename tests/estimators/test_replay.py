@@ -29,7 +29,7 @@ def sparse_rows(count):
 
 
 def kept(model):
-    return model._pipeline.replay.state()
+    return model._state.replay.state()
 
 
 def test_it_holds_the_latest_rows_that_have_a_weight(small_buffer):
@@ -99,7 +99,7 @@ def test_the_buffer_forgets_the_categories_that_were_evicted():
     whole.partial_fit(frame, y)
     for start in range(0, 900, 50):
         pieces.partial_fit(frame[start : start + 50], y[start : start + 50])
-    values = pieces._pipeline.columns.dense[1].vocabulary.values
+    values = pieces._state.columns.dense[1].vocabulary.values
     codes = kept(pieces)["rows"][:, 1] // 1
     held = [
         (values[int(code)], name)

@@ -93,7 +93,9 @@ def _add_train(command: argparse.ArgumentParser) -> None:
     _add_roles(command)
     _add_columns(command, "--words", "read this column's text as words")
     add("--weight", metavar="COLUMN", help="each row's weight")
-    add("--loss", metavar="NAME", help="squared, poisson, gamma, tweedie:1.5 or quantile:0.9")
+    add(
+        "--loss", metavar="NAME", help="squared, poisson, gamma, tweedie:1.5, quantile:0.9, huber:1"
+    )
     add("--budget", type=_whole(1), metavar="POINTS", help="support points a layer (default: 256)")
     add("--passes", type=_whole(1), metavar="N", help="default: 1, and more for a small file")
     add("--keep-order", action=_EITHER, help="do not shuffle: for rows in time order")

@@ -98,8 +98,7 @@ class Checkpoints:
                 self._save_both()
             else:
                 self._save(self._path)
-                # Without one, the run's last stays beside the earlier model: stale, but usable as --model.
-        if self._earlier_checkpoint:
+                if self._earlier_checkpoint:
                     Path(self._checkpoint).unlink(missing_ok=True)
             self._is_finished = True
 
@@ -110,8 +109,7 @@ class Checkpoints:
             _write(aside := f"{self._path}.previous", self._earlier, private=True)
             with contextlib.suppress(OSError):
                 shutil.copymode(self._path, aside)
-            # Without one, the run's last stays beside the earlier model: stale, but usable as --model.
-        if self._earlier_checkpoint:
+            if self._earlier_checkpoint:
                 _write(_beside(aside), self._earlier_checkpoint, private=True)
             kept = f". The model that was there is now {aside}"
         self._save_both()
@@ -128,7 +126,7 @@ class Checkpoints:
             return f"The model after {rows} is in {self._checkpoint}: --resume goes on from there"
         if not self._saved_rows:
             return ""
-        # Without one, the run's last stays beside the earlier model: stale, but usable as --model.
+        # Without one, the run's last stays beside the earlier model: stale, but still a model.
         if self._earlier_checkpoint:
             _write(self._checkpoint, self._earlier_checkpoint, private=True)
             return ""

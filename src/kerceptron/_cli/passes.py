@@ -11,6 +11,7 @@ from kerceptron._cli.messages import counted, listed, say, warn
 from kerceptron._cli.order import OrderWatch
 from kerceptron._cli.output import advance, progress_bar
 from kerceptron._cli.scores import Score
+from kerceptron._estimators.mlk.streaming import predict_late
 from kerceptron._estimators.stream.delay import Delay
 
 # Rows within both limits are kept in memory, and the estimator's `fit` learns them afresh.
@@ -51,7 +52,7 @@ class Training:
         with signals.held():
             X, y, weights = joined.X, joined.y, joined.weights
             if late.rows:
-                answers = saver.model._predict_late(X, y, weights, "predict", late, more)
+                answers = predict_late(saver.model, X, y, weights, "predict", late, more)
             else:
                 answers = saver.model.predict_then_fit(X, y, sample_weight=weights)
             saver.rows += len(joined.y) - late.waiting

@@ -42,7 +42,7 @@ LARGEST_SPARSE = 1e9
 _LEAST_SHARE = 0.3
 # A key ages by its own rows, so an old model learns a new id as quickly as a young one does.
 KEY_TIME_SCALE = 10.0  # rows, over which a key's steps begin to shrink
-_PAIR_PACE = 0.3  # a pair mostly repeats what its words say
+_PAIR_STEP_FACTOR = 0.3  # a pair mostly repeats what its words say
 LAST_PLACE = 1 - 2.0**-20  # so that the last knot falls inside the last cell
 
 
@@ -52,16 +52,16 @@ def sparse_value(net: Net, entry: int) -> float:
 
 
 @inlined
-def sparse_pace(peak: float, value: float) -> float:
+def sparse_step_factor(peak: float, value: float) -> float:
     """A column of large values takes small steps, so that it does not drown the others."""
     largest = max(1.0, peak, abs(value))
     return 1.0 / (largest * largest)
 
 
 @inlined
-def word_pace(key: int, uses: int) -> float:
+def word_step_factor(key: int, uses: int) -> float:
     """A common word takes short steps, as its small inverse document frequency would give it."""
-    return (_PAIR_PACE if key & PAIR else 1.0) / math.sqrt(1.0 + uses / KEY_TIME_SCALE)
+    return (_PAIR_STEP_FACTOR if key & PAIR else 1.0) / math.sqrt(1.0 + uses / KEY_TIME_SCALE)
 
 
 @compiled
@@ -77,10 +77,10 @@ def accepts(layer: Layer, x: Vector, bound: float) -> bool:
 
 
 @inlined
-def _enter(additive: Additive, entry: int, row: int, value: float, pace: float) -> None:
+def _enter(additive: Additive, entry: int, row: int, value: float, step_factor: float) -> None:
     additive.rows[entry] = row
     additive.values[entry] = value
-    additive.paced_values[entry] = value * pace
+    additive.step_values[entry] = value * step_factor
 
 
 @inlined
@@ -92,7 +92,7 @@ def _measure_numbers(layer: Layer, x: Vector) -> bool:
     additive = layer.additive
     segments = length(additive.knots)
     count = gaps = 0
-    plain_norm = paced_norm = filled(x, 0.0)
+    plain_norm = step_norm = filled(x, 0.0)
     for j in packs(x, layer.inputs):
         given = load(x, j)
         z = if_less(magnitude(given), codes.INFINITY, given, 0.0) * load(additive.is_number, j)
@@ -102,7 +102,7 @@ def _measure_numbers(layer: Layer, x: Vector) -> bool:
         store(additive.lines, j, line)
         store(additive.tails, j, z - line)
         plain_norm = fma(line, line, plain_norm)
-        paced_norm = fma(line * load(additive.paces, j), line, paced_norm)
+        step_norm = fma(line * load(additive.step_factors, j), line, step_norm)
         place = filled(x, 0.0)
         for k in each(segments):
             share = (z - load(additive.knots[k], j)) * load(additive.inverse_widths[k], j)
@@ -116,8 +116,8 @@ def _measure_numbers(layer: Layer, x: Vector) -> bool:
             count += 1
             tails &= tails - 1
     additive.tail_count = count
-    additive.number_norm = max(total(plain_norm), total(paced_norm))
-    layer.update.row_norm = total(paced_norm)
+    additive.number_norm = max(total(plain_norm), total(step_norm))
+    layer.update.row_norm = total(step_norm)
     return gaps != 0
 
 
@@ -138,7 +138,7 @@ def _switch_on_hats(additive: Additive, x: Vector, first: int) -> None:
             hats = maximum(load(shares, s) if is_upper else 1.0 - load(shares, s), 0.0)
             entry = first + is_upper * count + s
             store(additive.values, entry, hats)
-            store(additive.paced_values, entry, hats * load(additive.spline_paces, s))
+            store(additive.step_values, entry, hats * load(additive.spline_step_factors, s))
 
 
 @inlined
@@ -149,7 +149,7 @@ def _switch_on(net: Net, layer: Layer, x: Vector) -> int:
     count = additive.tail_count
     for j in each(inputs if has_gaps else 0):
         if math.isnan(x[j]):
-            _enter(additive, count, MISSING * inputs + j, 1.0, additive.paces[j])
+            _enter(additive, count, MISSING * inputs + j, 1.0, additive.step_factors[j])
             count += 1
     _switch_on_hats(additive, x, count)
     count += 2 * length(additive.splines)
@@ -160,7 +160,7 @@ def _switch_on(net: Net, layer: Layer, x: Vector) -> int:
             slot = find(slots, category_key(j, int(x[j]))) if x[j] >= 0 else -1
             net.unseen_keys += slot < 0
             if slot >= 0 and slots.uses[slot] >= LEAST_USES:
-                _enter(additive, count, layer.count + slot, 1.0, additive.paces[j])
+                _enter(additive, count, layer.count + slot, 1.0, additive.step_factors[j])
                 count += 1
     _enter(additive, count, 0, 0.0, 0.0)  # so that they can be summed two at a time
     return count
@@ -196,9 +196,9 @@ def _add_sparse(net: Net, layer: Layer, sums: Vector) -> float:
         if key < FIRST_WORD_KEY:
             peak = slots.peaks[slot] if slot >= 0 else 0.0
             size = max(abs(value), _LEAST_SHARE * peak)
-            norm += size * size * sparse_pace(peak, value)
+            norm += size * size * sparse_step_factor(peak, value)
         elif slot >= 0 and slots.uses[slot] >= LEAST_USES:
-            word_norm += value * value * word_pace(key, slots.uses[slot])
+            word_norm += value * value * word_step_factor(key, slots.uses[slot])
         else:
             continue
         if slot >= 0:

@@ -13,9 +13,9 @@ from kerceptron._core.additive import (
     LEAST_USES,
     MISSING,
     TAILS,
-    sparse_pace,
+    sparse_step_factor,
     sparse_value,
-    word_pace,
+    word_step_factor,
 )
 from kerceptron._core.counting import each, packs
 from kerceptron._core.jit import compiled, inlined
@@ -55,21 +55,21 @@ def plan_additive(layer: Layer, last: Layer, allowed_fall: float) -> None:
     """Find the row's squared norm, and the factors on the linear path's errors."""
     additive = layer.additive
     tail_count = additive.tail_count
-    tail_norm = plain_norm = paced_norm = filled(additive.values, 0.0)
+    tail_norm = plain_norm = step_norm = filled(additive.values, 0.0)
     for e in packs(additive.values, additive.count):
         values = keep_first(load(additive.values, e), additive.count - e, 0.0)
         tails = keep_first(values, tail_count - e, 0.0)
         values = values - tails
         tail_norm = fma(tails, tails, tail_norm)
         plain_norm = fma(values, values, plain_norm)
-        paced_norm = fma(values, load(additive.paced_values, e), paced_norm)
-    layer.update.row_norm += total(paced_norm) + additive.sparse_norm
+        step_norm = fma(values, load(additive.step_values, e), step_norm)
+    layer.update.row_norm += total(step_norm) + additive.sparse_norm
     layer.update.row_norm += _WORD_SHARE * additive.word_norm
 
     _copy_path_errors(layer, last)
     most = _PATH_SHARE * allowed_fall / (last.passes.squared_error + codes.TINY)
     number_norm = 1.0 + layer.inputs + additive.number_norm + total(tail_norm)
-    table_norm = max(total(plain_norm), total(paced_norm)) + additive.sparse_norm
+    table_norm = max(total(plain_norm), total(step_norm)) + additive.sparse_norm
     factor = layer.schedule.factor
     additive.number_step = -min(factor * additive.number_rate, most) / number_norm
     additive.table_step = -min(factor * additive.table_rate, most) / max(table_norm, 1e-12)
@@ -132,8 +132,8 @@ def _count_dense(net: Net, layer: Layer) -> None:
 @inlined
 def _step_rows(zero: Pack, i: int, layer: Layer) -> None:
     additive, matrix, update = layer.additive, layer.coefficients, layer.update
-    lines, paces = additive.lines, additive.paces
-    rows, paced_values = additive.rows, additive.paced_values
+    lines, step_factors = additive.lines, additive.step_factors
+    rows, step_values = additive.rows, additive.step_values
     steps = load_like(zero, update.steps, i)
     store(layer.bias, i, fma(steps, update.bias_share, load_like(zero, layer.bias, i)))
     inverse_scale = 1.0 / load_like(zero, layer.rounded_scale, i)
@@ -145,14 +145,14 @@ def _step_rows(zero: Pack, i: int, layer: Layer) -> None:
     store(additive.table_steps, i, table_steps)
     for j in each(layer.inputs):
         row = matrix[j]
-        store(row, i, fma(line_steps, lines[j] * paces[j], load_like(zero, row, i)))
+        store(row, i, fma(line_steps, lines[j] * step_factors[j], load_like(zero, row, i)))
     first = additive.tail_count
     for e in each(first):
         row = matrix[rows[e]]
-        store(row, i, fma(tail_steps, paced_values[e], load_like(zero, row, i)))
+        store(row, i, fma(tail_steps, step_values[e], load_like(zero, row, i)))
     for e in each(additive.count - first):
         row = matrix[rows[first + e]]
-        store(row, i, fma(table_steps, paced_values[first + e], load_like(zero, row, i)))
+        store(row, i, fma(table_steps, step_values[first + e], load_like(zero, row, i)))
 
 
 @inlined
@@ -161,7 +161,7 @@ def _step_dense(layer: Layer) -> None:
     if layer.schedule.code == codes.ADAPTIVE_SCHEDULE:  # a category ages by its own rows
         for e in range(additive.first_category, additive.count):
             age = layer.slots.uses[additive.rows[e] - layer.count] / KEY_TIME_SCALE
-            additive.paced_values[e] /= math.sqrt(1.0 + age) * layer.schedule.factor
+            additive.step_values[e] /= math.sqrt(1.0 + age) * layer.schedule.factor
     _step_rows(layer.bias, additive.lanes, (layer,))
 
 
@@ -196,12 +196,12 @@ def _step_word(layer: Layer, slot: int, key: int, value: float, share: float) ->
     additive, slots = layer.additive, layer.slots
     uses, peak = slots.uses[slot], slots.peaks[slot]
     slots.peaks[slot] = value + _PEAK_FADE * (peak - value) if peak else value
-    pace = share * word_pace(key, uses)
-    decay = _word_factor(layer) * additive.word_rate * additive.word_decay * pace / uses
-    kept, paced_value = max(0.0, 1.0 - decay), value * pace * layer.update.takes_step
+    step_factor = share * word_step_factor(key, uses)
+    decay = _word_factor(layer) * additive.word_rate * additive.word_decay * step_factor / uses
+    kept, step_value = max(0.0, 1.0 - decay), value * step_factor * layer.update.takes_step
     row = layer.coefficients[layer.count + slot]
     for i in packs(row, additive.lanes):
-        store(row, i, fma(load(additive.word_steps, i), paced_value, load(row, i) * kept))
+        store(row, i, fma(load(additive.word_steps, i), step_value, load(row, i) * kept))
 
 
 @inlined
@@ -227,11 +227,11 @@ def _commit_sparse(net: Net, layer: Layer, counts: bool) -> None:
             if slots.uses[slot] >= LEAST_USES or (counts and not net.sparse_keys[entry] & PAIR):
                 _step_word(layer, slot, net.sparse_keys[entry], value, share)
         elif layer.update.takes_step:
-            paced_value = value * sparse_pace(slots.peaks[slot], value)
+            step_value = value * sparse_step_factor(slots.peaks[slot], value)
             slots.peaks[slot] = max(_PEAK_FADE * slots.peaks[slot], abs(value))
             row = layer.coefficients[layer.count + slot]
             for i in packs(row, layer.additive.lanes):
-                store(row, i, fma(load(steps, i), paced_value, load(row, i)))
+                store(row, i, fma(load(steps, i), step_value, load(row, i)))
 
 
 @compiled

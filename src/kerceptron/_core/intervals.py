@@ -34,7 +34,7 @@ OUTPUT_KNOTS = 8  # a pack of them
 _LAST_KNOT = (KNOTS - 1) / 2
 _LARGEST_GRADIENT = 4.0
 _LOWEST_LOG, _HIGHEST_LOG = -14.0, 5.0
-_UNREST_RATE, _CALM_PACE = 0.04, 0.15
+_UNREST_RATE, _CALM_STEP_FACTOR = 0.04, 0.15
 # The columns of `Intervals.levels`.
 SLOW, QUICK, UNREST = range(3)
 
@@ -114,11 +114,11 @@ def learn_scale(
     levels, by_output = intervals.levels[target], intervals.by_output[target]
     levels[UNREST] = min(max(levels[UNREST] + _UNREST_RATE * gradient * levels[QUICK], 0.0), 1.0)
     levels[QUICK] = intervals.quick_fade * levels[QUICK] + intervals.quick_rate * gradient
-    paced = gradient * max(levels[UNREST], _CALM_PACE)
-    levels[SLOW] += intervals.slow_rate * paced
-    step = intervals.output_rate * paced
+    damped = gradient * max(levels[UNREST], _CALM_STEP_FACTOR)
+    levels[SLOW] += intervals.slow_rate * damped
+    step = intervals.output_rate * damped
     store(by_output, 0, fma(_output_hats(intervals, output), step, load(by_output, 0)))
-    step = intervals.input_rate * paced
+    step = intervals.input_rate * damped
     for j in packs(z, intervals.numbers):
         position = _input_position(z, j)
         for knot in range(KNOTS):

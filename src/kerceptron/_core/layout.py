@@ -50,13 +50,13 @@ class Additive(Struct):
     lanes: int  # the layer's units, and then the outputs of its linear path
     categories: Integers  # the inputs that hold codes
     is_number: Vector
-    paces: Vector  # each input's emphasis
+    step_factors: Vector  # each input's emphasis
     knots: Matrix  # (segments, inputs): where each starts
     inverse_widths: Matrix
     segment_share: float
     splines: IntegerMatrix  # for each resolution of each input: the input, and its first hat
     spline_cells: Vector
-    spline_paces: Vector
+    spline_step_factors: Vector
     spline_shares: Vector  # how far the row lies between the two hats that are on
     seed_size: float
     number_rate: float
@@ -73,7 +73,7 @@ class Additive(Struct):
     first_category: int
     rows: Integers
     values: Vector
-    paced_values: Vector
+    step_values: Vector
     number_norm: float
     sparse_norm: float
     word_norm: float

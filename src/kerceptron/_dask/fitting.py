@@ -15,10 +15,10 @@ from kerceptron._dask.timetable import Group, Round
 from kerceptron._description import WrongKindError
 from kerceptron._estimators import saving, table_survey
 from kerceptron._estimators.batch import Batch, Task
+from kerceptron._estimators.fitted_state import FittedState
 from kerceptron._estimators.mlk.base import MLK
 from kerceptron._estimators.mlk.settings import Settings
 from kerceptron._estimators.passes import Advance, Factors, Pass, PassErrors, Passes
-from kerceptron._estimators.pipeline import Pipeline
 from kerceptron._estimators.scaled_rows import KeyUses, ScaledRows
 from kerceptron._inputs.columns import Columns
 from kerceptron._inputs.targets import Targets
@@ -55,9 +55,9 @@ def _checked_settings(estimator: Any) -> Settings:
 
 
 def _reweighed(setting: Setting, factors: Factors, mean: float, shard: Shard) -> Shard:
-    pipeline = saving.from_state(setting.pipeline)
-    rows = ScaledRows(pipeline, shard.take(np.arange(len(shard.Y))))
-    return shard.replaced(weights=shard.weights * factors(rows, pipeline.network) / mean)
+    fitted = saving.from_state(setting.fitted)
+    rows = ScaledRows(fitted, shard.take(np.arange(len(shard.Y))))
+    return shard.replaced(weights=shard.weights * factors(rows, fitted.network) / mean)
 
 
 class _Rounds(Passes):
@@ -67,7 +67,7 @@ class _Rounds(Passes):
 
     def __init__(self, supply: "Partitions", rows: ScaledRows, shuffler: Any) -> None:
         super().__init__(rows, shuffler)
-        self._supply, self._shards, self._pipeline = supply, supply.shards, supply.pipeline
+        self._supply, self._shards, self._state = supply, supply.shards, supply.fitted
         self.count = int(self._shards.sizes.sum())
         self._model: Model | None = None
 
@@ -76,8 +76,8 @@ class _Rounds(Passes):
 
     def reweigh(self, factors: Factors, net: Engine) -> float:
         mean = super().reweigh(factors, net)
-        self._pipeline.adopt(net)
-        setting = partitions.shared(Setting(rounds.bare_state(self._pipeline), 0.0))
+        self._state.adopt(net)
+        setting = partitions.shared(Setting(rounds.bare_state(self._state), 0.0))
         self._shards.change(lambda _, x: dask.delayed(_reweighed)(setting, factors, mean, x))
         return mean
 
@@ -92,11 +92,11 @@ class _Rounds(Passes):
         return sum(lengths)
 
     def run(self, net: Engine, count: int, advance: Advance) -> list[Pass]:
-        self._pipeline.adopt(net)
+        self._state.adopt(net)
         return [self._one_pass(next(self._passes), advance) for _ in range(count)]
 
     def _one_pass(self, groups: Sequence[Group], advance: Advance) -> Pass:
-        earlier = self._model or Model(rounds.folded_states(self._pipeline), np.zeros(2), None)
+        earlier = self._model or Model(rounds.folded_states(self._state), np.zeros(2), None)
         model = Model(earlier.states, np.zeros(2), earlier.velocities)
         for group in groups:
             self._shards.hold(group.shards)
@@ -109,8 +109,8 @@ class _Rounds(Passes):
 
     def _compute(self, model: Model, plan: list[Round]) -> Model:
         """Run some rounds as one graph, and bring the network up to date."""
-        network, shards = self._pipeline.network, self._shards
-        setting = partitions.shared(Setting(rounds.bare_state(self._pipeline), self._momentum))
+        network, shards = self._state.network, self._shards
+        setting = partitions.shared(Setting(rounds.bare_state(self._state), self._momentum))
         latest, position = partitions.shared(model), network.machine.net.rows_seen
         learn, combine = dask.delayed(rounds.learn), dask.delayed(rounds.combine)
         for pieces in plan:
@@ -136,17 +136,17 @@ class Partitions:
         self._found = survey(task, self._parts)
         return self._found.columns, self._found.targets
 
-    def measure(self, pipeline: Pipeline, rng: np.random.Generator) -> Batch:
-        found, self.pipeline = self._found, pipeline
-        pipeline.learned = found.rows
-        table_survey.weigh(pipeline, found.weight_sums, found.counts.sum(axis=0))
+    def measure(self, fitted: FittedState, rng: np.random.Generator) -> Batch:
+        found, self.fitted = self._found, fitted
+        fitted.learned = found.rows
+        table_survey.weigh(fitted, found.weight_sums, found.counts.sum(axis=0))
         seed = int(rng.integers(2**31)) if self._settings.shuffle else None
-        self.shards = shards = Shards(self._parts, found, pipeline.scaler.weight_factors, seed)
+        self.shards = shards = Shards(self._parts, found, fitted.scaler.weight_factors, seed)
         self.parallel = min(self.parallel, len(shards))
         if shards.group_count(self.parallel) == 1:
             shards.hold(range(len(shards)))
         points = max((each.size or 0 for each in _budgets(self._settings) if each), default=0)
-        self.measured = measures.measure(shards, pipeline, max(_SAMPLE, 2 * points), rng)
+        self.measured = measures.measure(shards, fitted, max(_SAMPLE, 2 * points), rng)
         return self.measured.sample
 
     def passes(self, rows: ScaledRows, shuffler: np.random.Generator | None) -> Passes:

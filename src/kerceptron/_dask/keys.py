@@ -13,7 +13,7 @@ from kerceptron._core import keys as core
 from kerceptron._dask.partitions import shared
 from kerceptron._dask.shards import Shard, Shards
 from kerceptron._description import Array
-from kerceptron._estimators.pipeline import Pipeline
+from kerceptron._estimators.fitted_state import FittedState
 from kerceptron._estimators.stream.keys import Keys
 from kerceptron._inputs.columns import Columns
 from kerceptron._inputs.targets import Targets
@@ -36,14 +36,14 @@ def _described(shard: Shard, model: Model, others: dict[str, Any]) -> Shard:
     return shard.replaced(statistics=_tallied(shard, model, others)[1])
 
 
-def describe(pipeline: Pipeline, shards: Shards) -> None:
-    """Fill the pipeline's keys, and give each shard its rows' statistics."""
-    keys, bounds = pipeline.keys, pipeline.scaler.target_scales[2:4]
+def describe(fitted: FittedState, shards: Shards) -> None:
+    """Fill the fitted state's keys, and give each shard its rows' statistics."""
+    keys, bounds = fitted.keys, fitted.scaler.target_scales[2:4]
     if not keys.count:
         return
     # The values of the categories are of no use to the workers here.
-    columns = Columns.from_state(pipeline.columns.state({}))
-    model = shared((columns, pipeline.targets, keys.state(checkpoint=True), bounds))
+    columns = Columns.from_state(fitted.columns.state({}))
+    model = shared((columns, fitted.targets, keys.state(checkpoint=True), bounds))
     parts = dask.compute(*(dask.delayed(_own)(shards[k], model) for k in range(len(shards))))
 
     names, places = np.unique(np.concatenate([part["keys"] for part in parts]), return_inverse=True)

@@ -13,7 +13,7 @@ from kerceptron._dask.shards import Shard, Shards
 from kerceptron._description import Array
 from kerceptron._estimators import table_survey
 from kerceptron._estimators.batch import Batch
-from kerceptron._estimators.pipeline import Pipeline
+from kerceptron._estimators.fitted_state import FittedState
 from kerceptron._estimators.scaled_rows import KeyUses
 from kerceptron._inputs.measuring import sample_of
 from kerceptron._inputs.table import Table
@@ -101,9 +101,9 @@ def _statistics(shard: Shard, rows: Array) -> Any:
     return shard.take(rows).statistics
 
 
-def measure(shards: Shards, pipeline: Pipeline, size: int, rng: np.random.Generator) -> Measures:
-    """Give the pipeline its scales and its keys, as `table_survey.measure` does for one table."""
-    quotas, categorical = _quotas(shards.counts, size, rng), pipeline.scaler.categorical
+def measure(shards: Shards, fitted: FittedState, size: int, rng: np.random.Generator) -> Measures:
+    """Find the scales and the keys, as `table_survey.measure` does for one table."""
+    quotas, categorical = _quotas(shards.counts, size, rng), fitted.scaler.categorical
     tasks = [
         dask.delayed(_look)(shards[k], categorical, quotas[k], int(rng.integers(2**31)))
         for k in range(len(shards))
@@ -115,18 +115,18 @@ def measure(shards: Shards, pipeline: Pipeline, size: int, rng: np.random.Genera
         sparse.vstack([each.sparse for each in tables], "csr") if tables[0].is_sparse else None
     )
     stands_for = shards.counts.sum(axis=0) / np.maximum(quotas.sum(axis=0), 1)
-    weights = np.concatenate(drawn_weights) * stands_for[pipeline.scaler.classes(Y)]
+    weights = np.concatenate(drawn_weights) * stands_for[fitted.scaler.classes(Y)]
 
     tail_Y, tail_weights = map(np.concatenate, zip(*(look.tails for look in looks), strict=True))
-    pipeline.scaler.measure_targets(np.vstack([Y, tail_Y]), np.append(weights, tail_weights))
-    table_survey.choose_keys(pipeline, cells, Y)
-    pipeline.keys.take_priors(pipeline.scaler.within_bounds(Y), weights)
-    key_statistics.describe(pipeline, shards)
+    fitted.scaler.measure_targets(np.vstack([Y, tail_Y]), np.append(weights, tail_weights))
+    table_survey.choose_keys(fitted, cells, Y)
+    fitted.keys.take_priors(fitted.scaler.within_bounds(Y), weights)
+    key_statistics.describe(fitted, shards)
     tasks = [dask.delayed(_statistics)(shards[k], look.rows) for k, look in enumerate(looks)]
-    statistics = np.vstack(dask.compute(*tasks)) if pipeline.keys.count else None
+    statistics = np.vstack(dask.compute(*tasks)) if fitted.keys.count else None
     least, greatest = np.stack([look.extremes for look in looks], axis=1)
     extremes = np.array([np.fmin.reduce(least), np.fmax.reduce(greatest)])
-    pipeline.scaler.measure_inputs(pipeline.scaler.values(cells, statistics), extremes)
+    fitted.scaler.measure_inputs(fitted.scaler.values(cells, statistics), extremes)
     return Measures(
         KeyUses.joined(look.keys for look in looks),
         Batch(Table(cells, entries), Y, weights / weights.mean(), statistics=statistics),

@@ -10,7 +10,7 @@ import pandas as pd
 
 from kerceptron._dask.partitions import whole_rows
 from kerceptron._description import Array, WrongKindError, choice
-from kerceptron._estimators.base import Estimator
+from kerceptron._estimators.base import Estimator, read_rows
 
 _METHODS = ("predict", "predict_proba", "decision_function", "explain")
 
@@ -46,7 +46,7 @@ def predict(estimator: Any, X: Any, method: str) -> Any:
     # The wrong columns, or a model that is not fitted, are refused now, and not on a worker.
     is_array = isinstance(X, da.Array)
     if not is_array or not np.isnan(X.shape[1]):
-        estimator._read(np.empty((0, X.shape[1])) if is_array else X._meta)
+        read_rows(estimator, np.empty((0, X.shape[1])) if is_array else X._meta)
     example = getattr(estimator, method)(np.full((1, estimator.n_features_in_), np.nan))
     pickled = dask.delayed(cloudpickle.dumps(estimator), pure=True)
 

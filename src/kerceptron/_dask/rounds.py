@@ -14,8 +14,8 @@ from kerceptron._dask.shards import Shard
 from kerceptron._dask.timetable import Piece
 from kerceptron._description import Array
 from kerceptron._estimators import saving
+from kerceptron._estimators.fitted_state import FittedState
 from kerceptron._estimators.passes import learn_orders
-from kerceptron._estimators.pipeline import Pipeline
 from kerceptron._estimators.scaled_rows import ScaledRows
 from kerceptron._layers import AnyLayer, DualLayer
 from kerceptron._network import layer_state
@@ -42,7 +42,7 @@ class Model:
 class Setting(NamedTuple):
     """What stays the same over many rounds."""
 
-    pipeline: dict[str, Any]
+    fitted: dict[str, Any]
     momentum: float
 
 
@@ -51,30 +51,30 @@ def momentum(parallel: int, rounds: int) -> float:
     return max(0.0, min(_MOST_MOMENTUM, 1 - 1 / parallel, 1 - 1.5 / math.sqrt(rounds)))
 
 
-def bare_state(pipeline: Pipeline) -> dict[str, Any]:
+def bare_state(fitted: FittedState) -> dict[str, Any]:
     """All that a piece needs. Its rows have their codes, and their keys' statistics."""
-    state = saving.state_of(pipeline, checkpoint=False)
+    state = saving.state_of(fitted, checkpoint=False)
     keys = state["keys"] | {name: state["keys"][name][:0] for name in ("keys", "records")}
-    return state | {"columns": pipeline.columns.state({}), "keys": keys, "monitor": None}
+    return state | {"columns": fitted.columns.state({}), "keys": keys, "monitor": None}
 
 
-def folded_states(pipeline: Pipeline) -> list[State]:
-    net = pipeline.network
+def folded_states(fitted: FittedState) -> list[State]:
+    net = fitted.network
     pairs = zip(net.states(), net.layers, strict=True)
     return [layer_state.adapted(state, spec, net.dtype.name) for state, spec in pairs]
 
 
 def learn(setting: Setting, model: Model, shard: Shard, piece: Piece, position: int) -> Model:
     """Learn a piece from `position` in the schedule. The arguments stay as they are."""
-    dtype = setting.pipeline["network"]["dtype"]
+    dtype = setting.fitted["network"]["dtype"]
     states = [
         {**state, "coefficients": state["coefficients"].astype(dtype)} for state in model.states
     ]
-    network = {**setting.pipeline["network"], "states": states, "rows_seen": position}
-    pipeline = saving.from_state({**setting.pipeline, "network": network})
-    rows = ScaledRows(pipeline, shard.take(piece.rows(shard.order)))
-    (done,) = learn_orders(pipeline.network, rows, np.arange(piece.size)[None], lambda _: None)
-    return Model(folded_states(pipeline), piece.size * np.array(done.errors), None)
+    network = {**setting.fitted["network"], "states": states, "rows_seen": position}
+    fitted = saving.from_state({**setting.fitted, "network": network})
+    rows = ScaledRows(fitted, shard.take(piece.rows(shard.order)))
+    (done,) = learn_orders(fitted.network, rows, np.arange(piece.size)[None], lambda _: None)
+    return Model(folded_states(fitted), piece.size * np.array(done.errors), None)
 
 
 def _combine_layer(
@@ -97,7 +97,7 @@ def _combine_layer(
 
 def combine(setting: Setting, start: Model, sizes: Array, *ends: Model) -> Model:
     """The next round's model, from copies of `start` that learned `sizes` rows."""
-    specs, shares = setting.pipeline["network"]["layers"], sizes / sizes.sum()
+    specs, shares = setting.fitted["network"]["layers"], sizes / sizes.sum()
     states, velocities = [], []
     for index, spec in enumerate(specs):
         state, velocity = _combine_layer(

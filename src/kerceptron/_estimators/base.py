@@ -1,6 +1,6 @@
 """What every estimator shares: reading its arguments, the fitted attributes, and saving.
 
-All that was learned lives in one `Pipeline`. `fit` builds a new one and adopts it last, so a
+All that was learned lives in one `FittedState`. `fit` builds a new one and adopts it last, so a
 call that fails leaves the previous model whole.
 """
 
@@ -21,7 +21,7 @@ from kerceptron import _storage
 from kerceptron._description import Array
 from kerceptron._estimators import saving
 from kerceptron._estimators.batch import Batch, Task
-from kerceptron._estimators.pipeline import Pipeline
+from kerceptron._estimators.fitted_state import FittedState
 from kerceptron._estimators.stream import answering, calibration
 from kerceptron._estimators.stream.keys import MOST_COLUMNS, Keys
 from kerceptron._estimators.supply import InMemory, Supply
@@ -44,8 +44,8 @@ class Estimator(BaseEstimator):
     metadata: Any = None
     verbose: int
     random_state: Any
-    _pipeline: Pipeline
-    _applied: dict[str, Any]  # the parameters that the pipeline follows
+    _state: FittedState
+    _applied: dict[str, Any]  # the parameters that the fitted state follows
     _notes: dict[str, Any]  # what else the subclass has learned; saved with the model
     _is_ready = False  # whether a row may be learned with no look at the parameters
     _has_warned = False  # of a key or a category that a stream of dicts has no room for
@@ -55,6 +55,12 @@ class Estimator(BaseEstimator):
         super().__setattr__(name, value)
         if not name.startswith("_"):
             self.__dict__.pop("_is_ready", None)
+
+    def _store(self, arguments: dict[str, Any]) -> None:
+        """A constructor's, unchecked, as scikit-learn asks."""
+        for name, value in arguments.items():
+            if name != "self":
+                setattr(self, name, value)
 
     # What a subclass supplies.
 
@@ -69,20 +75,20 @@ class Estimator(BaseEstimator):
         raise NotImplementedError
 
     def _fit_network(
-        self, pipeline: Pipeline, batch: Batch, supply: Supply, rng: Any
+        self, fitted: FittedState, batch: Batch, supply: Supply, rng: Any
     ) -> calibration.FitResult:
-        """Give the pipeline a network for a table that has been measured."""
+        """Give the fitted state a network for a table that has been measured."""
         raise NotImplementedError
 
-    def _start_network(self, pipeline: Pipeline) -> dict[str, Any]:
-        """Give the pipeline a network before the first row of a stream. Returns notes."""
+    def _start_network(self, fitted: FittedState) -> dict[str, Any]:
+        """Give the fitted state a network before the first row of a stream. Returns notes."""
         raise NotImplementedError
 
-    def _restart(self, pipeline: Pipeline) -> None:
+    def _restart(self, fitted: FittedState) -> None:
         """See `survey.Restart`."""
         raise NotImplementedError
 
-    def _change_network(self, pipeline: Pipeline, changed: set[str]) -> None:
+    def _change_network(self, fitted: FittedState, changed: set[str]) -> None:
         """Follow changed parameters, or raise `self._needs_refit(...)` before changing a thing."""
         raise NotImplementedError
 
@@ -113,33 +119,28 @@ class Estimator(BaseEstimator):
 
     def _task(self) -> Task:
         """Checks the parameters, for a model that starts from nothing."""
-        self._check_all_parameters()
+        check_parameters(self)
         classifies, weighs = isinstance(self, ClassifierMixin), self._class_weight() is not None
         loss = getattr(self, "loss", "squared")
         return Task(type(self).__name__, classifies, weighs, self._is_additive(), loss)
 
-    def _new_pipeline(self, columns: Columns, targets: Targets, whole_table: bool) -> Pipeline:
+    def _new_state(self, columns: Columns, targets: Targets, whole_table: bool) -> FittedState:
         chosen = columns.category_columns[:MOST_COLUMNS] if columns.is_additive else ()
         keys = Keys(columns, chosen, targets, getattr(self, "max_categories", 1))
         options = self._scaler_options(whole_table)
-        pipeline = Pipeline(columns, targets, options, self._class_weight(), keys)
-        pipeline.is_watched = self._IS_WATCHED
-        return pipeline
-
-    def _check_all_parameters(self) -> None:
-        check_class_weight(self._class_weight())
-        thread_count(getattr(self, "n_jobs", None))
-        self._check_parameters()
+        fitted = FittedState(columns, targets, options, self._class_weight(), keys)
+        fitted.is_watched = self._IS_WATCHED
+        return fitted
 
     def _class_weight(self) -> Any:
         return copy.copy(getattr(self, "class_weight", None))
 
-    def _adopt(self, pipeline: Pipeline, notes: dict[str, Any]) -> None:
+    def _adopt(self, fitted: FittedState, notes: dict[str, Any]) -> None:
         self._applied = self.get_params(deep=False)
         self._is_ready = False
         self._has_warned = False
         self._notes = notes
-        self._pipeline = pipeline
+        self._state = fitted
 
     def _match_class_weights(self, targets: Targets, batch: Batch | None = None) -> None:
         """Warn of a key of `class_weight` that is none of the labels, nor of the batch's."""
@@ -169,34 +170,24 @@ class Estimator(BaseEstimator):
     # Predicting.
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_pipeline") and self._pipeline.targets.units > 0
+        return hasattr(self, "_state") and self._state.targets.units > 0
 
     @property
-    def _fitted(self) -> Pipeline:
-        pipeline: Pipeline | None = getattr(self, "_pipeline", None)
-        if pipeline is None or not pipeline.targets.units:
+    def _fitted(self) -> FittedState:
+        fitted: FittedState | None = getattr(self, "_state", None)
+        if fitted is None or not fitted.targets.units:
             raise NotFittedError(
                 f"This {type(self).__name__} is not fitted yet: call fit or partial_fit first."
             )
-        return pipeline
-
-    def _read(self, X: Any, is_one: bool = False) -> Table:
-        table = (read_one if is_one else read)(self._fitted.columns, X, type(self).__name__)
-        if table.ignored:
-            warnings.warn(
-                f"{table.ignored[0]} is no column of the model, and some of those are absent: "
-                "is it misspelt?",
-                stacklevel=4,
-            )
-        return table
+        return fitted
 
     def _answer(
         self, X: Any, task: int, finish: answering.Finish | None = None, is_one: bool = False
     ) -> tuple[Array, Targets]:
         """See `answering.answer`. The model remembers what it answers."""
-        table, jobs = self._read(X, is_one), self.__dict__.get("n_jobs")
+        table, jobs = read_rows(self, X, is_one), self.__dict__.get("n_jobs")
         threads = 1 if jobs is None else thread_count(jobs)
-        return answering.answer(self._pipeline, table, task, True, threads, finish)
+        return answering.answer(self._state, table, task, True, threads, finish)
 
     def scale(self, X: Any) -> Array:
         """Raw rows in the units of `network_`, whose `predict` gives the outputs before levels.
@@ -213,10 +204,7 @@ class Estimator(BaseEstimator):
             keys. For any other first layer: standardised and squashed numbers, and categories
             one-hot.
         """
-        return answering.scaled(self._fitted, self._read(X))
-
-    def _unscale(self, inputs: Array) -> Array:
-        return self._fitted.scaler.raw(inputs)
+        return answering.scaled(self._fitted, read_rows(self, X))
 
     @property
     def network_(self) -> Network:
@@ -296,7 +284,7 @@ class Estimator(BaseEstimator):
 
     def _others(self) -> dict[str, Any]:
         """Others' attributes, such as scikit-learn's routing requests, travel beside the model."""
-        own = {"_pipeline", "_applied", "_notes", "metadata", *_PASSING_FLAGS}
+        own = {"_state", "_applied", "_notes", "metadata", *_PASSING_FLAGS}
         others = self.__dict__.keys() - own - set(self._get_param_names())
         return {name: self.__dict__[name] for name in others}
 
@@ -312,30 +300,60 @@ class Estimator(BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
 
-    def _state(self, checkpoint: bool) -> dict[str, Any]:
+    def __kerceptron_state__(self, checkpoint: bool) -> dict[str, Any]:
         state: dict[str, Any] = {"parameters": self.get_params(deep=False), "pipeline": None}
-        if hasattr(self, "_pipeline"):
-            state.update(pipeline=saving.state_of(self._pipeline, checkpoint))
+        if hasattr(self, "_state"):
+            state.update(pipeline=saving.state_of(self._state, checkpoint))
             state.update(applied=self._applied, notes=self._notes)
         return state
 
     @classmethod
-    def _from_state(cls, state: dict[str, Any]) -> Self:
+    def __kerceptron_from_state__(cls, state: dict[str, Any]) -> Self:
         model = cls(**state["parameters"])
         if state["pipeline"] is not None:
             model._applied = cls(**state["applied"]).get_params(deep=False)
             model._notes = state["notes"]
-            model._pipeline = saving.from_state(state["pipeline"])
-            model._pipeline.is_watched = cls._IS_WATCHED
+            model._state = saving.from_state(state["pipeline"])
+            model._state.is_watched = cls._IS_WATCHED
         return model
+
+
+# What the rest of the library may ask of an estimator.
+
+
+def fitted_state_of(model: Estimator) -> FittedState:
+    return model._fitted
+
+
+def notes_of(model: Estimator) -> dict[str, Any]:
+    """They are saved with the model, and a new `fit` drops them."""
+    return getattr(model, "_notes", {})
+
+
+def check_parameters(model: Estimator) -> None:
+    check_class_weight(model._class_weight())
+    thread_count(getattr(model, "n_jobs", None))
+    model._check_parameters()
+
+
+def read_rows(model: Estimator, X: Any, is_one: bool = False) -> Table:
+    """Rows that are not to be learned."""
+    table = (read_one if is_one else read)(model._fitted.columns, X, type(model).__name__)
+    if table.ignored:
+        warnings.warn(
+            f"{table.ignored[0]} is no column of the model, and some of those are absent: "
+            "is it misspelt?",
+            stacklevel=4,
+        )
+    return table
 
 
 def fit_from(model: Estimator, supply: Supply) -> None:
     """The one driver of `fit`. The model changes last, so a failure leaves it whole."""
-    pipeline = model._new_pipeline(*supply.survey(model._task()), whole_table=True)
-    model._match_class_weights(pipeline.targets)
+    fitted = model._new_state(*supply.survey(model._task()), whole_table=True)
+    model._match_class_weights(fitted.targets)
     rng = model._random()
-    measured = supply.measure(pipeline, rng)
-    result = model._fit_network(pipeline, measured, supply, rng)
-    calibration.hand_over(pipeline, measured, result)
-    model._adopt(pipeline, result.notes)
+    measured = supply.measure(fitted, rng)
+    result = model._fit_network(fitted, measured, supply, rng)
+    calibration.hand_over(fitted, measured, result)
+    model._adopt(fitted, result.notes)

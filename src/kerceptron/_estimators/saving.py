@@ -1,4 +1,4 @@
-"""All that a pipeline has learned, as the plain values that docs/file-format.md describes."""
+"""All that an estimator has learned, as the plain values that docs/file-format.md describes."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from kerceptron._description import integer, number
-from kerceptron._estimators.pipeline import Pipeline
+from kerceptron._estimators.fitted_state import FittedState
 from kerceptron._estimators.stream.eviction import held_codes
 from kerceptron._estimators.stream.keys import Keys
 from kerceptron._estimators.stream.replay import MOST_RATE
@@ -20,31 +20,31 @@ _WATCHERS = ("report", "intervals", "novelty", "levels", "waiting", "repeats")
 _COUNTS = ("learned", "weighted", "next_survey", "surveyed", "unsettled", "restart_at")
 
 
-def state_of(pipeline: Pipeline, checkpoint: bool) -> dict[str, Any]:
+def state_of(fitted: FittedState, checkpoint: bool) -> dict[str, Any]:
     """Unless for a `checkpoint`, it holds no row, and no category too rare to count."""
-    with pipeline.locks.queue, pipeline.locks.lock:
-        network = pipeline.network.state()
-        held = None if checkpoint else held_codes(pipeline, counting_only=True)
-        if not checkpoint and pipeline.columns.is_additive:
+    with fitted.locks.queue, fitted.locks.lock:
+        network = fitted.network.state()
+        held = None if checkpoint else held_codes(fitted, counting_only=True)
+        if not checkpoint and fitted.columns.is_additive:
             network["states"][0] = without_rare_categories(network["states"][0])
-        monitor = {name: getattr(pipeline, name).state(checkpoint) for name in _WATCHERS}
+        monitor = {name: getattr(fitted, name).state(checkpoint) for name in _WATCHERS}
         return {
-            "columns": pipeline.columns.state(held),
-            "target_kind": next(name for name in KINDS if type(pipeline.targets) is KINDS[name]),
-            "targets": pipeline.targets.state(),
-            "scaler": pipeline.scaler.state(),
-            "scaler_options": pipeline.options._asdict(),
-            "class_weight": pipeline.class_weight,
-            "keys": pipeline.keys.state(checkpoint),
+            "columns": fitted.columns.state(held),
+            "target_kind": next(name for name in KINDS if type(fitted.targets) is KINDS[name]),
+            "targets": fitted.targets.state(),
+            "scaler": fitted.scaler.state(),
+            "scaler_options": fitted.options._asdict(),
+            "class_weight": fitted.class_weight,
+            "keys": fitted.keys.state(checkpoint),
             "network": network,
-            **{name: getattr(pipeline, name) for name in _COUNTS},
-            "replay": pipeline.replay.state(checkpoint),
-            "drift": pipeline.drift.state(),
-            "monitor": monitor if pipeline.is_watched else None,
+            **{name: getattr(fitted, name) for name in _COUNTS},
+            "replay": fitted.replay.state(checkpoint),
+            "drift": fitted.drift.state(),
+            "monitor": monitor if fitted.is_watched else None,
         }
 
 
-def from_state(state: Mapping[str, Any]) -> Pipeline:
+def from_state(state: Mapping[str, Any]) -> FittedState:
     """The state may come from a file, so every size that compiled code trusts is checked."""
     columns = Columns.from_state(state["columns"])
     network = Engine.from_state(state["network"])
@@ -52,20 +52,20 @@ def from_state(state: Mapping[str, Any]) -> Pipeline:
     options = ScalerOptions(**state["scaler_options"])
     check_class_weight(state["class_weight"])
     keys = Keys.from_state(columns, targets, state["keys"])
-    pipeline = Pipeline(columns, targets, options, state["class_weight"], keys)
-    expected = (pipeline.scaler.width, max(targets.units, 1), options.dtype)
+    fitted = FittedState(columns, targets, options, state["class_weight"], keys)
+    expected = (fitted.scaler.width, max(targets.units, 1), options.dtype)
     if (network.inputs, network.layers[-1].units, network.dtype.name) != expected:
         raise ValueError("the network does not fit the columns and targets")
-    pipeline.adopt(network)
+    fitted.adopt(network)
     for name in _COUNTS:
-        setattr(pipeline, name, integer(name, state[name], 0))
-    pipeline.scaler.restore(state["scaler"])
-    pipeline.drift.restore(state["drift"])
-    pipeline.set_replay(number("the replay's rate", state["replay"]["rate"], highest=MOST_RATE))
-    pipeline.replay.restore(state["replay"])
-    classes = pipeline.scaler.classes(pipeline.replay.Y(np.arange(pipeline.replay.count)))
-    if ((classes < 0) | (classes >= len(pipeline.scaler.weight_factors))).any():
+        setattr(fitted, name, integer(name, state[name], 0))
+    fitted.scaler.restore(state["scaler"])
+    fitted.drift.restore(state["drift"])
+    fitted.set_replay(number("the replay's rate", state["replay"]["rate"], highest=MOST_RATE))
+    fitted.replay.restore(state["replay"])
+    classes = fitted.scaler.classes(fitted.replay.Y(np.arange(fitted.replay.count)))
+    if ((classes < 0) | (classes >= len(fitted.scaler.weight_factors))).any():
         raise ValueError("a kept row has an unknown label")
     for name, part in (state["monitor"] or {}).items():
-        getattr(pipeline, name).restore(part)
-    return pipeline
+        getattr(fitted, name).restore(part)
+    return fitted

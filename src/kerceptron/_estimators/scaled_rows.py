@@ -11,7 +11,7 @@ from kerceptron._core.additive import LEAST_USES
 from kerceptron._core.slots import WORD
 from kerceptron._description import Array
 from kerceptron._estimators.batch import Batch
-from kerceptron._estimators.pipeline import Pipeline
+from kerceptron._estimators.fitted_state import FittedState
 from kerceptron._inputs.sparse_rows import SparseRows
 from kerceptron._inputs.table import Table
 from kerceptron._network import Engine
@@ -57,20 +57,20 @@ class KeyUses(NamedTuple):
 class ScaledRows:
     """The rows that have a weight. A table too large to keep scaled is scaled at each pass."""
 
-    def __init__(self, pipeline: Pipeline, batch: Batch, cells_kept: int = 1 << 26) -> None:
+    def __init__(self, fitted: FittedState, batch: Batch, cells_kept: int = 1 << 26) -> None:
         assert batch.weights is not None
-        self.scaler = pipeline.scaler
+        self.scaler = fitted.scaler
         self._batch = batch
         self.weights = batch.weights
         self.numbers = np.flatnonzero(batch.weights)
-        self.columns = pipeline.columns
+        self.columns = fitted.columns
         self.groups = batch.groups
-        self.kind = pipeline.targets.kind
-        self.units = pipeline.targets.units
-        self.width = pipeline.scaler.width
-        self.dtype = pipeline.scaler.dtype
-        self.categorical = pipeline.scaler.categorical
-        self.is_sparse = bool(pipeline.columns.sparse_width)
+        self.kind = fitted.targets.kind
+        self.units = fitted.targets.units
+        self.width = fitted.scaler.width
+        self.dtype = fitted.scaler.dtype
+        self.categorical = fitted.scaler.categorical
+        self.is_sparse = bool(fitted.columns.sparse_width)
         self._inputs: Array | None = None
         self._targets: Array | None = None
         if len(batch.Y) * self.width <= cells_kept:
@@ -85,10 +85,10 @@ class ScaledRows:
             self._targets = self.scaler.targets(batch.Y)
 
     @classmethod
-    def none(cls, pipeline: Pipeline) -> "ScaledRows":
-        table = Table(np.zeros((0, pipeline.columns.count)))
-        Y = np.zeros((0, len(pipeline.replay.targets)))
-        return cls(pipeline, Batch(table, Y, np.zeros(0)))
+    def none(cls, fitted: FittedState) -> "ScaledRows":
+        table = Table(np.zeros((0, fitted.columns.count)))
+        Y = np.zeros((0, len(fitted.replay.targets)))
+        return cls(fitted, Batch(table, Y, np.zeros(0)))
 
     def only(self, numbers: Array) -> "ScaledRows":
         some = copy.copy(self)

@@ -6,8 +6,8 @@ import numpy as np
 
 from kerceptron._estimators import table_survey
 from kerceptron._estimators.batch import Batch, Task, first_batch
+from kerceptron._estimators.fitted_state import FittedState
 from kerceptron._estimators.passes import Passes
-from kerceptron._estimators.pipeline import Pipeline
 from kerceptron._estimators.scaled_rows import ScaledRows
 from kerceptron._inputs.columns import Columns
 from kerceptron._inputs.sources import as_source
@@ -20,7 +20,7 @@ class Supply(Protocol):
     def survey(self, task: Task) -> tuple[Columns, Targets]:
         """Check every row."""
 
-    def measure(self, pipeline: Pipeline, rng: np.random.Generator) -> Batch:
+    def measure(self, fitted: FittedState, rng: np.random.Generator) -> Batch:
         """Give it its scales, its keys and its count of rows. Returns the rows, or a sample."""
 
     def passes(self, rows: ScaledRows, shuffler: np.random.Generator | None) -> Passes:
@@ -35,9 +35,9 @@ class InMemory:
         columns, targets, self._batch = first_batch(task, *self._given, whole_table=True)
         return columns, targets
 
-    def measure(self, pipeline: Pipeline, rng: np.random.Generator) -> Batch:
-        pipeline.learned = len(self._batch.Y)
-        return table_survey.measure(pipeline, self._batch, rng)
+    def measure(self, fitted: FittedState, rng: np.random.Generator) -> Batch:
+        fitted.learned = len(self._batch.Y)
+        return table_survey.measure(fitted, self._batch, rng)
 
     def passes(self, rows: ScaledRows, shuffler: np.random.Generator | None) -> Passes:
         return Passes(rows, shuffler)

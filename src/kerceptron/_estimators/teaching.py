@@ -10,9 +10,9 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from kerceptron._description import Array
-from kerceptron._estimators.base import Estimator
+from kerceptron._estimators.base import Estimator, check_parameters
 from kerceptron._estimators.batch import Batch, checked_batch, first_batch
-from kerceptron._estimators.pipeline import Pipeline
+from kerceptron._estimators.fitted_state import FittedState
 from kerceptron._estimators.stream import learning, survey
 from kerceptron._estimators.stream.delay import Delay
 from kerceptron._estimators.stream.replicas import by_unit
@@ -41,10 +41,10 @@ def teach_one(
     """`declare` is called only if this may be the first row."""
     w = None if type(w) is float and w == 1 else w
     is_usual = model._is_ready and w is None and served is None
-    if is_usual and learning.learn_one(model._pipeline, x, y, model._restart):
+    if is_usual and learning.learn_one(model._state, x, y, model._restart):
         return
-    pipeline = model.__dict__.get("_pipeline")
-    y = one_target(y, pipeline and pipeline.targets, not isinstance(model, ClassifierMixin))
+    fitted = model.__dict__.get("_state")
+    y = one_target(y, fitted and fitted.targets, not isinstance(model, ClassifierMixin))
     declaration = declare() if declare and not model._is_ready else None
     teach(model, x, y, w, None, None if served is None else [served], None, True, declaration)
 
@@ -64,22 +64,22 @@ def teach(
 
     Returns their answers by unit, if they come `late`, and the targets after them.
     """
-    if "_pipeline" not in model.__dict__:
+    if "_state" not in model.__dict__:
         source = one_source(X) if is_one else as_source(X)
         with contextlib.ExitStack() as stack:
             if started := _start(model, stack, source, y, sample_weight, declaration):
                 return _teach(model, *started, classes, served, late)
-    pipeline = model._pipeline
-    with pipeline.locks.learners:
-        reader, position = read_one if is_one else read, pipeline.learned
-        is_told = model._has_warned and (is_one or pipeline.columns.is_keyed)
-        table = reader(pipeline.columns, X, type(model).__name__, position, is_told)
+    fitted = model._state
+    with fitted.locks.learners:
+        reader, position = read_one if is_one else read, fitted.learned
+        is_told = model._has_warned and (is_one or fitted.columns.is_keyed)
+        table = reader(fitted.columns, X, type(model).__name__, position, is_told)
         try:
             y = as_targets(y, table.shape[0])
-            batch = checked_batch(table, y, sample_weight, pipeline.targets)
-            return _teach(model, pipeline, batch, classes, served, late)
+            batch = checked_batch(table, y, sample_weight, fitted.targets)
+            return _teach(model, fitted, batch, classes, served, late)
         except BaseException:
-            table.take_back(pipeline.learned - position)
+            table.take_back(fitted.learned - position)
             raise
 
 
@@ -90,56 +90,56 @@ def _start(
     y: Any,
     sample_weight: Any,
     declaration: Declaration | None,
-) -> tuple[Pipeline, Batch] | None:
+) -> tuple[FittedState, Batch] | None:
     """Begin a stream, unless another thread has. The stack holds it for its first rows."""
 
     def give_up(error: Any, *_: Any) -> None:
-        if error and pipeline.learned:
-            batch.table.take_back(pipeline.learned)
+        if error and fitted.learned:
+            batch.table.take_back(fitted.learned)
         elif error:
-            del model._pipeline
+            del model._state
 
     with _FIRST_CALL:
-        if "_pipeline" in model.__dict__:
+        if "_state" in model.__dict__:
             return None
         given = source, y, sample_weight
         columns, targets, batch = first_batch(model._task(), *given, False, declaration)
-        pipeline = model._new_pipeline(columns, targets, whole_table=False)
-        notes = model._start_network(pipeline)
-        model._has_matched_weights = not isinstance(pipeline.class_weight, Mapping)
-        stack.enter_context(pipeline.locks.learners)
-        model._adopt(pipeline, notes)
+        fitted = model._new_state(columns, targets, whole_table=False)
+        notes = model._start_network(fitted)
+        model._has_matched_weights = not isinstance(fitted.class_weight, Mapping)
+        stack.enter_context(fitted.locks.learners)
+        model._adopt(fitted, notes)
         stack.push(give_up)
-    return pipeline, batch
+    return fitted, batch
 
 
 def _teach(
     model: Estimator,
-    pipeline: Pipeline,
+    fitted: FittedState,
     batch: Batch,
     classes: Any,
     served: Any,
     late: Delay | None,
 ) -> tuple[Array, Targets]:
-    rows, targets = len(batch.Y), pipeline.targets
-    pipeline.scaler.own_loss._targets.check("y", batch.Y)
+    rows, targets = len(batch.Y), fitted.targets
+    fitted.scaler.own_loss._targets.check("y", batch.Y)
     if classes is not None:
         targets = _declared(targets, classes, batch)
     if served is not None:
         served = by_unit(served, targets, batch)
     if batch.table.ignored:
-        _warn_of_ignored(model, batch.table, pipeline.columns)
+        _warn_of_ignored(model, batch.table, fitted.columns)
     if not model._is_ready:
-        _follow_parameters(model, pipeline)
-        if not model._has_matched_weights and (rows > 1 or pipeline.learned >= _ROWS_FOR_LABELS):
+        _follow_parameters(model, fitted)
+        if not model._has_matched_weights and (rows > 1 or fitted.learned >= _ROWS_FOR_LABELS):
             model._match_class_weights(targets, batch)
         model._is_ready = model._has_matched_weights
-    pipeline.targets = targets
-    lesson = learning.Lesson(batch, model._restart, late, served)
+    fitted.targets = targets
+    work = learning.LearningCall(batch, model._restart, late, served)
     if model.verbose and rows > 1:
         with model._progress(rows) as bar:
-            return learning.learn(pipeline, lesson._replace(advance=bar.update)), pipeline.targets
-    return learning.learn(pipeline, lesson), pipeline.targets
+            return learning.learn(fitted, work._replace(advance=bar.update)), fitted.targets
+    return learning.learn(fitted, work), fitted.targets
 
 
 def _warn_of_ignored(model: Estimator, table: Table, columns: Columns) -> None:
@@ -158,17 +158,17 @@ def _warn_of_ignored(model: Estimator, table: Table, columns: Columns) -> None:
     model._has_warned = True
 
 
-def _follow_parameters(model: Estimator, pipeline: Pipeline) -> None:
+def _follow_parameters(model: Estimator, fitted: FittedState) -> None:
     current = {name: getattr(model, name) for name in model._applied}
     if all(current[name] is value for name, value in model._applied.items()):
         return
-    model._check_all_parameters()
+    check_parameters(model)
     changed = {name for name in current if not _same(current[name], model._applied[name])}
-    with pipeline.locks.queue, pipeline.locks.lock:
-        model._change_network(pipeline, changed - model._PASSIVE - {"class_weight"})
+    with fitted.locks.queue, fitted.locks.lock:
+        model._change_network(fitted, changed - model._PASSIVE - {"class_weight"})
         if "class_weight" in changed:
-            pipeline.class_weight = model._class_weight()
-            survey.weigh(pipeline)
+            fitted.class_weight = model._class_weight()
+            survey.weigh(fitted)
             model._has_matched_weights = False
         model._applied = current
 

@@ -124,7 +124,7 @@ def _allocate_row(layer: Layer, features: Additive) -> None:
     additive, inputs = layer.additive, layer.inputs
     zeros = functools.partial(padded_zeros, layer.bias.dtype)
     additive.categories = np.array(features.categorical, np.int64)
-    for name in ("is_number", "paces", "lines", "tails", "places"):
+    for name in ("is_number", "step_factors", "lines", "tails", "places"):
         setattr(additive, name, zeros(inputs))
     additive.is_number[:inputs] = features._is_number(inputs)
     additive.gaps = np.zeros(inputs)
@@ -132,7 +132,9 @@ def _allocate_row(layer: Layer, features: Additive) -> None:
     splines = features._splines(inputs)
     additive.splines = np.column_stack([splines.inputs, splines.starts])
     additive.spline_cells = splines.cells.astype(layer.bias.dtype)
-    additive.spline_paces, additive.spline_shares = (zeros(len(splines.inputs)) for _ in range(2))
+    additive.spline_step_factors, additive.spline_shares = (
+        zeros(len(splines.inputs)) for _ in range(2)
+    )
     knots, inverse_widths = features._segments(inputs)
     segments = knots.shape[1] if len(splines.inputs) else 0
     additive.segment_share = 1 / knots.shape[1]
@@ -142,13 +144,15 @@ def _allocate_row(layer: Layer, features: Additive) -> None:
 
     entries = inputs + 2 * len(splines.inputs) + PACK_BYTES // 4  # the core writes a little ahead
     additive.rows = np.zeros(entries, np.int64)
-    additive.values, additive.paced_values = zeros(entries), zeros(entries)
+    additive.values, additive.step_values = zeros(entries), zeros(entries)
 
 
 def set_emphasis(layer: Layer, features: Additive) -> None:
     emphasis, additive = features._emphasis(layer.inputs), layer.additive
-    additive.paces[: layer.inputs] = emphasis[:, 0]
-    additive.spline_paces[: len(additive.splines)] = features._splines(layer.inputs).paces
+    additive.step_factors[: layer.inputs] = emphasis[:, 0]
+    additive.spline_step_factors[: len(additive.splines)] = features._splines(
+        layer.inputs
+    ).step_factors
 
 
 def views(layer: Layer) -> State:

@@ -348,11 +348,11 @@ class Network:
     def __reduce__(self) -> tuple[Any, ...]:
         return _storage.reduce(self)
 
-    def _state(self, checkpoint: bool) -> dict[str, Any]:
+    def __kerceptron_state__(self, checkpoint: bool) -> dict[str, Any]:
         return self._engine.state()
 
     @classmethod
-    def _from_state(cls, state: dict[str, Any]) -> "Network":
+    def __kerceptron_from_state__(cls, state: dict[str, Any]) -> "Network":
         return network_of(Engine.from_state(state), cls)
 
 

@@ -6,7 +6,7 @@ from kerceptron._core import keys as core
 from kerceptron._core import levels as level_rules
 from kerceptron._core import scaling
 from kerceptron._description import Array
-from kerceptron._estimators.pipeline import Pipeline
+from kerceptron._estimators.fitted_state import FittedState
 from kerceptron._onnx.graph import Tensor, side_by_side
 
 
@@ -24,11 +24,11 @@ class Lookup:
     Place 0 is that of all others, and its record is 0.
     """
 
-    def __init__(self, pipeline: Pipeline, cells: Tensor) -> None:
-        self._pipeline = pipeline
+    def __init__(self, fitted: FittedState, cells: Tensor) -> None:
+        self._state = fitted
         self._records: list[Array] = []
         self._places: list[Tensor] = []
-        keys, terms = pipeline.keys, []
+        keys, terms = fitted.keys, []
         for k, j in enumerate(keys.columns):
             cell = cells.columns([j]).reshape(-1)
             is_missing = cell.apply("IsNaN")
@@ -42,16 +42,16 @@ class Lookup:
             self._find(len(terms), all_found.where(sum(terms[1:], terms[0]), _integer(-1)))
 
     def _tags(self, k: int, whole: Tensor) -> Tensor:
-        vocabulary = self._pipeline.columns.vocabularies.get(self._pipeline.keys.columns[k])
+        vocabulary = self._state.columns.vocabularies.get(self._state.keys.columns[k])
         if vocabulary is None:
             return whole.apply("Mod", _integer(core.TAGS))
-        values, _ = self._pipeline.keys.counting(k)
+        values, _ = self._state.keys.counting(k)
         cells = [vocabulary.cells[vocabulary.values[code]] if code >= 0 else 0 for code in values]
         tags = np.modf([0.0, *cells])[0] * core.TAGS
         return _gather(tags.astype(np.int64), self._places[k])
 
     def _find(self, k: int, value: Tensor) -> None:
-        values, records = self._pipeline.keys.counting(k)
+        values, records = self._state.keys.counting(k)
         self._records.append(np.pad(records, [(1, 0), (0, 0)]))
         place = value.apply(
             "LabelEncoder",
@@ -67,7 +67,7 @@ class Lookup:
         return self._records[k][:, core.OUTPUTS + part :: core.PER_OUTPUT]
 
     def statistics(self) -> list[Tensor]:
-        keys, found = self._pipeline.keys, []
+        keys, found = self._state.keys, []
         priors = np.pad(keys.priors, (0, 1))[keys.has_labels :][: keys.outputs]
         for k, places in enumerate(self._places):
             weights = self._records[k][:, [core.WEIGHT]]
@@ -77,7 +77,7 @@ class Lookup:
 
     def _levels(self, outputs: Tensor) -> Tensor:
         """What they add to each unit's output."""
-        keys, levels = self._pipeline.keys, self._pipeline.levels
+        keys, levels = self._state.keys, self._state.levels
         units, rates = len(keys.priors), len(level_rules.RATES)
         overall, by_key = np.split(levels.gains[: levels.count], [2 * rates])
         pull = overall[rates:].sum()
@@ -100,15 +100,15 @@ class Lookup:
 
     def answers(self, outputs: Tensor) -> Tensor:
         """From the network's numbers or probabilities to what is served."""
-        pipeline = self._pipeline
-        has_gains = pipeline.levels.total_gain > 0
+        fitted = self._state
+        has_gains = fitted.levels.total_gain > 0
         served = outputs + self._levels(outputs) if has_gains else outputs
-        if pipeline.scaler.own_loss._has_log_link:
+        if fitted.scaler.own_loss._has_log_link:
             return served.apply("Max", outputs * level_rules.LEAST_SHARE)
-        if pipeline.targets.kind == scaling.NUMBERS:
-            return served.apply("Max", pipeline.scaler.target_scales[scaling.FLOOR])
+        if fitted.targets.kind == scaling.NUMBERS:
+            return served.apply("Max", fitted.scaler.target_scales[scaling.FLOOR])
         if not has_gains:
             return served
         served = served.apply("Max", outputs * level_rules.LEAST_SHARE)
         served = served.apply("Min", 1 - (1 - outputs) * level_rules.LEAST_SHARE)
-        return served / served.sum(1, keepdims=True) if pipeline.keys.has_labels else served
+        return served / served.sum(1, keepdims=True) if fitted.keys.has_labels else served

@@ -7,9 +7,8 @@ import numpy as np
 
 from kerceptron._core.losses import WIDEST_LOG
 from kerceptron._description import Array
-from kerceptron._estimators.base import Estimator
-from kerceptron._estimators.pipeline import Pipeline
-from kerceptron._estimators.rbf import RBFClassifier
+from kerceptron._estimators.base import Estimator, fitted_state_of
+from kerceptron._estimators.fitted_state import FittedState
 from kerceptron._estimators.stream.eviction import held_codes
 from kerceptron._inputs.columns import Columns
 from kerceptron._inputs.targets import Indicators, Labels
@@ -52,17 +51,17 @@ def _indicators(graph: Graph, chances: Tensor, units: int) -> None:
     graph.output("probabilities", chances, np.float64, [ROWS, units])
 
 
-def _serialized(model: Estimator, pipeline: Pipeline) -> bytes:
-    network, targets, scaler = pipeline.network, pipeline.targets, pipeline.scaler
+def _serialized(fitted: FittedState) -> bytes:
+    network, targets, scaler = fitted.network, fitted.targets, fitted.scaler
     # As in a plain file, a category that is too rare to count is left out.
-    columns = Columns.from_state(pipeline.columns.state(held_codes(pipeline, counting_only=True)))
+    columns = Columns.from_state(fitted.columns.state(held_codes(fitted, counting_only=True)))
     graph = Graph([*inputs.input_names(columns), *OUTPUTS])
     cells, texts = inputs.cells(graph, columns)
-    lookup = Lookup(pipeline, cells)
+    lookup = Lookup(fitted, cells)
     x = inputs.scaled(cells, lookup.statistics(), columns, scaler)
     sums = layers.last_sums(network.layers, network.states(), x, scaler.width, texts)
-    if isinstance(model, RBFClassifier):
-        sums = (sums - 0.5) * model._sharpness(targets.units)
+    if fitted.midpoint:
+        sums = (sums - fitted.midpoint) * fitted.sharpness
     if isinstance(targets, Labels):
         chances = lookup.answers(sums.apply("Softmax", axis=1))
         return graph.serialized(_labels(graph, chances, targets))
@@ -84,8 +83,8 @@ def _serialized(model: Estimator, pipeline: Pipeline) -> bytes:
 
 
 def export(model: Estimator, path: str | os.PathLike[str]) -> None:
-    pipeline = model._fitted
-    with pipeline.locks.queue, pipeline.locks.lock:
-        content = _serialized(model, pipeline)
+    fitted = fitted_state_of(model)
+    with fitted.locks.queue, fitted.locks.lock:
+        content = _serialized(fitted)
     with replacing(path) as file:
         file.write(content)

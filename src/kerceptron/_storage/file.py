@@ -44,7 +44,7 @@ class _NewerFormatError(ValueError):
 
 def _encode(model: Any, metadata: Any, encoder: Encoder) -> str:
     name = next(filter(None, map(class_name, type(model).__mro__)))  # a subclass is saved as ours
-    tree = {"$class": name, "state": encoder.encode(model._state(encoder.checkpoint))}
+    tree = {"$class": name, "state": encoder.encode(model.__kerceptron_state__(encoder.checkpoint))}
     header = {"format": FORMAT, "version": VERSION, "custom": list(encoder.outside)}
     try:
         return json.dumps({**header, "metadata": metadata, "model": tree}, allow_nan=False)
@@ -69,7 +69,7 @@ def _decode(text: str, arrays: Mapping[str, Array], custom: Any, kind: Any = Non
         model = decoder.decode(header["model"])
     else:
         model = decoder.model(kind, header["model"])
-    if not hasattr(model, "_state"):
+    if not hasattr(model, "__kerceptron_state__"):
         raise ValueError("it holds neither a network nor an estimator")
     if header["metadata"] is not None:
         model.metadata = header["metadata"]

@@ -132,7 +132,9 @@ class Encoder:
         name = class_name(type(value))
         if name:
             is_model = not isinstance(value, Description)
-            state = value._state(self.checkpoint) if is_model else dict(value._items())
+            state = (
+                value.__kerceptron_state__(self.checkpoint) if is_model else dict(value._items())
+            )
             return {"$class": name, "state": self.encode(state)}
         return self._encode_rare(value)
 
@@ -172,7 +174,7 @@ class Decoder:
     def model(self, kind: Any, node: Any) -> Any:
         """A network or an estimator, of the class `kind`, from a state in any format."""
         state = self.decode(node["state"])
-        return kind._from_state(upgrade(node["$class"], state, self.header))
+        return kind.__kerceptron_from_state__(upgrade(node["$class"], state, self.header))
 
     def decode(self, node: Any) -> Any:
         if isinstance(node, list):

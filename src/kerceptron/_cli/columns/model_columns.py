@@ -11,6 +11,12 @@ from kerceptron._network import Network, engine_of
 _NOTE = "training_table"
 
 
+def _notes(model: Any) -> dict[str, Any]:
+    from kerceptron._estimators.base import notes_of  # a Network alone needs no scikit-learn
+
+    return notes_of(model)
+
+
 @dataclasses.dataclass(frozen=True)
 class TrainingTable:
     """It is one of the estimator's notes, so every save keeps it, and a new `fit` drops it."""
@@ -27,10 +33,10 @@ class TrainingTable:
 
     @classmethod
     def of_model(cls, model: Any) -> "TrainingTable":
-        return cls(**getattr(model, "_notes", {}).get(_NOTE, {}))
+        return cls() if isinstance(model, Network) else cls(**_notes(model).get(_NOTE, {}))
 
     def add_to(self, model: Any) -> None:
-        model._notes[_NOTE] = dataclasses.asdict(self)
+        _notes(model)[_NOTE] = dataclasses.asdict(self)
 
     def names(self, positions: Sequence[int]) -> list[str]:
         return [self.columns[position] for position in positions]
@@ -50,9 +56,10 @@ class ModelColumns(NamedTuple):
             return cls(inputs, [Column(j, Kind.NUMBER) for j in range(inputs)])
         if not hasattr(model, "n_features_in_"):
             return cls()
-        from kerceptron._inputs.targets import Labels  # a Network alone needs no scikit-learn
+        from kerceptron._estimators.base import fitted_state_of
+        from kerceptron._inputs.targets import Labels
 
-        columns, targets = model._pipeline.columns, model._pipeline.targets
+        columns, targets = fitted_state_of(model).columns, fitted_state_of(model).targets
         names = columns.names and list(map(str, columns.names))
         # Several yes-or-no labels are read and scored as numbers.
         classes = model.classes_.tolist() if isinstance(targets, Labels) else None

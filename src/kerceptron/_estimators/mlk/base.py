@@ -1,26 +1,21 @@
 """What `MLKClassifier` and `MLKRegressor` share: their parameters, and how they get a network."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from kerceptron._estimators import table_survey
 from kerceptron._estimators.base import Estimator
 from kerceptron._estimators.batch import Batch
+from kerceptron._estimators.fitted_state import FittedState
 from kerceptron._estimators.mlk import fitting, recipe, stream_recipe
 from kerceptron._estimators.mlk.explanation import Explained
 from kerceptron._estimators.mlk.first_layer import StreamInit
 from kerceptron._estimators.mlk.settings import Settings
 from kerceptron._estimators.mlk.streaming import Streaming
-from kerceptron._estimators.pipeline import Pipeline
 from kerceptron._estimators.scaled_rows import ScaledRows
 from kerceptron._estimators.stream.calibration import FitResult
 from kerceptron._estimators.supply import Supply
 from kerceptron._estimators.threads import serial_blas
 from kerceptron._inputs.scaler import ScalerOptions
-from kerceptron._layers import AnyLayer, Budget
-from kerceptron.features import FeatureMap
-from kerceptron.kernels import Kernel
-from kerceptron.updates import RLS, Momentum
 
 _SETTLING_ROWS = 256  # of a stream under least squares
 
@@ -97,43 +92,6 @@ ATTRIBUTES = """
 class MLK(Explained, Streaming):
     _PASSIVE = Estimator._PASSIVE | {"max_iter", "shuffle"}
 
-    def __init__(
-        self,
-        *,
-        budget: int | Budget | None = 256,
-        kernel: Kernel | None = None,
-        features: FeatureMap | None = None,
-        gamma: float | str = "auto",
-        alpha: float | str = "auto",
-        learning_rate: float | str = "auto",
-        forgetting: float | str = "auto",
-        replay: float | str = "auto",
-        max_categories: int = 1 << 20,
-        update: str | Momentum | RLS = "auto",
-        hidden_layers: Sequence[AnyLayer] | None = None,
-        max_iter: int | str = "auto",
-        shuffle: bool = True,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        self.budget = budget
-        self.kernel = kernel
-        self.features = features
-        self.gamma = gamma
-        self.alpha = alpha
-        self.learning_rate = learning_rate
-        self.forgetting = forgetting
-        self.replay = replay
-        self.max_categories = max_categories
-        self.update = update
-        self.hidden_layers = hidden_layers
-        self.max_iter = max_iter
-        self.shuffle = shuffle
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
-
     def _settings(self) -> Settings:
         return Settings.checked(self)
 
@@ -146,37 +104,39 @@ class MLK(Explained, Streaming):
     def _is_additive(self) -> bool:
         return self._settings().is_additive
 
-    def _fit_network(self, pipeline: Pipeline, batch: Batch, supply: Supply, rng: Any) -> FitResult:
+    def _fit_network(
+        self, fitted: FittedState, batch: Batch, supply: Supply, rng: Any
+    ) -> FitResult:
         settings = self._settings()
-        passes = supply.passes(ScaledRows(pipeline, batch), rng if settings.shuffle else None)
+        passes = supply.passes(ScaledRows(fitted, batch), rng if settings.shuffle else None)
         with serial_blas():
-            return fitting.fit(pipeline, passes, settings, rng, self._progress)
+            return fitting.fit(fitted, passes, settings, rng, self._progress)
 
-    def _start_network(self, pipeline: Pipeline) -> dict[str, Any]:
+    def _start_network(self, fitted: FittedState) -> dict[str, Any]:
         settings = self._settings()
-        pipeline.restart_at = int(settings.solves)  # it never forgets a row, so it needs good units
-        pipeline.set_replay(settings.replay)
-        first_layer = StreamInit(ScaledRows.none(pipeline), settings, self._random())
-        pipeline.adopt(stream_recipe.start(first_layer, settings))
+        fitted.restart_at = int(settings.solves)  # it never forgets a row, so it needs good units
+        fitted.set_replay(settings.replay)
+        first_layer = StreamInit(ScaledRows.none(fitted), settings, self._random())
+        fitted.adopt(stream_recipe.start(first_layer, settings))
         return {}
 
-    def _restart(self, pipeline: Pipeline) -> None:
-        def learn(draft: Pipeline, batch: Batch) -> None:
-            fitting.solve_again(draft, batch, self._settings(), pipeline.network.design.seed)
+    def _restart(self, fitted: FittedState) -> None:
+        def learn(draft: FittedState, batch: Batch) -> None:
+            fitting.solve_again(draft, batch, self._settings(), fitted.network.design.seed)
 
-        table_survey.restart(pipeline, learn, _SETTLING_ROWS)
+        table_survey.restart(fitted, learn, _SETTLING_ROWS)
 
-    def _change_network(self, pipeline: Pipeline, changed: set[str]) -> None:
+    def _change_network(self, fitted: FittedState, changed: set[str]) -> None:
         settings = self._settings()
         if fixed := changed - stream_recipe.changeable(settings):
             raise self._needs_refit(fixed)
-        stream_recipe.follow(pipeline.network, settings, changed)
+        stream_recipe.follow(fitted.network, settings, changed)
         if "replay" in changed:
-            pipeline.set_replay(settings.replay)
+            fitted.set_replay(settings.replay)
         if "forgetting" in changed:
             memory = self._scaler_options(whole_table=False).memory
-            pipeline.options = pipeline.options._replace(memory=memory)
-            pipeline.keys.memory = memory
+            fitted.options = fitted.options._replace(memory=memory)
+            fitted.keys.memory = memory
 
     @property
     def loss_curve_(self) -> list[float]:

@@ -71,9 +71,7 @@ class MLKRegressor(Regressor, MLK):
         verbose: int = 0,
         loss: str | Tweedie | Quantile | Huber = "squared",
     ) -> None:
-        arguments = locals()
-        super().__init__(**{name: arguments[name] for name in MLK._get_param_names()})
-        self.loss = loss
+        self._store(locals())
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, *, served: Any = None) -> Self:
         teach(self, X, y, sample_weight, None, served)
@@ -96,11 +94,8 @@ class MLKRegressor(Regressor, MLK):
         answers, targets = self._answer_one(x, ANSWER)
         return answers[0] if getattr(targets, "flat", False) else answers
 
-    def _predict_late(
-        self, X: Any, y: Any, sample_weight: Any, method: str, late: Delay, more: bool = False
-    ) -> Array:
+    def _predict_late(self, X: Any, y: Any, sample_weight: Any, method: str, late: Delay) -> Array:
         choice("method", method, ["predict"])
-        late.more = more
         return self._shaped(*teach(self, X, y, sample_weight, late=late))
 
     def predict_interval(self, X: Any, *, coverage: float = 0.9) -> Array:
@@ -147,11 +142,11 @@ class MLKRegressor(Regressor, MLK):
         coverage = number("coverage", coverage, highest=1, strict=True)
         if coverage == 1:
             raise ValueError("coverage must be below 1, such as 0.9")
-        pipeline = self._fitted
-        with pipeline.locks.queue, pipeline.locks.lock:
-            bounds = pipeline.intervals.bounds(coverage)
+        fitted = self._fitted
+        with fitted.locks.queue, fitted.locks.lock:
+            bounds = fitted.intervals.bounds(coverage)
             found, targets = self._answer(X, BOUND, None, is_one)
-            floors = pipeline.scaler.target_scales[FLOOR, :, None].copy()
+            floors = fitted.scaler.target_scales[FLOOR, :, None].copy()
         answers, scales = found[:, : targets.units, None], found[:, targets.units :, None]
         return self._shaped(np.maximum(answers + scales * bounds, floors), targets)
 
@@ -199,9 +194,7 @@ class MLKClassifier(Classifier, MLK):
         verbose: int = 0,
         class_weight: dict[Any, float] | str | None = None,
     ) -> None:
-        arguments = locals()
-        super().__init__(**{name: arguments[name] for name in MLK._get_param_names()})
-        self.class_weight = class_weight
+        self._store(locals())
 
     def partial_fit(
         self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, *, served: Any = None
@@ -252,11 +245,8 @@ class MLKClassifier(Classifier, MLK):
             chances = [0.0 if unit is None else chances[unit] for unit in targets.units_in_order]
         return chances, targets
 
-    def _predict_late(
-        self, X: Any, y: Any, sample_weight: Any, method: str, late: Delay, more: bool = False
-    ) -> Array:
+    def _predict_late(self, X: Any, y: Any, sample_weight: Any, method: str, late: Delay) -> Array:
         choice("method", method, ["predict", "predict_proba"])
-        late.more = more
         outputs, targets = teach(self, X, y, sample_weight, late=late)
         if not isinstance(targets, Labels):
             outputs[~outputs.any(axis=1)] = 0.5

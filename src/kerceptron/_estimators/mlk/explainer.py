@@ -1,4 +1,4 @@
-"""The arrays of the loop that explains, for one shape of a pipeline, and the call of that loop."""
+"""The arrays of the loop that explains, for one shape of a model, and the call of that loop."""
 
 import functools
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from kerceptron._core.additive import HATS
 from kerceptron._core.scaling import CALENDAR
 from kerceptron._core.structs import padded_zeros
 from kerceptron._description import Array
-from kerceptron._estimators.pipeline import Pipeline
+from kerceptron._estimators.fitted_state import FittedState
 from kerceptron._estimators.stream.calls import NO_ROWS, NO_WEIGHTS, ManyRows, rows_of
 from kerceptron._inputs.table import Table
 from kerceptron._network.additive import unpacked_keys
@@ -22,9 +22,9 @@ _FEW_OUTPUTS = 4
 _PREDICTIONS = 32  # that take about as long as an explanation
 
 
-def _owners(pipeline: Pipeline) -> Array:
+def _owners(fitted: FittedState) -> Array:
     """The raw column of each of the network's inputs."""
-    scaler, keys = pipeline.scaler, pipeline.keys
+    scaler, keys = fitted.scaler, fitted.keys
     columns = np.arange(scaler.columns)
     if not scaler.additive:
         return np.repeat(columns, np.maximum(scaler.one_hot_sizes, 1))
@@ -34,15 +34,15 @@ def _owners(pipeline: Pipeline) -> Array:
 
 
 class Explainer(explaining.Explainer):
-    """Its caller holds the pipeline's lock."""
+    """Its caller holds the fitted state's lock."""
 
-    def __init__(self, pipeline: Pipeline) -> None:
+    def __init__(self, fitted: FittedState) -> None:
         super().__init__()
-        self._explained, self._scaler = pipeline.network.machine, pipeline.scaler
+        self._explained, self._scaler = fitted.network.machine, fitted.scaler
         self._zeros = zeros = functools.partial(padded_zeros, self._scaler.dtype)
         walk, layers = self.walk, self._explained.layers
         first, last = layers[0], layers[-1]
-        self.owners, self.gains = _owners(pipeline), np.zeros(pipeline.levels.count)
+        self.owners, self.gains = _owners(fitted), np.zeros(fitted.levels.count)
         self.offsets = np.zeros((last.units, self._scaler.columns))
         walk.is_additive = int(first.form == codes.ADDITIVE)
         if walk.is_additive:
@@ -70,8 +70,8 @@ class Explainer(explaining.Explainer):
         walk.sums, self.answers, self.kept = np.zeros((3, last.units))
         self._make_room(0)
 
-    def suits(self, pipeline: Pipeline) -> bool:
-        return self._explained is pipeline.network.machine and self._scaler is pipeline.scaler
+    def suits(self, fitted: FittedState) -> bool:
+        return self._explained is fitted.network.machine and self._scaler is fitted.scaler
 
     def _make_room(self, entries: int) -> None:
         walk, rows, count = self.walk, len(self.totals) + entries, self._scaler.columns + entries
@@ -86,7 +86,7 @@ class Explainer(explaining.Explainer):
 
     def run(
         self,
-        pipeline: Pipeline,
+        fitted: FittedState,
         task: int,
         table: Table,
         Y: Array = NO_ROWS,
@@ -98,7 +98,7 @@ class Explainer(explaining.Explainer):
         """
         units, columns = self.offsets.shape
         loop = explaining.explain_rows[self._scaler.dtype]
-        addresses = pipeline.address, self._explained.for_predicting
+        addresses = fitted.address, self._explained.for_predicting
         size = max(self._explained.rows_per_slice() // _PREDICTIONS, 1)
         for part in slices(table.shape[0], size, units * (columns + 256 * table.is_sparse + 1)):
             cells, starts, keys, _ = given = rows_of(table, part, columns)

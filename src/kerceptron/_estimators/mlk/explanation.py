@@ -7,10 +7,10 @@ import numpy as np
 from kerceptron._checks.memory import check_fits
 from kerceptron._core.explaining import SHARE_ANSWER
 from kerceptron._description import Array
-from kerceptron._estimators.base import Estimator
+from kerceptron._estimators.base import Estimator, read_rows
+from kerceptron._estimators.fitted_state import FittedState
 from kerceptron._estimators.mlk.importances import importances
 from kerceptron._estimators.mlk.reference import Prepared, prepared
-from kerceptron._estimators.pipeline import Pipeline
 from kerceptron._estimators.tasks import Regressor, _logits
 from kerceptron._inputs.columns import Columns
 from kerceptron._inputs.table import Table
@@ -45,8 +45,8 @@ def _place(out: Array, shares: Array, columns: Columns, starts: Array, keys: Arr
 
 
 class Explained(Estimator):
-    def _prepared(self, pipeline: Pipeline, lag: int = 0) -> Prepared:
-        return prepared(pipeline, self._notes.get("reference"), lag)
+    def _prepared(self, fitted: FittedState, lag: int = 0) -> Prepared:
+        return prepared(fitted, self._notes.get("reference"), lag)
 
     def explain(self, X: Any) -> Array:
         """Share each prediction among the raw columns, against the average of the rows learned.
@@ -78,21 +78,7 @@ class Explained(Estimator):
         >>> model.explain([[0.5, 0.5]]).round()
         array([[ 2., -1., 10.]])
         """
-        return self._explain(self._read(X))
-
-    def _explain(self, table: Table) -> Array:
-        pipeline = self._fitted
-        with pipeline.locks.queue, pipeline.locks.lock:
-            columns, targets = pipeline.columns, pipeline.targets
-            shape = table.shape[0], columns.n_features + 1
-            what = f"Explaining {shape[0]:,} rows by {columns.n_features:,} columns"
-            check_fits(8 * shape[0] * shape[1] * targets.units, what, "Pass fewer rows at once.")
-            out = np.zeros(shape + _shaped(np.zeros((1, targets.units, 1)), targets).shape[2:])
-            lag = min(int(_LAG_SHARE * pipeline.learned), _LONGEST_LAG)
-            explainer = self._prepared(pipeline, lag).explainer
-            for part, shares, entries in explainer.run(pipeline, SHARE_ANSWER, table):
-                _place(out[part], _shaped(shares, targets), columns, *entries)
-        return out
+        return explained(self, read_rows(self, X))
 
     @property
     def feature_importances_(self) -> Array:
@@ -101,15 +87,33 @@ class Explained(Estimator):
         It follows the variance, over the rows learned, of what `explain` credits the column with,
         before a stream's levels. A sparse column is measured by its linear weights alone.
         """
-        pipeline = self._fitted
-        with pipeline.locks.queue, pipeline.locks.lock:
-            return importances(pipeline, self._prepared(pipeline).reference.variances)
+        fitted = self._fitted
+        with fitted.locks.queue, fitted.locks.lock:
+            return importances(fitted, self._prepared(fitted).reference.variances)
 
-    def _state(self, checkpoint: bool) -> dict[str, Any]:
+    def __kerceptron_state__(self, checkpoint: bool) -> dict[str, Any]:
         """A state without rows has their averages."""
         if checkpoint or not self.__sklearn_is_fitted__():
-            return super()._state(checkpoint)
-        pipeline = self._pipeline
-        with pipeline.locks.queue, pipeline.locks.lock:
-            state, reference = super()._state(checkpoint), self._prepared(pipeline).reference
+            return super().__kerceptron_state__(checkpoint)
+        fitted = self._state
+        with fitted.locks.queue, fitted.locks.lock:
+            state, reference = (
+                super().__kerceptron_state__(checkpoint),
+                self._prepared(fitted).reference,
+            )
         return state | {"notes": state["notes"] | {"reference": reference._asdict()}}
+
+
+def explained(model: Explained, table: Table) -> Array:
+    fitted = model._fitted
+    with fitted.locks.queue, fitted.locks.lock:
+        columns, targets = fitted.columns, fitted.targets
+        shape = table.shape[0], columns.n_features + 1
+        what = f"Explaining {shape[0]:,} rows by {columns.n_features:,} columns"
+        check_fits(8 * shape[0] * shape[1] * targets.units, what, "Pass fewer rows at once.")
+        out = np.zeros(shape + _shaped(np.zeros((1, targets.units, 1)), targets).shape[2:])
+        lag = min(int(_LAG_SHARE * fitted.learned), _LONGEST_LAG)
+        explainer = model._prepared(fitted, lag).explainer
+        for part, shares, entries in explainer.run(fitted, SHARE_ANSWER, table):
+            _place(out[part], _shaped(shares, targets), columns, *entries)
+    return out

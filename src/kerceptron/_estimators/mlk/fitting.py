@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from kerceptron._estimators.batch import Batch
+from kerceptron._estimators.fitted_state import FittedState
 from kerceptron._estimators.mlk import stream_recipe, training, trials
 from kerceptron._estimators.mlk.first_layer import FirstLayerInit, StreamInit
 from kerceptron._estimators.mlk.settings import Settings
 from kerceptron._estimators.passes import Passes, learn_orders
-from kerceptron._estimators.pipeline import Pipeline
 from kerceptron._estimators.scaled_rows import ScaledRows
 from kerceptron._estimators.stream.calibration import FitResult
 
@@ -18,13 +18,13 @@ _MOST_AGE = 10  # passes
 
 
 def fit(
-    pipeline: Pipeline,
+    fitted: FittedState,
     passes: Passes,
     settings: Settings,
     rng: np.random.Generator,
     progress: Callable[[int], Any],
 ) -> FitResult:
-    """Give the pipeline its network. The notes are the loss curve."""
+    """Give the fitted state its network. The notes are the loss curve."""
     rows, tried = passes.rows, settings
     if passes.averages_copies and settings.max_iter == 1:  # it learns as several passes do
         tried = settings._replace(max_iter=2)
@@ -40,7 +40,7 @@ def fit(
     if trial and not settings.classifies:
         held, outputs = trials.held_out(rows, trial, trained.network, trained.errors)
     stream_recipe.take_over(
-        pipeline,
+        fitted,
         trained.network,
         settings,
         trained.geometry,
@@ -52,10 +52,10 @@ def fit(
     return FitResult({"loss_curve": [each.loss for each in trained.errors]}, held, outputs)
 
 
-def solve_again(pipeline: Pipeline, batch: Batch, settings: Settings, seed: int) -> None:
+def solve_again(fitted: FittedState, batch: Batch, settings: Settings, seed: int) -> None:
     """Give the draft of a young least-squares stream a network that has learned its rows."""
-    rows = ScaledRows(pipeline, batch)
+    rows = ScaledRows(fitted, batch)
     network = stream_recipe.start(StreamInit(rows, settings, np.random.default_rng(seed)), settings)
-    tame = rows.numbers[~pipeline.scaler.are_wild(batch.Y[rows.numbers])]
+    tame = rows.numbers[~fitted.scaler.are_wild(batch.Y[rows.numbers])]
     learn_orders(network, rows, tame[None], lambda _: None)
-    pipeline.adopt(network)
+    fitted.adopt(network)

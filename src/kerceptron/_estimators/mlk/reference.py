@@ -13,8 +13,8 @@ from kerceptron._core.explaining import AVERAGE, SHARE_SUMS
 from kerceptron._core.scaling import LABELS
 from kerceptron._core.structs import restored
 from kerceptron._description import Array
+from kerceptron._estimators.fitted_state import FittedState
 from kerceptron._estimators.mlk.explainer import Explainer
-from kerceptron._estimators.pipeline import Pipeline
 from kerceptron._estimators.stream.calls import NO_ROWS
 from kerceptron._inputs.measuring import sample_of
 from kerceptron._inputs.table import Table
@@ -44,22 +44,22 @@ class Reference(NamedTuple):
         return cls(*(restored(f"the reference's {x}", state[x], likes[x]) for x in likes))
 
 
-def _invented_rows(pipeline: Pipeline, count: int) -> Table:
+def _invented_rows(fitted: FittedState, count: int) -> Table:
     """Independent columns with the scaler's scales, for a file that has no reference."""
-    columns, rng = pipeline.columns, np.random.default_rng(0)
-    centres, spreads = (each[: columns.count] for each in pipeline.scaler.scales)
+    columns, rng = fitted.columns, np.random.default_rng(0)
+    centres, spreads = (each[: columns.count] for each in fitted.scaler.scales)
     rows = centres + spreads * rng.standard_normal((count, columns.count))
     for j, vocabulary in columns.vocabularies.items():
         rows[:, j] = rng.choice([*vocabulary.cells.values()] or [np.nan], count)
     return Table(rows)
 
 
-def _sample(pipeline: Pipeline) -> tuple[Table, Array, Array]:
+def _sample(fitted: FittedState) -> tuple[Table, Array, Array]:
     """ScaledRows, their targets, and weights that sum to 1. A slow model gets fewer."""
-    ring = pipeline.replay
-    count = int(np.clip(pipeline.network.machine.rows_per_slice() // 4, _ENOUGH_ROWS, _MOST_ROWS))
-    if ring.count < min(_FEWEST_ROWS, max(pipeline.weighted, 1), len(ring.ring)):
-        return _invented_rows(pipeline, count), NO_ROWS, np.full(count, 1 / count)
+    ring = fitted.replay
+    count = int(np.clip(fitted.network.machine.rows_per_slice() // 4, _ENOUGH_ROWS, _MOST_ROWS))
+    if ring.count < min(_FEWEST_ROWS, max(fitted.weighted, 1), len(ring.ring)):
+        return _invented_rows(fitted, count), NO_ROWS, np.full(count, 1 / count)
     slots = ring.latest(max(ring.live, _FEWEST_ROWS))
     slots = slots[sample_of(len(slots), count)]
     weights = ring.weights(slots) / ring.weights(slots).max()
@@ -81,35 +81,35 @@ def _groups(points: Array, rows: Array, splits: int) -> list[Array]:
 
 
 def _typical_rows(
-    pipeline: Pipeline, explainer: Explainer, table: Table, Y: Array, weights: Array
+    fitted: FittedState, explainer: Explainer, table: Table, Y: Array, weights: Array
 ) -> tuple[Array, Array]:
     """Their parts, and their masses."""
     cells, depth = table.take(slice(None)), explainer.walk.is_additive
-    inputs = pipeline.scaler.inputs(cells, pipeline.keys.describe(Table(cells)))
-    points = pipeline.network.hidden(inputs, table.take_sparse(slice(None)), depth)
+    inputs = fitted.scaler.inputs(cells, fitted.keys.describe(Table(cells)))
+    points = fitted.network.hidden(inputs, table.take_sparse(slice(None)), depth)
     means, masses = [], []
     for rows in _groups(points.astype(np.float64), np.flatnonzero(weights), explainer.splits):
         masses.append(weights[rows].sum())
         explainer.totals[...] = 0
         group = table.select(rows), Y[rows] if len(Y) else Y, weights[rows] / masses[-1]
-        list(explainer.run(pipeline, AVERAGE, *group))
+        list(explainer.run(fitted, AVERAGE, *group))
         means.append(explainer.totals.astype(inputs.dtype))
     return np.nan_to_num(means), np.array(masses)
 
 
-def _measured(pipeline: Pipeline, explainer: Explainer) -> Reference:
-    table, Y, weights = _sample(pipeline)
-    means, masses = _typical_rows(pipeline, explainer, table, Y, weights)
+def _measured(fitted: FittedState, explainer: Explainer) -> Reference:
+    table, Y, weights = _sample(fitted)
+    means, masses = _typical_rows(fitted, explainer, table, Y, weights)
     explainer.refer_to(means, masses, 0.0)
     offsets = np.zeros(explainer.offsets.shape)
-    squares = np.zeros(pipeline.columns.count)
+    squares = np.zeros(fitted.columns.count)
 
     def telling(shares: Array) -> Array:
         """What all labels' sums have in common changes no probability."""
-        is_labels = pipeline.targets.kind == LABELS
+        is_labels = fitted.targets.kind == LABELS
         return shares - shares.mean(axis=-2, keepdims=True) if is_labels else shares
 
-    for part, shares, _ in explainer.run(pipeline, SHARE_SUMS, table, Y):
+    for part, shares, _ in explainer.run(fitted, SHARE_SUMS, table, Y):
         shares = shares[:, :, : len(squares)]
         shares[~np.isfinite(shares)] = 0  # a user's kernel may fail, and saving must not
         offsets += np.einsum("r,ruc->uc", weights[part], shares)
@@ -119,25 +119,25 @@ def _measured(pipeline: Pipeline, explainer: Explainer) -> Reference:
 
 
 class Prepared(NamedTuple):
-    """What a pipeline keeps between calls."""
+    """What a fitted state keeps between calls."""
 
     explainer: Explainer
     reference: Reference
     learned: int  # when the reference was found
 
 
-def prepared(pipeline: Pipeline, saved: Mapping[str, Array] | None, lag: int = 0) -> Prepared:
-    """The reference may be from `lag` rows ago. The caller holds the pipeline's lock.
+def prepared(fitted: FittedState, saved: Mapping[str, Array] | None, lag: int = 0) -> Prepared:
+    """The reference may be from `lag` rows ago. The caller holds the fitted state's lock.
 
     A loaded model uses the one that was `saved`, until its ring has enough rows again.
     """
-    earlier: Prepared | None = pipeline.explainer
-    if earlier and earlier.explainer.suits(pipeline) and pipeline.learned <= earlier.learned + lag:
+    earlier: Prepared | None = fitted.explainer
+    if earlier and earlier.explainer.suits(fitted) and fitted.learned <= earlier.learned + lag:
         return earlier
-    explainer, ring = Explainer(pipeline), pipeline.replay
+    explainer, ring = Explainer(fitted), fitted.replay
     has_rows = ring.count >= min(_ENOUGH_ROWS, len(ring.ring))
     reference = None if has_rows else Reference.saved(saved, explainer)
-    reference = reference or _measured(pipeline, explainer)
+    reference = reference or _measured(fitted, explainer)
     explainer.refer_to(reference.means, reference.masses, reference.offsets)
-    pipeline.explainer = Prepared(explainer, reference, pipeline.learned)
-    return pipeline.explainer
+    fitted.explainer = Prepared(explainer, reference, fitted.learned)
+    return fitted.explainer

@@ -9,12 +9,12 @@ import numpy as np
 from kerceptron import schedules
 from kerceptron._core import scaling
 from kerceptron._core.schedule import AGE, ERROR_VARIANCE, RECENT_ERROR, ROWS, USUAL_ERROR
+from kerceptron._estimators.fitted_state import FittedState
 from kerceptron._estimators.mlk import recipe
 from kerceptron._estimators.mlk.first_layer import FirstLayerInit
 from kerceptron._estimators.mlk.presets import STREAM_RATES, stream_preset, stream_rates
 from kerceptron._estimators.mlk.recipe import Geometry
 from kerceptron._estimators.mlk.settings import Settings
-from kerceptron._estimators.pipeline import Pipeline
 from kerceptron._layers import DualLayer, ExplicitLayer
 from kerceptron._network import Engine
 from kerceptron._network.additive import map_of
@@ -37,7 +37,7 @@ def start(first_layer: FirstLayerInit, settings: Settings) -> Engine:
 
 
 def take_over(
-    pipeline: Pipeline,
+    fitted: FittedState,
     net: Engine,
     settings: Settings,
     geometry: Geometry,
@@ -46,23 +46,23 @@ def take_over(
     age: int,
     squared_error: float,
 ) -> None:
-    """Hand a fitted network to the pipeline, at the rates of a stream that has run for `age` rows.
+    """Hand over a trained network, at the rates of a stream that has run for `age` rows.
 
     Given the squared error to expect, the stream notices a change from its first rows.
     """
-    columns = pipeline.columns
+    columns = fitted.columns
     if additive := map_of(net.layers[0]) if columns.is_additive else None:
         # A column that did not matter to the table may come to matter.
-        is_on = additive._emphasis(pipeline.scaler.width) > 0
+        is_on = additive._emphasis(fitted.scaler.width) > 0
         additive = dataclasses.replace(additive, emphasis=1.0 * is_on, grows=True)
         geometry = geometry._replace(first=ExplicitLayer(net.layers[0].units, additive))
     rates = stream_rates(settings, columns.width, bool(columns.sparse_width))
     rates = rates._replace(sharpness=sharpness)
-    specs = recipe.layers(settings, rates, geometry, pipeline.targets, schedule(settings))
+    specs = recipe.layers(settings, rates, geometry, fitted.targets, schedule(settings))
     net.replace_layers(specs)
     outputs = net.layers[-1].units
     per_error = {scaling.LABELS: 1, scaling.INDICATORS: outputs, scaling.NUMBERS: 4 * outputs}
-    delta_squared = squared_error * per_error[pipeline.targets.kind]
+    delta_squared = squared_error * per_error[fitted.targets.kind]
     states = net.states()
     for clock in (state["clock"] for state in states if "clock" in state):
         clock[AGE] = min(age, settings.memory)
@@ -70,8 +70,8 @@ def take_over(
         clock[RECENT_ERROR] = clock[USUAL_ERROR] = math.sqrt(delta_squared)
         clock[ERROR_VARIANCE] = delta_squared
     net.set_states(states, rows_seen)
-    pipeline.adopt(net)
-    pipeline.set_replay(settings.replay)
+    fitted.adopt(net)
+    fitted.set_replay(settings.replay)
 
 
 def changeable(settings: Settings) -> set[str]:

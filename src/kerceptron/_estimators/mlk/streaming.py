@@ -5,7 +5,7 @@ from typing import Any
 
 from kerceptron._core.stream_state import STRANGENESS
 from kerceptron._description import Array
-from kerceptron._estimators.base import Estimator
+from kerceptron._estimators.base import Estimator, read_rows
 from kerceptron._estimators.stream import answering
 from kerceptron._estimators.stream.delay import Delay
 from kerceptron._estimators.stream.monitor import novelty_shares
@@ -41,10 +41,7 @@ class Streaming(Estimator):
         answers, targets = self._answer(x, task, None, True)
         return answers[0].tolist(), targets
 
-    def _predict_late(
-        self, X: Any, y: Any, sample_weight: Any, method: str, late: Delay, more: bool = False
-    ) -> Array:
-        """`predict_then_fit` for one of several batches. It leaves out the rows that waited."""
+    def _predict_late(self, X: Any, y: Any, sample_weight: Any, method: str, late: Delay) -> Array:
         raise NotImplementedError
 
     def predict_then_fit(
@@ -100,10 +97,10 @@ class Streaming(Estimator):
         last 32 rows at which a lasting change was noticed. A row of weight 0 is left out, and all
         others count alike.
         """
-        pipeline = self._fitted
-        with pipeline.locks.queue, pipeline.locks.lock:
-            has_own_loss = pipeline.options.loss != "squared"
-            return StreamReport(pipeline.report, pipeline.drift, pipeline.targets, has_own_loss)
+        fitted = self._fitted
+        with fitted.locks.queue, fitted.locks.lock:
+            has_own_loss = fitted.options.loss != "squared"
+            return StreamReport(fitted.report, fitted.drift, fitted.targets, has_own_loss)
 
     def novelty(self, X: Any) -> Array:
         """About the share of the rows learned that were less strange than each of these.
@@ -122,7 +119,15 @@ class Streaming(Estimator):
         array of shape (n,)
             From 0 to 1. Of rows like those learned, about one in a hundred is above 0.99.
         """
-        pipeline, table = self._fitted, self._read(X)
-        with pipeline.locks.queue, pipeline.locks.lock:
-            sample = pipeline.novelty.measured()
-        return novelty_shares(answering.answer(pipeline, table, STRANGENESS, False)[0], sample)
+        fitted, table = self._fitted, read_rows(self, X)
+        with fitted.locks.queue, fitted.locks.lock:
+            sample = fitted.novelty.measured()
+        return novelty_shares(answering.answer(fitted, table, STRANGENESS, False)[0], sample)
+
+
+def predict_late(
+    model: Streaming, X: Any, y: Any, sample_weight: Any, method: str, late: Delay, more: bool
+) -> Array:
+    """`predict_then_fit` for one of several batches. It leaves out the rows that waited."""
+    late.more = more
+    return model._predict_late(X, y, sample_weight, method, late)

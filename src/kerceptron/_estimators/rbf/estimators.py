@@ -10,15 +10,13 @@ from sklearn.utils import check_random_state
 from kerceptron._description import Array
 from kerceptron._estimators.base import Estimator
 from kerceptron._estimators.batch import Batch
-from kerceptron._estimators.pipeline import Pipeline
+from kerceptron._estimators.fitted_state import FittedState
 from kerceptron._estimators.rbf import probabilities, stream, training
 from kerceptron._estimators.rbf.settings import Settings
-from kerceptron._estimators.stream.answering import Finish
 from kerceptron._estimators.stream.calibration import FitResult
 from kerceptron._estimators.supply import Supply
 from kerceptron._estimators.tasks import Classifier, Regressor
 from kerceptron._inputs.scaler import ScalerOptions
-from kerceptron._inputs.targets import Targets
 from kerceptron._layers import ExplicitLayer
 from kerceptron.features import RadialBasis
 
@@ -111,14 +109,7 @@ class _RBF(Estimator):
         random_state: Any = None,
         verbose: int = 0,
     ) -> None:
-        self.n_centers = n_centers
-        self.centers = centers
-        self.widths = widths
-        self.function = function
-        self.alpha = alpha
-        self.solver = solver
-        self.random_state = random_state
-        self.verbose = verbose
+        self._store(locals())
 
     def _check_parameters(self) -> None:
         Settings.checked(self)
@@ -129,24 +120,26 @@ class _RBF(Estimator):
     def _seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31))
 
-    def _fit_network(self, pipeline: Pipeline, batch: Batch, supply: Supply, rng: Any) -> FitResult:
-        fit = training.fit(pipeline, batch, Settings.checked(self), self._seed(), self._progress)
+    def _fit_network(
+        self, fitted: FittedState, batch: Batch, supply: Supply, rng: Any
+    ) -> FitResult:
+        fit = training.fit(fitted, batch, Settings.checked(self), self._seed(), self._progress)
         for warning in fit.warnings:
             warnings.warn(warning, stacklevel=3)
         return FitResult(fit.notes)
 
-    def _start_network(self, pipeline: Pipeline) -> dict[str, Any]:
-        return stream.start(pipeline, Settings.checked(self), self._seed())
+    def _start_network(self, fitted: FittedState) -> dict[str, Any]:
+        return stream.start(fitted, Settings.checked(self), self._seed())
 
-    def _restart(self, pipeline: Pipeline) -> None:
-        stream.restart(pipeline, Settings.checked(self), self._notes)
+    def _restart(self, fitted: FittedState) -> None:
+        stream.restart(fitted, Settings.checked(self), self._notes)
 
-    def _change_network(self, pipeline: Pipeline, changed: set[str]) -> None:
+    def _change_network(self, fitted: FittedState, changed: set[str]) -> None:
         if changed:
             raise self._needs_refit(changed)
 
-    def _state(self, checkpoint: bool) -> dict[str, Any]:
-        state = super()._state(checkpoint)
+    def __kerceptron_state__(self, checkpoint: bool) -> dict[str, Any]:
+        state = super().__kerceptron_state__(checkpoint)
         for name in state.keys() & {"parameters", "applied", "notes"}:
             state[name] = {key: _plain(value) for key, value in state[name].items()}
         return state
@@ -161,7 +154,7 @@ class _RBF(Estimator):
     @property
     def centers_(self) -> Array:
         """In raw units. A text column holds the number of its strongest category."""
-        return self._unscale(self._basis.centers)
+        return self._fitted.scaler.raw(self._basis.centers)
 
     @property
     def widths_(self) -> Array:
@@ -230,16 +223,12 @@ class RBFClassifier(Classifier, _RBF):
         verbose: int = 0,
         class_weight: dict[Any, float] | str | None = None,
     ) -> None:
-        arguments = locals()
-        super().__init__(**{name: arguments[name] for name in _RBF._get_param_names()})
-        self.class_weight = class_weight
+        self._store(locals())
 
-    def _sharpness(self, units: int) -> float:
-        return self._notes.get("sharpness") or probabilities.usual_sharpness(units)
-
-    def _answer(
-        self, X: Any, task: int, finish: Finish | None = None, is_one: bool = False
-    ) -> tuple[Array, Targets]:
-        pipeline = self._fitted
-        pipeline.sharpness, pipeline.midpoint = self._sharpness(pipeline.targets.units), 0.5
-        return super()._answer(X, task, finish, is_one)
+    @property
+    def _fitted(self) -> FittedState:
+        """Its outputs are least-squares fits of 0 and 1, which become logits by a line."""
+        fitted = super()._fitted
+        usual = probabilities.usual_sharpness(fitted.targets.units)
+        fitted.sharpness, fitted.midpoint = self._notes.get("sharpness") or usual, 0.5
+        return fitted

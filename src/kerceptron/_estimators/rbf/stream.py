@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from kerceptron._estimators import table_survey
 from kerceptron._estimators.batch import Batch
-from kerceptron._estimators.pipeline import Pipeline
+from kerceptron._estimators.fitted_state import FittedState
 from kerceptron._estimators.rbf import training
 from kerceptron._estimators.rbf.settings import Settings
 from kerceptron._layers import ExplicitLayer
@@ -24,30 +24,30 @@ _FEWEST_KEPT = 1024
 _ROWS_PER_CENTER = 4
 
 
-def start(pipeline: Pipeline, settings: Settings, seed: int) -> dict[str, Any]:
+def start(fitted: FittedState, settings: Settings, seed: int) -> dict[str, Any]:
     """Give it a network that stands in until a row has been learned. Returns the notes."""
     if settings.centers is not None:
-        training.given_centers(pipeline, settings)  # refuses them now, if ever
+        training.given_centers(fitted, settings)  # refuses them now, if ever
     if settings.every_point and isinstance(settings.widths, np.ndarray):
         raise ValueError("a stream with every row as a centre cannot take a width for each")
     settings.check_limit(settings.n_centers or 0)
-    basis = RadialBasis(np.zeros((1, pipeline.columns.width)), function=settings.function)
-    layer = ExplicitLayer(max(pipeline.targets.units, 1), basis, bias=True, update=RLS())
-    pipeline.adopt(training.network(layer))
-    pipeline.restart_at = 1
+    basis = RadialBasis(np.zeros((1, fitted.columns.width)), function=settings.function)
+    layer = ExplicitLayer(max(fitted.targets.units, 1), basis, bias=True, update=RLS())
+    fitted.adopt(training.network(layer))
+    fitted.restart_at = 1
     return {"seed": seed, "alpha": 1.0, "elbow": None}
 
 
-def restart(pipeline: Pipeline, settings: Settings, notes: dict[str, Any]) -> None:
+def restart(fitted: FittedState, settings: Settings, notes: dict[str, Any]) -> None:
     """Only the last fit gives its warnings. Those of the others would soon be out of date."""
     fits: list[training.Fit] = []
 
-    def learn(draft: Pipeline, batch: Batch) -> None:
+    def learn(draft: FittedState, batch: Batch) -> None:
         no_bar = functools.partial(tqdm, None, None, disable=True)
         fits.append(training.fit(draft, batch, settings, notes["seed"], no_bar))
         notes.update(fits[0].notes)
 
     last_at = max(_FEWEST_KEPT, _ROWS_PER_CENTER * (settings.n_centers or 0))
-    table_survey.restart(pipeline, learn, last_at)
-    for caution in fits[0].warnings if fits and not pipeline.restart_at else ():
+    table_survey.restart(fitted, learn, last_at)
+    for caution in fits[0].warnings if fits and not fitted.restart_at else ():
         warnings.warn(caution, stacklevel=9)

@@ -12,8 +12,8 @@ from kerceptron import schedules
 from kerceptron._core import scaling
 from kerceptron._description import Array
 from kerceptron._estimators.batch import Batch
+from kerceptron._estimators.fitted_state import FittedState
 from kerceptron._estimators.passes import Passes
-from kerceptron._estimators.pipeline import Pipeline
 from kerceptron._estimators.rbf import probabilities, solve
 from kerceptron._estimators.rbf.centers import (
     DISTANCE_OPERATIONS,
@@ -60,8 +60,8 @@ class Fit(NamedTuple):
 class _Rows(ScaledRows):
     """Scaled as they are taken, with a random sample of them."""
 
-    def __init__(self, pipeline: Pipeline, batch: Batch, least: int, rng: Any) -> None:
-        super().__init__(pipeline, batch, cells_kept=0)
+    def __init__(self, fitted: FittedState, batch: Batch, least: int, rng: Any) -> None:
+        super().__init__(fitted, batch, cells_kept=0)
         self.sampled = self.sample(
             max(min(_SAMPLE_ROWS, _SAMPLE_CELLS // self.width), 2 * least), rng
         )
@@ -104,24 +104,24 @@ def _give_units(scaler: Scaler) -> None:
     )
 
 
-def given_centers(pipeline: Pipeline, settings: Settings) -> Array:
+def given_centers(fitted: FittedState, settings: Settings) -> Array:
     try:
-        table = read(pipeline.columns, settings.centers, "the model")
+        table = read(fitted.columns, settings.centers, "the model")
     except ValueError as error:
         raise ValueError(f"centers must be rows like those of X: {error}") from error
     if table.shape[0] == 0:
         raise ValueError("centers has no rows")
     settings.check_count(table.shape[0])
     settings.check_limit(table.shape[0])
-    return scaled(pipeline, table)
+    return scaled(fitted, table)
 
 
 def _place(
-    pipeline: Pipeline, rows: _Rows, settings: Settings, seed: int
+    fitted: FittedState, rows: _Rows, settings: Settings, seed: int
 ) -> tuple[Array, Array | None]:
     """The scaled centres, and the k-means curve if it chose their number."""
     if settings.centers is not None:
-        return given_centers(pipeline, settings), None
+        return given_centers(fitted, settings), None
     if settings.every_point or (settings.n_centers or 0) >= len(rows.numbers):
         parts = map(rows.inputs, rows.parts(rows.numbers))
         centers = distinct(parts, settings.most_centers)
@@ -245,12 +245,14 @@ def _solve(
     return Fit(net, notes, warnings)
 
 
-def fit(pipeline: Pipeline, batch: Batch, settings: Settings, seed: int, progress: Progress) -> Fit:
-    """Give the pipeline a network that is ready to go on as a stream. The batch is measured."""
-    _give_units(pipeline.scaler)
+def fit(
+    fitted: FittedState, batch: Batch, settings: Settings, seed: int, progress: Progress
+) -> Fit:
+    """Give the fitted state a network that is ready to go on as a stream. The batch is measured."""
+    _give_units(fitted.scaler)
     rng = np.random.default_rng(seed)
-    rows = _Rows(pipeline, batch, min(settings.n_centers or 0, MOST_FOR_LMS), rng)
-    centers, curve = _place(pipeline, rows, settings, seed)
+    rows = _Rows(fitted, batch, min(settings.n_centers or 0, MOST_FOR_LMS), rng)
+    centers, curve = _place(fitted, rows, settings, seed)
     whole = len(rows.sampled) == len(rows.numbers)
     rank = min(len(distinct([centers])), rows.distinct - 1 if whole else len(centers))
     basis = _basis(centers, rows, settings, rank)
@@ -263,5 +265,5 @@ def fit(pipeline: Pipeline, batch: Batch, settings: Settings, seed: int, progres
         message = f"n_centers is {asked}, but only {len(centers)} distinct rows were found"
         result.warnings.append(UserWarning(f"{message}, so the model has that many centres."))
     result.notes["elbow"] = curve
-    pipeline.adopt(result.network)
+    fitted.adopt(result.network)
     return result

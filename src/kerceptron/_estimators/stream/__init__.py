@@ -1,1 +1,1 @@
-"""What a pipeline keeps beside its network for a stream, and how it calls the stream loop."""
+"""What a fitted state keeps beside its network for a stream, and how it calls the stream loop."""

@@ -9,7 +9,7 @@ from scipy import sparse
 from kerceptron._core.novelty import MEASURES
 from kerceptron._core.stream_state import BOUND, STRANGENESS
 from kerceptron._description import Array
-from kerceptron._estimators.pipeline import Loop, Pipeline
+from kerceptron._estimators.fitted_state import FittedState, Loop
 from kerceptron._estimators.stream.calls import ManyRows, rows_of
 from kerceptron._inputs.reading import reader_of
 from kerceptron._inputs.table import Table
@@ -23,15 +23,15 @@ Finish = Callable[[Array, Targets], Array]
 Worker = tuple[Loop, Any]  # with its network's machine
 
 
-def sampling(pipeline: Pipeline, rows: int) -> int:
+def sampling(fitted: FittedState, rows: int) -> int:
     """Of a call too large to remember, every second, fourth or eighth row is, and so on."""
-    if not pipeline.is_watched:
+    if not fitted.is_watched:
         return -1
-    return (1 << (2 * rows // len(pipeline.waiting.links)).bit_length()) - 1
+    return (1 << (2 * rows // len(fitted.waiting.links)).bit_length()) - 1
 
 
 def answer(
-    pipeline: Pipeline,
+    fitted: FittedState,
     table: Table,
     task: int,
     is_served: bool,
@@ -39,35 +39,35 @@ def answer(
     finish: Finish | None = None,
 ) -> tuple[Array, Targets]:
     """What the task gives by unit, or what `finish` makes of that, and the targets of the units."""
-    count, locks = table.shape[0], pipeline.locks
+    count, locks = table.shape[0], fitted.locks
     with locks.queue, locks.lock:
-        targets, net = pipeline.targets, pipeline.network.machine
-        pipeline.progress.sampling = sampling(pipeline, count) if is_served else -1
-        first = _answered(pipeline, table, task, finish, (pipeline, net), _FIRST_ROWS)
+        targets, net = fitted.targets, fitted.network.machine
+        fitted.progress.sampling = sampling(fitted, count) if is_served else -1
+        first = _answered(fitted, table, task, finish, (fitted, net), _FIRST_ROWS)
         if count <= FEW_ROWS:
             return first, targets
         results = np.empty((count, *first.shape[1:]), first.dtype)
         results[:FEW_ROWS] = first
-        _fill(results, pipeline, table, task, finish, threads)
+        _fill(results, fitted, table, task, finish, threads)
         return results, targets
 
 
-def answer_one(pipeline: Pipeline, x: Any, task: int) -> tuple[list[float], Targets] | None:
+def answer_one(fitted: FittedState, x: Any, task: int) -> tuple[list[float], Targets] | None:
     """`answer` for an ordinary row, with no array made. None leaves the row to `answer`."""
-    with pipeline.locks.queue, pipeline.locks.lock:
-        row = pipeline.asked
-        if not reader_of(pipeline.columns).fill(x, row.cells, learns=False):
+    with fitted.locks.queue, fitted.locks.lock:
+        row = fitted.asked
+        if not reader_of(fitted.columns).fill(x, row.cells, learns=False):
             return None
-        pipeline.progress.sampling = 0
-        pipeline.run_answers(pipeline.network.machine.for_predicting, row.address, task)
-        return row.out.tolist()[0], pipeline.targets
+        fitted.progress.sampling = 0
+        fitted.run_answers(fitted.network.machine.for_predicting, row.address, task)
+        return row.out.tolist()[0], fitted.targets
 
 
 def _answered(
-    pipeline: Pipeline, table: Table, task: int, finish: Finish | None, worker: Worker, part: slice
+    fitted: FittedState, table: Table, task: int, finish: Finish | None, worker: Worker, part: slice
 ) -> Array:
-    (loop, net), targets = worker, pipeline.targets
-    inputs = rows_of(table, part, pipeline.columns.count)
+    (loop, net), targets = worker, fitted.targets
+    inputs = rows_of(table, part, fitted.columns.count)
     width = MEASURES if task == STRANGENESS else targets.units * (1 + (task == BOUND))
     call = ManyRows(inputs, out := np.empty((len(inputs[0]), width)))
     loop.run_answers(net.for_predicting, call.address, task)
@@ -75,30 +75,35 @@ def _answered(
 
 
 def _fill(
-    results: Array, pipeline: Pipeline, table: Table, task: int, finish: Finish | None, threads: int
+    results: Array,
+    fitted: FittedState,
+    table: Table,
+    task: int,
+    finish: Finish | None,
+    threads: int,
 ) -> None:
     """Answer all but the first rows."""
 
     def fill(worker: Worker, part: slice) -> None:
         part = slice(FEW_ROWS + part.start, FEW_ROWS + part.stop)
-        results[part] = _answered(pipeline, table, task, finish, worker, part)
+        results[part] = _answered(fitted, table, task, finish, worker, part)
 
-    count, size = len(results), pipeline.network.machine.rows_per_slice()
-    width = max(pipeline.scaler.width, 2 * pipeline.targets.units, MEASURES)
+    count, size = len(results), fitted.network.machine.rows_per_slice()
+    width = max(fitted.scaler.width, 2 * fitted.targets.units, MEASURES)
     # Scratch space belongs to a loop and a machine, so each further thread needs its own.
-    machine, others = pipeline.network.machine, range(min(threads, count // size) - 1)
-    workers = [(pipeline, machine), *((pipeline.worker(), machine.rebuilt()) for _ in others)]
+    machine, others = fitted.network.machine, range(min(threads, count // size) - 1)
+    workers = [(fitted, machine), *((fitted.worker(), machine.rebuilt()) for _ in others)]
     share_out(workers, slices(count - FEW_ROWS, size, width), fill)
 
 
-def scaled(pipeline: Pipeline, table: Table) -> Any:
+def scaled(fitted: FittedState, table: Table) -> Any:
     """The network's inputs. The sparse part, if there is one, follows the others, less words."""
-    with pipeline.locks.queue, pipeline.locks.lock:
-        out = np.empty((table.shape[0], pipeline.scaler.width))
+    with fitted.locks.queue, fitted.locks.lock:
+        out = np.empty((table.shape[0], fitted.scaler.width))
         for part in table.parts():
-            cells = table.take(part, pipeline.columns.count)
-            out[part] = pipeline.scaler.inputs(cells, pipeline.keys.describe(Table(cells)))
-    entries, width = table.take_sparse(slice(None)), pipeline.columns.sparse_width
+            cells = table.take(part, fitted.columns.count)
+            out[part] = fitted.scaler.inputs(cells, fitted.keys.describe(Table(cells)))
+    entries, width = table.take_sparse(slice(None)), fitted.columns.sparse_width
     if entries is None or not width:
         return out
     rest = sparse.csr_array(entries.before(width)[::-1], shape=(len(out), width))

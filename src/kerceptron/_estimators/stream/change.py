@@ -12,7 +12,7 @@ from kerceptron._core import drift as cusum
 from kerceptron._core import scaling
 from kerceptron._core.scaling import CENTRE, FLOOR, LOWER_BOUND, SPREAD, UPPER_BOUND
 from kerceptron._description import Array
-from kerceptron._estimators.pipeline import Pipeline
+from kerceptron._estimators.fitted_state import FittedState
 from kerceptron._estimators.stream import survey
 from kerceptron._inputs import measuring
 from kerceptron._inputs.measuring import Scales
@@ -22,9 +22,9 @@ _BLOCK, _THINNING = 128, 8  # earlier rows are compared in blocks, by every eigh
 _NEARLY_USUAL = 2.0
 
 
-def _recurs(pipeline: Pipeline, new_rows: int) -> int:
+def _recurs(fitted: FittedState, new_rows: int) -> int:
     """How many rows ago the columns that have just moved last stood where they do now, or 0."""
-    ring, scaler = pipeline.replay, pipeline.scaler
+    ring, scaler = fitted.replay, fitted.scaler
     blocks, slots = (ring.count - new_rows) // _BLOCK, ring.latest(ring.count)
     numbers = np.setdiff1d(
         np.arange(scaler.columns), [*scaler.category_columns, *scaler.time_columns]
@@ -32,7 +32,7 @@ def _recurs(pipeline: Pipeline, new_rows: int) -> int:
     if blocks < 2:
         return 0
     earlier = ring.values(slots[-new_rows - blocks * _BLOCK : -new_rows : _THINNING])
-    later = survey.sample(pipeline, slots[-new_rows:])
+    later = survey.sample(fitted, slots[-new_rows:])
     before = earlier[-_BLOCK // _THINNING :]
 
     def distances(values: Array) -> Array:
@@ -52,10 +52,10 @@ def _recurs(pipeline: Pipeline, new_rows: int) -> int:
     return new_rows + (blocks - alike[-1]) * _BLOCK if len(alike) else 0
 
 
-def _outputs(pipeline: Pipeline, slots: Array) -> Array:
+def _outputs(fitted: FittedState, slots: Array) -> Array:
     """The network's, for some kept rows, in raw units."""
-    scaler, network = pipeline.scaler, pipeline.network
-    batch, rows = pipeline.replay.batch(slots), np.arange(len(slots))
+    scaler, network = fitted.scaler, fitted.network
+    batch, rows = fitted.replay.batch(slots), np.arange(len(slots))
     inputs, entries = scaler.inputs(*batch.cells(rows)), batch.table.take_sparse(rows)
     return scaler.predictions(network.hidden(inputs, entries, len(network.layers)))
 
@@ -69,15 +69,15 @@ def _best_line(outputs: Array, Y: Array) -> tuple[Array, Array]:
     return factors, np.mean(Y - factors * outputs, axis=0)
 
 
-def _change_unit(pipeline: Pipeline, slots: Array, factors: Array, offsets: Array) -> None:
+def _change_unit(fitted: FittedState, slots: Array, factors: Array, offsets: Array) -> None:
     """Each target is `factors` times what it was plus `offsets`, and has been since these rows."""
-    scaler, ring = pipeline.scaler, pipeline.replay
+    scaler, ring = fitted.scaler, fitted.replay
     scaler.target_scales[:FLOOR] *= factors
     scaler.target_scales[[CENTRE, LOWER_BOUND, UPPER_BOUND]] += offsets
-    pipeline.network.replace_loss(scaler.network_loss())
-    pipeline.keys.change_unit(factors, offsets)
-    pipeline.levels.recent[...] = 0
-    outputs, first = pipeline.keys.outputs, scaler.numbers - len(pipeline.keys.statistics)
+    fitted.network.replace_loss(scaler.network_loss())
+    fitted.keys.change_unit(factors, offsets)
+    fitted.levels.recent[...] = 0
+    outputs, first = fitted.keys.outputs, scaler.numbers - len(fitted.keys.statistics)
     for i in range(outputs):
         means = slice(first + i, scaler.numbers, outputs + 1)
         ring.ring[slots, means] = factors[i] * ring.ring[slots, means] + offsets[i]
@@ -85,16 +85,16 @@ def _change_unit(pipeline: Pipeline, slots: Array, factors: Array, offsets: Arra
         scaler.inverse_spreads[means] /= factors[i]
 
 
-def _follows_units(pipeline: Pipeline, slots: Array) -> bool:
+def _follows_units(fitted: FittedState, slots: Array) -> bool:
     """Take the units of the new rows, if the network is then nearly as right as it used to be."""
-    scaler, latest = pipeline.scaler, slots[-_LONGEST_BURST:]
+    scaler, latest = fitted.scaler, slots[-_LONGEST_BURST:]
     spreads, inverses = scaler.target_scales[SPREAD], scaler.inverse_spreads.copy()
-    old, (new, _) = scaler.scales, scaler.measured(survey.sample(pipeline, slots))
+    old, (new, _) = scaler.scales, scaler.measured(survey.sample(fitted, slots))
     is_far = survey.is_far(old, new) & (new.spreads > 0)
     is_far[scaler.columns :] = is_far[scaler.time_columns] = False
     scaler.scales = survey.blended(old, new, is_far)
 
-    outputs, Y = _outputs(pipeline, latest), pipeline.replay.Y(latest)
+    outputs, Y = _outputs(fitted, latest), fitted.replay.Y(latest)
     factors, offsets, has_moved = np.ones(len(spreads)), np.zeros(len(spreads)), False
     if scaler.target_kind != scaling.NUMBERS:
         errors = outputs - scaler.targets(Y)
@@ -104,7 +104,7 @@ def _follows_units(pipeline: Pipeline, slots: Array) -> bool:
         shifts = np.mean(factors * outputs + offsets - outputs, axis=0)
         has_moved = bool(((factors != 1) | (np.abs(shifts) > 2 * spreads)).any())
         errors = (factors * outputs + offsets - Y) / np.maximum(factors * spreads, 1e-150)
-    allowed = min(_NEARLY_USUAL * pipeline.drift.usual_error + 0.2, 1.0)
+    allowed = min(_NEARLY_USUAL * fitted.drift.usual_error + 0.2, 1.0)
     if not (
         (has_moved or is_far.any()) and np.abs(errors).mean() * errors.shape[1] ** 0.5 < allowed
     ):
@@ -112,48 +112,48 @@ def _follows_units(pipeline: Pipeline, slots: Array) -> bool:
         return False
     scaler.counts[is_far] = len(slots)
     if has_moved:
-        _change_unit(pipeline, slots, factors, offsets)
+        _change_unit(fitted, slots, factors, offsets)
     return True
 
 
-def _trust(pipeline: Pipeline, Y: Array) -> None:
+def _trust(fitted: FittedState, Y: Array) -> None:
     """Targets like these are no outliers."""
-    if pipeline.targets.kind == scaling.NUMBERS:
-        trusted = pipeline.drift.trusted
+    if fitted.targets.kind == scaling.NUMBERS:
+        trusted = fitted.drift.trusted
         _, _, lower, upper = measuring.target_scales(Y, np.ones(len(Y)), True)
         trusted[...] = np.minimum(trusted[0], lower), np.maximum(trusted[1], upper)
 
 
-def _are_wild(pipeline: Pipeline, slots: Array) -> bool:
+def _are_wild(fitted: FittedState, slots: Array) -> bool:
     """Whether most of these rows have a wild target or input."""
-    scaler, ring = pipeline.scaler, pipeline.replay
+    scaler, ring = fitted.scaler, fitted.replay
     centres, spreads = scaler.scales
     is_far = (np.abs(ring.values(slots) - centres) > 10 * scaling.FAR * spreads) & (spreads > 0)
     return bool(np.mean(scaler.are_wild(ring.Y(slots)) | is_far.any(axis=1)) > 0.5)
 
 
-def judge_alarm(pipeline: Pipeline) -> None:
-    ring, drift = pipeline.replay, pipeline.drift
+def judge_alarm(fitted: FittedState) -> None:
+    ring, drift = fitted.replay, fitted.drift
     # The first rows of the rise may still be from before the change.
     new_rows = min(max(drift.rising * 7 // 8, 1), ring.count)
     slots = ring.latest(new_rows)
     if len(slots) < cusum.FEWEST_ROWS // 2:
         drift.calm_down()
-        pipeline.next_survey = pipeline.weighted
+        fitted.next_survey = fitted.weighted
         return
-    if pipeline.options.freezes:
-        _trust(pipeline, ring.Y(slots))
-    elif age := _recurs(pipeline, new_rows):
+    if fitted.options.freezes:
+        _trust(fitted, ring.Y(slots))
+    elif age := _recurs(fitted, new_rows):
         ring.live = min(max(ring.live, age + _LONGEST_BURST), ring.count)
-        _trust(pipeline, ring.Y(slots))
+        _trust(fitted, ring.Y(slots))
     else:
-        is_wild = _are_wild(pipeline, slots)
-        if not _follows_units(pipeline, slots) and is_wild and drift.rising < _LONGEST_BURST:
+        is_wild = _are_wild(fitted, slots)
+        if not _follows_units(fitted, slots) and is_wild and drift.rising < _LONGEST_BURST:
             drift.postponed = 2 * drift.evidence - cusum.THRESHOLD
             return
         ring.live = new_rows
         drift.forget_regimes()
-        drift.notice(pipeline.learned)
+        drift.notice(fitted.learned)
     drift.calm_down()
-    pipeline.next_survey = pipeline.weighted
-    pipeline.unsettled = max(pipeline.unsettled, pipeline.weighted - ring.live)
+    fitted.next_survey = fitted.weighted
+    fitted.unsettled = max(fitted.unsettled, fitted.weighted - ring.live)

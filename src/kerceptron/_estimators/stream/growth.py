@@ -1,11 +1,11 @@
-"""A running pipeline gains a column, a class or a column of keys, and keeps all that it knew."""
+"""A running model gains a column, a class or a column of keys, and keeps all that it knew."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from kerceptron._core.scaling import HEAVIEST
-from kerceptron._estimators.pipeline import Pipeline
+from kerceptron._estimators.fitted_state import FittedState
 from kerceptron._estimators.stream.keys import MOST_COLUMNS, Keys
 from kerceptron._inputs.columns import Columns
 from kerceptron._inputs.table import Table
@@ -14,20 +14,20 @@ from kerceptron._network.additive import ASIDE
 
 
 def rearrange(
-    pipeline: Pipeline,
+    fitted: FittedState,
     columns: Columns | None = None,
     targets: Targets | None = None,
     key_columns: Sequence[int] | None = None,
     forgets_targets: bool = False,
 ) -> None:
     """New keys get their statistics from the ring's rows, as all do if it `forgets_targets`."""
-    columns, targets = columns or pipeline.columns, targets or pipeline.targets
-    scaler, keys, ring = pipeline.scaler, pipeline.keys, pipeline.replay
-    levels, waiting = pipeline.levels, pipeline.waiting
-    intervals, novelty = pipeline.intervals, pipeline.novelty
+    columns, targets = columns or fitted.columns, targets or fitted.targets
+    scaler, keys, ring = fitted.scaler, fitted.keys, fitted.replay
+    levels, waiting = fitted.levels, fitted.waiting
+    intervals, novelty = fitted.intervals, fitted.novelty
     kept = ring.state()
     values, rest = np.split(kept["rows"], [scaler.numbers], axis=1)
-    cells = columns.recoded(pipeline.columns, values[:, : scaler.columns])
+    cells = columns.recoded(fitted.columns, values[:, : scaler.columns])
 
     new_keys = Keys(
         columns, keys.columns.tolist() if key_columns is None else key_columns, targets, keys.most
@@ -42,38 +42,38 @@ def rearrange(
     if not forgets_targets:
         new_keys.take_over(keys)
 
-    pipeline.arrange(columns, targets, new_keys, ring.rate)
-    origins = pipeline.scaler.take_over(scaler)
-    new_values = pipeline.scaler.values(cells, statistics)
+    fitted.arrange(columns, targets, new_keys, ring.rate)
+    origins = fitted.scaler.take_over(scaler)
+    new_values = fitted.scaler.values(cells, statistics)
     is_statistic = np.arange(len(origins)) >= len(origins) - statistics.shape[1]
     is_kept = is_statistic & (origins >= 0) & (not forgets_targets)
     new_values[:, is_kept] = values[:, origins[is_kept]]
-    pipeline.replay.restore(kept | {"rows": np.hstack([new_values, rest])})
+    fitted.replay.restore(kept | {"rows": np.hstack([new_values, rest])})
     has_same_keys = new_keys.names == keys.names and not forgets_targets
     if not forgets_targets:
-        pipeline.levels.take_over(levels, has_same_keys)
-    pipeline.waiting.take_over(waiting, has_same_keys)
-    pipeline.intervals.take_over(intervals, origins)
-    pipeline.novelty.take_over(novelty, origins)
+        fitted.levels.take_over(levels, has_same_keys)
+    fitted.waiting.take_over(waiting, has_same_keys)
+    fitted.intervals.take_over(intervals, origins)
+    fitted.novelty.take_over(novelty, origins)
 
-    network = pipeline.network
+    network = fitted.network
     if targets.units > network.layers[-1].units:  # it is born with its first unit
         network.add_output()
-    if pipeline.scaler.names != scaler.names:
+    if fitted.scaler.names != scaler.names:
         origins = np.where(is_statistic & (origins < 0), ASIDE, origins)
-        network.follow_inputs(origins, pipeline.scaler.categorical)
-    if pipeline.scaler.names != scaler.names or forgets_targets:
-        pipeline.scaler.counts[is_statistic & ~is_kept] = 0
-        pipeline.unsettled, pipeline.next_survey = pipeline.weighted, pipeline.weighted + 1
+        network.follow_inputs(origins, fitted.scaler.categorical)
+    if fitted.scaler.names != scaler.names or forgets_targets:
+        fitted.scaler.counts[is_statistic & ~is_kept] = 0
+        fitted.unsettled, fitted.next_survey = fitted.weighted, fitted.weighted + 1
 
 
-def follow_columns(pipeline: Pipeline, columns: Columns) -> None:
+def follow_columns(fitted: FittedState, columns: Columns) -> None:
     """A column of categories has keys from its first row on."""
     if not columns.is_additive:  # its layout is fixed, so only the formats are new
-        pipeline.columns = columns
+        fitted.columns = columns
         return
-    keys, kinds = pipeline.keys, pipeline.columns.kinds
+    keys, kinds = fitted.keys, fitted.columns.kinds
     kept = [j for j in keys.columns.tolist() if kinds[j] is columns.kinds[j]]
     chosen = list(dict.fromkeys([*kept, *columns.category_columns]))[:MOST_COLUMNS]
-    rearrange(pipeline, columns, key_columns=chosen)
-    pipeline.unsettled, pipeline.next_survey = pipeline.weighted, pipeline.weighted + 1
+    rearrange(fitted, columns, key_columns=chosen)
+    fitted.unsettled, fitted.next_survey = fitted.weighted, fitted.weighted + 1

@@ -10,7 +10,7 @@ from kerceptron._core import codes
 from kerceptron._core.stream_state import ANSWER
 from kerceptron._description import Array
 from kerceptron._estimators.batch import Batch
-from kerceptron._estimators.pipeline import Pipeline
+from kerceptron._estimators.fitted_state import FittedState
 from kerceptron._estimators.stream import answering, change, eviction, growth, survey
 from kerceptron._estimators.stream.answering import FEW_ROWS
 from kerceptron._estimators.stream.calls import NO_ROWS, NO_WEIGHTS, ManyRows, rows_of
@@ -21,7 +21,7 @@ from kerceptron._network.slices import slices
 from kerceptron._system.locks import uninterrupted
 
 
-class Lesson(NamedTuple):
+class LearningCall(NamedTuple):
     """A call that learns."""
 
     batch: Batch
@@ -31,71 +31,71 @@ class Lesson(NamedTuple):
     advance: Callable[[int], Any] | None = None
 
 
-def learn(pipeline: Pipeline, lesson: Lesson) -> Array:
+def learn(fitted: FittedState, work: LearningCall) -> Array:
     """Returns the answers by unit, which are 0 while nothing has been learned.
 
     The caller holds `locks.learners`.
     """
-    batch, late = lesson.batch, lesson.late
+    batch, late = work.batch, work.late
     count = stop = len(batch.Y)
     answers, changes = NO_ROWS, batch.table.changes
     if late:
-        answers = np.zeros((count, max(pipeline.targets.units + len(batch.new_labels), 1)))
+        answers = np.zeros((count, max(fitted.targets.units + len(batch.new_labels), 1)))
         stop = max(count - late.rows, 0) if late.more else count
-        if late.waiting < min(late.rows, count) and pipeline.weighted:
+        if late.waiting < min(late.rows, count) and fitted.weighted:
             first = slice(late.waiting, late.rows)
-            early = answering.answer(pipeline, batch.table.select(first), ANSWER, True)[0]
+            early = answering.answer(fitted, batch.table.select(first), ANSWER, True)[0]
             answers[first, : early.shape[1]] = early
     if stop <= FEW_ROWS and not changes:
-        _learn_slice(pipeline, lesson, 0, stop, answers)
+        _learn_slice(fitted, work, 0, stop, answers)
     else:
-        _learn_slices(pipeline, lesson, stop, answers)
-    if pipeline.has_evicted:
-        eviction.free_codes(pipeline)
+        _learn_slices(fitted, work, stop, answers)
+    if fitted.has_evicted:
+        eviction.free_codes(fitted)
     if not late:
         return answers
     answered, late.waiting = late.waiting, count - stop
-    return answers[answered:, : max(pipeline.targets.units, 1)]
+    return answers[answered:, : max(fitted.targets.units, 1)]
 
 
-def learn_one(pipeline: Pipeline, x: Any, y: Any, restart: survey.Restart) -> bool:
+def learn_one(fitted: FittedState, x: Any, y: Any, restart: survey.Restart) -> bool:
     """`learn` for an ordinary row that brings nothing new. Returns whether the row was such."""
-    locks = pipeline.locks
+    locks = fitted.locks
     with locks.learners:
-        row, target = pipeline.taught, pipeline.targets.encode_one(y)
-        if target is None or target < pipeline.scaler.lowest_target:
+        row, target = fitted.taught, fitted.targets.encode_one(y)
+        if target is None or target < fitted.scaler.lowest_target:
             return False
-        if not reader_of(pipeline.columns).fill(x, row.cells, learns=True):
+        if not reader_of(fitted.columns).fill(x, row.cells, learns=True):
             return False
         row.targets[0, 0] = target
         with locks.queue, locks.lock:
-            pipeline.progress.begin(0, 1, 0, 0)
-            while status := pipeline.run_learning(
-                pipeline.network.machine.for_learning, row.address
-            ):
-                _attend(pipeline, status, restart, None, 0)
-        if pipeline.has_evicted:
-            eviction.free_codes(pipeline)
+            fitted.progress.begin(0, 1, 0, 0)
+            while status := fitted.run_learning(fitted.network.machine.for_learning, row.address):
+                _attend(fitted, status, restart, None, 0)
+        if fitted.has_evicted:
+            eviction.free_codes(fitted)
     return True
 
 
-def _learn_slices(pipeline: Pipeline, lesson: Lesson, stop: int, answers: Array) -> None:
-    changes, width = lesson.batch.table.changes, max(pipeline.scaler.width, answers.shape[1], 1)
+def _learn_slices(fitted: FittedState, work: LearningCall, stop: int, answers: Array) -> None:
+    changes, width = work.batch.table.changes, max(fitted.scaler.width, answers.shape[1], 1)
     cuts = sorted(changes)
-    for part in slices(stop, pipeline.network.machine.rows_per_slice(), width):
+    for part in slices(stop, fitted.network.machine.rows_per_slice(), width):
         inner = cuts[bisect.bisect_right(cuts, part.start) : bisect.bisect_left(cuts, part.stop)]
         for start, end in zip([part.start, *inner], [*inner, part.stop], strict=True):
             if start in changes:
-                with pipeline.locks.queue, pipeline.locks.lock, uninterrupted():
-                    growth.follow_columns(pipeline, changes[start])
-            _learn_slice(pipeline, lesson, start, end, answers)
-        if lesson.advance:
-            lesson.advance(part.stop - part.start)
+                with fitted.locks.queue, fitted.locks.lock, uninterrupted():
+                    growth.follow_columns(fitted, changes[start])
+            _learn_slice(fitted, work, start, end, answers)
+        if work.advance:
+            work.advance(part.stop - part.start)
 
 
-def _learn_slice(pipeline: Pipeline, lesson: Lesson, start: int, stop: int, answers: Array) -> None:
+def _learn_slice(
+    fitted: FittedState, work: LearningCall, start: int, stop: int, answers: Array
+) -> None:
     """With a delay, the rows to be answered meanwhile follow the slice's own."""
-    batch, late, served = lesson.batch, lesson.late, lesson.served
+    batch, late, served = work.batch, work.late, work.served
     part = seen = slice(start, stop)
     delay = min(late.rows, stop - start) if late else 0
     if late and delay:
@@ -104,34 +104,34 @@ def _learn_slice(pipeline: Pipeline, lesson: Lesson, start: int, stop: int, answ
     out = answers[seen] if late else NO_ROWS
     weights = NO_WEIGHTS if batch.weights is None else batch.weights[part]
     told = NO_ROWS if served is None else served[part]
-    inputs, progress = rows_of(batch.table, seen, pipeline.columns.count), pipeline.progress
+    inputs, progress = rows_of(batch.table, seen, fitted.columns.count), fitted.progress
     call = ManyRows(inputs, out, batch.Y[part], weights, told)
-    with pipeline.locks.queue, pipeline.locks.lock:
+    with fitted.locks.queue, fitted.locks.lock:
         progress.begin(0, stop - start, delay, delay)
         if late:
-            progress.sampling = answering.sampling(pipeline, late.rows)
-        while status := pipeline.run_learning(pipeline.network.machine.for_learning, call.address):
-            _attend(pipeline, status, lesson.restart, batch, start + progress.done)
+            progress.sampling = answering.sampling(fitted, late.rows)
+        while status := fitted.run_learning(fitted.network.machine.for_learning, call.address):
+            _attend(fitted, status, work.restart, batch, start + progress.done)
     if delay:
         answers[seen] = out
 
 
 def _attend(
-    pipeline: Pipeline, status: int, restart: survey.Restart, batch: Batch | None, row: int
+    fitted: FittedState, status: int, restart: survey.Restart, batch: Batch | None, row: int
 ) -> None:
     """Do what the loop stopped for before this row, or raise the error that it met."""
     if status == codes.SURVEY:
-        survey.survey(pipeline, restart)
+        survey.survey(fitted, restart)
         return
     with uninterrupted():
         if status == codes.ALARM:
-            change.judge_alarm(pipeline)
+            change.judge_alarm(fitted)
         elif status == codes.NEEDS_UNIT:
-            assert batch and isinstance(pipeline.targets, Labels)
-            labels = pipeline.targets.with_unit(batch.new_labels[row], batch.label_dtype)
-            growth.rearrange(pipeline, targets=labels)
-            survey.weigh(pipeline)
+            assert batch and isinstance(fitted.targets, Labels)
+            labels = fitted.targets.with_unit(batch.new_labels[row], batch.label_dtype)
+            growth.rearrange(fitted, targets=labels)
+            survey.weigh(fitted)
         elif status == codes.NEEDS_KEYS:
-            pipeline.keys.make_room()
-        elif pipeline.network.resume(row):
-            eviction.forget_evicted(pipeline)
+            fitted.keys.make_room()
+        elif fitted.network.resume(row):
+            eviction.forget_evicted(fitted)

@@ -63,7 +63,9 @@ def river(attributes: State) -> State:
     model, keys = attributes["_model"], attributes["_keys"]
     if keys is not None:
         dense = tuple(_column(name, keys) for name in keys.names)
-        model._pipeline.columns = Columns(dense, is_named=True, matching="fixed keys")
+        state = model.__kerceptron_state__(checkpoint=True)
+        state["pipeline"]["columns"] = Columns(dense, is_named=True, matching="fixed keys").state()
+        model = model.__kerceptron_from_state__(state)
     private = ("_model", "_keys", "_has_warned", "_lane", "_is_current")
     parameters = {name: value for name, value in attributes.items() if name not in private}
     return {"parameters": parameters, "model": model, "has_warned": attributes["_has_warned"]}

@@ -1,6 +1,6 @@
-"""All that an estimator has learned, kept in step, and the compiled loop that runs on it.
+"""All that an estimator has learned, kept in step, and the compiled loops that run on it.
 
-`stream/learning.py` and `stream/answering.py` call that loop, for one row as for a million.
+`stream/learning.py` and `stream/answering.py` call those loops, for one row as for a million.
 """
 
 import functools
@@ -53,7 +53,7 @@ class Loop(Stream):
         return functools.partial(learn_stream.unchecked(self._dtype), self.address, 0.0)
 
 
-class Pipeline(Loop):
+class FittedState(Loop):
     """Its parts never change their shape: `arrange` builds others, which take over from them."""
 
     scaler: Scaler
@@ -102,10 +102,10 @@ class Pipeline(Loop):
         self.novelty = Novelty(scaler.numbers)
         self.prepare(scaler)
 
-    def draft(self) -> "Pipeline":
+    def draft(self) -> "FittedState":
         """One for the same columns and targets, which has learned nothing."""
         keys = Keys(self.columns, (), self.targets, self.keys.most)
-        draft = Pipeline(self.columns, self.targets, self.options, self.class_weight, keys)
+        draft = FittedState(self.columns, self.targets, self.options, self.class_weight, keys)
         draft.is_watched = self.is_watched
         return draft
 
@@ -119,7 +119,7 @@ class Pipeline(Loop):
         return loop
 
     def adopt(self, network: Engine) -> None:
-        """From here on the network's readers take the pipeline's locks."""
+        """From here on the network's readers take the fitted state's locks."""
         network.locks = self.locks
         self.network = network
 
