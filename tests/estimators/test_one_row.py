@@ -91,3 +91,22 @@ def test_keys_that_follow_an_empty_first_row_reach_the_kernel():
     for row, label in zip(rows[:2500], y, strict=False):
         model.learn_one(row, label)
     assert np.mean([model.predict_one(row) for row in rows[2500:]] == y[2500:]) > 0.85
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_service_of_single_rows_equals_one_of_batches(kind):
+    """Past its first rows, with known and new categories and gaps, and its labels late."""
+    frame, y = table(kind, 1500)
+    frame = frame.drop(columns="when")
+    frame.loc[1400::20, "town"] = "new"
+    singly, in_batches = (quick(kind).partial_fit(frame[:1100], y[:1100]) for _ in range(2))
+    rows = frame.to_dict("records")
+    for start in range(1100, 1500, 100):
+        part = slice(start, start + 100)
+        served = [singly.predict_one(row) for row in rows[part]]
+        assert served == in_batches.predict(frame[part]).tolist()
+        for row, target in zip(rows[part], y[part].tolist(), strict=True):
+            singly.learn_one(row, target)
+        in_batches.partial_fit(frame[part], y[part])
+    assert singly.stream_report_ == in_batches.stream_report_
+    assert_same_model(singly, in_batches, frame, y)

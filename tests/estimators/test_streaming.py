@@ -130,3 +130,11 @@ def test_a_long_lull_does_not_stop_a_stream_from_learning():
     y[:-10_000] = 0
     before = quick(MLKRegressor, forgetting=0.999).predict_then_fit(X, y)
     assert skill(MLKRegressor, before[-2000:], y[-2000:]) > 0.7
+
+
+def test_a_settled_stream_still_aims_at_the_mean():
+    """It skips most small errors. Here they are all of one sign, so a lost one would show."""
+    X = inputs(120_000, columns=2)
+    noise = np.random.default_rng(1).random(len(X)) < 0.1
+    model = MLKRegressor(budget=16, random_state=0).partial_fit(X, X[:, 0] + noise)
+    assert np.mean(model.predict(X[:5000]) - X[:5000, 0]) == pytest.approx(0.1, abs=0.02)

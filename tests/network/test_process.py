@@ -153,3 +153,20 @@ def test_a_budgeted_network_recovers_from_an_abrupt_change():
         net, X, Y = designed(name, count=4000)
         before, after = (np.mean((net.learn(X, D) - D)[-1000:] ** 2) for D in (Y, -Y))
         assert after < 1.3 * before, name
+
+
+FIRST_FIT = """
+from problems import problem
+from kerceptron import MLKRegressor
+from kerceptron._core import jit
+
+X, y = problem(MLKRegressor, 200)
+MLKRegressor(budget=8).fit(X, y).predict_interval(X)
+print(*(each._function.__name__ for each in jit._ENTRY_POINTS if each))
+"""
+
+
+def test_a_fit_loads_only_the_loops_that_it_runs():
+    loaded = set(output_of(start_python("-c", FIRST_FIT)).split())
+    assert "answer_stream" in loaded
+    assert loaded.isdisjoint({"learn_stream", "least_squares"})
