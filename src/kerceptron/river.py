@@ -194,8 +194,7 @@ class _MLK:
         return {name: value for name, value in vars(self).items() if name in _PARAMETER_NAMES}
 
     def __kerceptron_state__(self, checkpoint: bool) -> dict[str, Any]:
-        model = self._model
-        return {"parameters": self._parameters(), "model": model, "has_warned": model._has_warned}
+        return {"parameters": self._parameters(), "model": self._model}
 
     @classmethod
     def __kerceptron_from_state__(cls, state: dict[str, Any]) -> Self:
@@ -205,7 +204,6 @@ class _MLK:
 
     def _restore(self, state: dict[str, Any]) -> None:
         self._model = state["model"]
-        self._model._has_warned = state["has_warned"]
         # A parameter that an old format lacks has the value that its estimator was given.
         shared = {k: v for k, v in vars(self._model).items() if k in _SHARED_PARAMETERS}
         vars(self).update(shared | state["parameters"])

@@ -1,1 +1,1 @@
-"""Fitting and predicting on Dask collections. ScaledRows stay where they are, and models travel."""
+"""Fitting and predicting on Dask collections. Rows stay where they are, and models travel."""

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from kerceptron._description import Array, WrongKindError, integer
 from kerceptron._estimators.base import fitted_state_of, read_rows
-from kerceptron._estimators.mlk.explanation import explained
+from kerceptron._estimators.mlk.explanation import Explained, explained
 from kerceptron._inputs.sources import is_frame
 from kerceptron.plot._canvas import axes, plain
 
@@ -95,7 +95,7 @@ def contributions(
     top = integer("top", top)
     if hasattr(model, "__kerceptron_estimator__"):  # a River model
         model = model.__kerceptron_estimator__()
-    if not hasattr(model, "_explain"):
+    if not isinstance(model, Explained):
         raise WrongKindError(f"model must be an MLK estimator, not {type(model).__name__}")
     explanation, x = _one_row(model, x)
     explanation, name = _one_output(model, explanation, output)

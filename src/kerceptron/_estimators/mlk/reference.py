@@ -55,7 +55,7 @@ def _invented_rows(fitted: FittedState, count: int) -> Table:
 
 
 def _sample(fitted: FittedState) -> tuple[Table, Array, Array]:
-    """ScaledRows, their targets, and weights that sum to 1. A slow model gets fewer."""
+    """Rows, their targets, and weights that sum to 1. A slow model gets fewer."""
     ring = fitted.replay
     count = int(np.clip(fitted.network.machine.rows_per_slice() // 4, _ENOUGH_ROWS, _MOST_ROWS))
     if ring.count < min(_FEWEST_ROWS, max(fitted.weighted, 1), len(ring.ring)):

@@ -160,7 +160,7 @@ def choose(
 def held_out(
     rows: ScaledRows, trial: Trial, net: Engine, errors: list[PassErrors]
 ) -> tuple[Array, Array]:
-    """ScaledRows, and outputs whose errors on them are like those of `net` on new rows.
+    """Rows, and outputs whose errors on them are like those of `net` on new rows.
 
     The fit had more steps and rows than its trial. Its gain in the last pass carries over to
     new rows as far as the trial did not overfit. But it does no better on new rows than on its own.

@@ -18,7 +18,7 @@ from kerceptron._system.locks import uninterrupted
 # Starts a young stream afresh from the rows of its ring, and sets its next `restart_at`.
 Restart = Callable[[FittedState], None]
 
-_LONGEST_GAP = 32768  # rows between two surveys
+_LONGEST_GAP = 8192  # rows between two surveys
 _FEW_ROWS = 128
 _SAMPLE_CELLS = 1 << 17
 _RECENCY = 4.0  # the latest rows weigh so many times their share

@@ -68,4 +68,4 @@ def river(attributes: State) -> State:
         model = model.__kerceptron_from_state__(state)
     private = ("_model", "_keys", "_has_warned", "_lane", "_is_current")
     parameters = {name: value for name, value in attributes.items() if name not in private}
-    return {"parameters": parameters, "model": model, "has_warned": attributes["_has_warned"]}
+    return {"parameters": parameters, "model": model}
