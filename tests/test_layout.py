@@ -94,9 +94,7 @@ def test_no_part_uses_the_private_members_of_another():
             owners[name].add(part_of(path))
     assert ("_fitted", "_estimators") in uses
     foreign = {(x, part) for x, part in uses if owners[x] and not owners[x] & {part, *DESCRIPTIONS}}
-    assert {
-        (x, part) for x, part in foreign if x != "_replace"
-    } == set()  # a named tuple's is public
+    assert {x for x, _ in foreign} <= {"_replace"}  # a named tuple's is public
 
 
 def module_of(path):
