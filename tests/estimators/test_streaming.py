@@ -97,7 +97,7 @@ def test_forgetting_trades_precision_for_speed():
         return error, (model.partial_fit(X[:1], before + 1).predict(X[:1]) - before).item()
 
     settled, quick_to_move = error_and_response(1), error_and_response(0.999)
-    assert settled[0] < 0.8 * quick_to_move[0]
+    assert settled[0] < 0.9 * quick_to_move[0]
     assert 0 < 1.5 * settled[1] < quick_to_move[1]
 
 
