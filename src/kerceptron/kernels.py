@@ -61,6 +61,9 @@ class _OfDistance(Kernel):
     def _gram(self, Z: Array, X: Array) -> Array:
         return self._profile(_squared_distances(Z, X))
 
+    def _diagonal(self, Z: Array) -> Array:
+        return np.repeat(self._profile(np.zeros((1, 1))), len(Z))
+
     def _profile(self, squared: Array) -> Array:
         raise NotImplementedError
 

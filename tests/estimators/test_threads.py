@@ -88,3 +88,13 @@ def test_fits_at_once_leave_blas_its_threads():
         before = blas_threads()
         list(pool.map(lambda seed: MLKRegressor(budget=8, random_state=seed).fit(X, y), range(3)))
         assert blas_threads() == before
+
+
+def test_a_stream_has_the_same_bits_whatever_the_threads_of_blas():
+    X, y = problem(MLKRegressor, 40_000)
+    weights, found = np.random.default_rng(0).random(len(y)), []
+    for count in (1, 2):
+        with threadpool_limits(count, "blas"):
+            model = MLKRegressor(budget=8, random_state=0).partial_fit(X, y, sample_weight=weights)
+        found.append(model.predict(X[:100]))
+    np.testing.assert_array_equal(*found)

@@ -18,6 +18,7 @@ from kerceptron._core.simd import (
     filled,
     fma,
     if_less,
+    lanes,
     lanes_not_less,
     load,
     load_like,
@@ -30,7 +31,7 @@ from kerceptron._core.simd import (
 )
 from kerceptron._core.slots import CODE_BITS, FIRST_WORD_KEY, PAIR, category_key, fetch, find
 from kerceptron._core.structs import Vector
-from kerceptron._core.tiles import in_pairs
+from kerceptron._core.tiles import in_pairs, in_quarters
 from kerceptron._core.views import length
 
 LINES, TAILS, MISSING, HATS = range(4)  # times the inputs, where each block of rows starts
@@ -91,7 +92,7 @@ def _measure_numbers(layer: Layer, x: Vector) -> bool:
     """
     additive = layer.additive
     segments = length(additive.knots)
-    count = gaps = 0
+    count = gaps = tails = 0
     plain_norm = step_norm = filled(x, 0.0)
     for j in packs(x, layer.inputs):
         given = load(x, j)
@@ -109,9 +110,10 @@ def _measure_numbers(layer: Layer, x: Vector) -> bool:
             place += minimum(1.0, maximum(0.0, share))
         store(additive.places, j, minimum(LAST_PLACE, place * additive.segment_share))
         gaps |= lanes_not_less(magnitude(given), codes.INFINITY)
-        tails = lanes_not_less(magnitude(z), KNEE)
-        while tails:
-            bent = j + lowest_bit(tails)
+        tails |= lanes_not_less(magnitude(z), KNEE) << (j & 63)
+        # This loop's length is hard to foresee, so it waits for a whole word of bits.
+        while tails and ((j + lanes(x)) & 63 == 0 or j + lanes(x) >= layer.inputs):
+            bent = (j & -64) + lowest_bit(tails)
             _enter(additive, count, TAILS * layer.inputs + bent, additive.tails[bent], 1.0)
             count += 1
             tails &= tails - 1
@@ -166,20 +168,31 @@ def _switch_on(net: Net, layer: Layer, x: Vector) -> int:
     return count
 
 
+@in_quarters
+@inlined
+def _sum_lines(zero: Pack, i: int, layer: Layer, sums: Vector) -> None:
+    """Several running sums hide the latency of a multiply-add. The padding's lines are 0."""
+    matrix, lines = layer.coefficients, layer.additive.lines
+    a = b = c = d = zero
+    for quarter in each((layer.inputs + 3) >> 2):
+        j = 4 * quarter
+        a = fma(load_like(zero, matrix[j], i), lines[j], a)
+        b = fma(load_like(zero, matrix[j + 1], i), lines[j + 1], b)
+        c = fma(load_like(zero, matrix[j + 2], i), lines[j + 2], c)
+        d = fma(load_like(zero, matrix[j + 3], i), lines[j + 3], d)
+    store(sums, i, (a + b) + (c + d))
+
+
 @in_pairs
 @inlined
-def _sum_rows(zero: Pack, i: int, layer: Layer, sums: Vector) -> None:
-    """Two running sums hide the latency of a multiply-add."""
+def _add_rows(zero: Pack, i: int, layer: Layer, sums: Vector) -> None:
     additive, matrix = layer.additive, layer.coefficients
-    lines, rows, values = additive.lines, additive.rows, additive.values
+    rows, values = additive.rows, additive.values
     a = b = zero
-    for half in each((layer.inputs + 1) >> 1):
-        a = fma(load_like(zero, matrix[2 * half], i), lines[2 * half], a)
-        b = fma(load_like(zero, matrix[2 * half + 1], i), lines[2 * half + 1], b)
     for half in each((additive.count + 1) >> 1):
         a = fma(load_like(zero, matrix[rows[2 * half]], i), values[2 * half], a)
         b = fma(load_like(zero, matrix[rows[2 * half + 1]], i), values[2 * half + 1], b)
-    store(sums, i, a + b)
+    store(sums, i, a + b + load_like(zero, sums, i))
 
 
 @inlined
@@ -216,7 +229,8 @@ def forward_additive(net: Net, layer: Layer, r: int) -> None:
     sums = passes.sums[r]
     net.unseen_keys = 0
     additive.count = _switch_on(net, layer, passes.x[r])
-    _sum_rows(sums, additive.lanes, (layer, sums))
+    _sum_lines(sums, additive.lanes, (layer, sums))
+    _add_rows(sums, additive.lanes, (layer, sums))
     additive.sparse_norm = _add_sparse(net, layer, sums)
     for i in packs(sums, additive.lanes):
         store(sums, i, fma(load(sums, i), load(layer.rounded_scale, i), load(layer.bias, i)))

@@ -11,6 +11,7 @@ from kerceptron._core.jit import compiled, inlined
 from kerceptron._core.keys import describe, look_up
 from kerceptron._core.layout import Net
 from kerceptron._core.levels import LEAST_SHARE, find_levels
+from kerceptron._core.linalg import fetch_row
 from kerceptron._core.loops import call_forward
 from kerceptron._core.losses import WIDEST_LOG
 from kerceptron._core.novelty import measure_strangeness
@@ -37,7 +38,7 @@ from kerceptron._core.stream_state import (
     Stream,
 )
 from kerceptron._core.structs import Vector64
-from kerceptron._core.views import bits_of, length
+from kerceptron._core.views import bits_of, length, prefetch
 
 _BLIND_SCALE = 0.8  # the mean absolute error of a constant, in spreads
 
@@ -74,6 +75,7 @@ def present(stream: Stream, net: Net, r: int, b: int, left_out: float) -> None:
     """Make row `r` the input of row `b` of the block. Its keys forget `left_out` of its weight."""
     scaler, keys, cells = stream.scaler, stream.keys, stream.rows.cells[r]
     take_cells(scaler, stream.scaled.values, cells)
+    fetch_row(stream.rows.cells[min(r + 2, length(stream.rows.cells) - 1)])
     if keys.count:
         look_up(keys, cells, stream.names, stream.slots[b])
         at = scaler.numbers - keys.count * (keys.outputs + 1)
@@ -169,11 +171,16 @@ def _logit(stream: Stream, summed: float, served: float) -> float:
 
 
 @inlined
+def _is_sampled(stream: Stream, key: int) -> bool:
+    return stream.progress.sampling >= 0 and (key >> 40) & stream.progress.sampling == 0
+
+
+@inlined
 def _give(stream: Stream, net: Net, r: int, b: int, task: int) -> None:
     """Answer row `r`, and remember the answer if its fingerprint is among those sampled."""
-    last, sampling = net.layers[net.depth - 1], stream.progress.sampling
+    last = net.layers[net.depth - 1]
     answer, out, is_kept = stream.answer, stream.rows.out[r], False
-    if sampling >= 0 and (stream.fingerprints[b] >> 40) & sampling == 0:
+    if _is_sampled(stream, stream.fingerprints[b]):
         place = remember(
             stream.waiting, stream.fingerprints[b], stream.learned, min(task, WAYS - 1)
         )
@@ -199,7 +206,9 @@ def answer_rows(stream: Stream, net: Net, start: int, count: int, task: int) -> 
     for b in each(count):
         present(stream, net, start + b, b, stream.progress.left_out)
         if stream.progress.sampling >= 0:
-            stream.fingerprints[b] = identify(stream, start + b)
+            stream.fingerprints[b] = key = identify(stream, start + b)
+            if _is_sampled(stream, key):
+                prefetch(stream.waiting.heads, key & (length(stream.waiting.heads) - 1))
     call_forward(net.forward_address, net, start, count, net.depth)
     if task == STRANGENESS:
         points, out = net.layers[net.depth - 1].count, stream.rows.out[start]

@@ -3,7 +3,7 @@
 A row adds so little that a burst of fewer than `FEWEST_ROWS` never does.
 """
 
-from kerceptron._core.jit import compiled
+from kerceptron._core.jit import compiled, inlined
 from kerceptron._core.structs import Integers, Matrix64, Saved, Struct
 
 FEWEST_ROWS = 64
@@ -27,13 +27,19 @@ class Drift(Struct):
     trusted: Saved[Matrix64]  # the range of the targets of regimes that recur
 
 
+@inlined
+def error_share(drift: Drift) -> float:
+    """The network's recent error, over that of the mean target."""
+    return min(drift.summed_errors / (drift.summed_deviations + 1e-30), 1.0)
+
+
 @compiled
 def noise_ageing(drift: Drift) -> float:
     """A schedule counts a regressor's age 1 + this many times, so that noise settles it sooner.
 
     It grows as the errors near the mean target's. Squares would let a few rare rows decide.
     """
-    share = min(drift.summed_errors / (drift.summed_deviations + 1e-30), 1.0)
+    share = error_share(drift)
     return _NOISE_AGEING * ((share * share) ** 2) ** 2
 
 

@@ -1,10 +1,12 @@
 """How functions are compiled, and the entry points by which Python calls them."""
 
+import contextlib
 import functools
+import gc
 import importlib
 import itertools
 import pkgutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar
@@ -35,8 +37,11 @@ class _LinkOnlyLibrary(JITCodeLibrary):
     """Holds a function's LLVM code until an entry point links it, optimises it and emits it.
 
     Numba would do both for every function, with all its callees again, which triples the time.
-    These two methods are private to Numba. If it renames them, compiling is only slower.
+    These methods are private to Numba. If it renames them, compiling is only slower.
     """
+
+    def _optimize_functions(self, ll_module: Any) -> None:
+        ll_module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
         pass
@@ -98,6 +103,18 @@ def require_compiler() -> None:
         )
 
 
+@contextlib.contextmanager
+def _uncollected() -> Iterator[None]:
+    """Numba makes millions of objects, and a fifth of its time would go to searching them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class EntryPoint(dict[Any, Any]):
     """A function that Python calls, as `function[dtype](...)`. It compiles on first use."""
 
@@ -111,7 +128,7 @@ class EntryPoint(dict[Any, Any]):
         _ENTRY_POINTS.append(self)
 
     def __missing__(self, dtype: np.dtype[Any]) -> Any:
-        with global_compiler_lock:
+        with global_compiler_lock, _uncollected():
             if dtype not in self:
                 self[dtype] = self._compile(dtype)
         return self[dtype]

@@ -35,9 +35,7 @@ _ROWS_A_SOLUTION, _MOVES = 16, 2
 class Levels(Struct):
     count: int  # two for each rate, two for each key, and the last key's recent target
     rates: Vector64
-    recent: Saved[
-        Matrix64
-    ]  # for each unit: its errors at each rate, then its targets less their mean
+    recent: Saved[Matrix64]  # by unit: its errors at each rate, then its targets less their mean
 
     gains: Saved[Vector64]
     total_gain: Saved[float]

@@ -26,7 +26,16 @@ from kerceptron._core.simd import (
     total,
 )
 from kerceptron._core.structs import Matrix, Vector
-from kerceptron._core.tiles import across_columns, folded, load_rows, totals, zero_quad, zero_tile
+from kerceptron._core.tiles import (
+    across_columns,
+    folded,
+    in_quarters,
+    load_rows,
+    totals,
+    zero_quad,
+    zero_tile,
+)
+from kerceptron._core.views import length, prefetch
 
 # Rows of this many packs are read a band at a time, which the prefetcher can follow.
 _LONG_ROW = 32
@@ -79,20 +88,26 @@ def _blocked_column_sums(add_term: Callable[[Pack, Pack, float], Pack]) -> Calla
     A matrix too large for the cache is then read once for all of them.
     """
 
+    def tile_sums(
+        zero: Pack, j: int, out: Matrix, matrix: Matrix, x: Matrix, rows: int, count: int
+    ) -> None:
+        for r in range(0, count, 4):
+            a = b = c = d = zero
+            for i in each(rows):
+                entries = load_like(zero, matrix[i], j)
+                a = add_term(a, entries, x[r, i])
+                b = add_term(b, entries, x[r + 1, i])
+                c = add_term(c, entries, x[r + 2, i])
+                d = add_term(d, entries, x[r + 3, i])
+            store(out[r], j, a)
+            store(out[r + 1], j, b)
+            store(out[r + 2], j, c)
+            store(out[r + 3], j, d)
+
+    sweep = in_quarters(compiled(tile_sums, inline=True, variant=f"blocked{add_term.__name__}"))
+
     def sums(out: Matrix, matrix: Matrix, x: Matrix, rows: int, columns: int, count: int) -> None:
-        for j in packs(out, columns):
-            for r in range(0, count, 4):
-                a = b = c = d = filled(out, 0.0)
-                for i in range(rows):
-                    entries = load(matrix[i], j)
-                    a = add_term(a, entries, x[r, i])
-                    b = add_term(b, entries, x[r + 1, i])
-                    c = add_term(c, entries, x[r + 2, i])
-                    d = add_term(d, entries, x[r + 3, i])
-                store(out[r], j, a)
-                store(out[r + 1], j, b)
-                store(out[r + 2], j, c)
-                store(out[r + 3], j, d)
+        sweep(out, columns, (out, matrix, x, rows, count))
 
     return compiled(sums, variant=add_term.__name__)
 
@@ -220,6 +235,13 @@ def pull_columns(
 ) -> None:
     """matrix[i, j] += factor·pulls[j]·(x[i] − matrix[i, j])."""
     _pull(matrix, rows, columns, (factor, x, pulls))
+
+
+@inlined
+def fetch_row(row: Vector) -> None:
+    """Ask for a row that will soon be read, and is in no cache."""
+    for j in packs(row, length(row) + lanes(row) - 1):  # it may straddle one more line
+        prefetch(row, j)
 
 
 @inlined

@@ -3,11 +3,10 @@
 from kerceptron._core.counting import each
 from kerceptron._core.jit import compiled, inlined
 from kerceptron._core.layout import Net
+from kerceptron._core.linalg import fetch_row
 from kerceptron._core.slots import mixed
 from kerceptron._core.structs import IntegerMatrix, Integers, Matrix64, Struct, Vector64
-from kerceptron._core.views import length, prefetch
-
-_CACHE_LINE, _MOST_FETCHED = 8, 64  # numbers
+from kerceptron._core.views import length
 
 
 class Replay(Struct):
@@ -82,16 +81,20 @@ def store_row(replay: Replay, net: Net, values: Vector64, targets: Vector64, wei
 
 
 @inlined
-def _drawn_slot(replay: Replay) -> int:
-    """Half of the draws fall on the latest quarter, since a stream's next rows are most like it."""
+def _drawn_slot(replay: Replay, new_rows: int) -> int:
+    """The next draw, once so many more rows have come.
+
+    Half of the draws fall on the latest quarter, since a stream's next rows are most like it.
+    """
     uniform = (mixed(replay.draws + 1) >> 31) / 2.0**32
-    return _slot(replay, replay.count - 1 - int(uniform * uniform * replay.live))
+    live = min(replay.live + new_rows, length(replay.ring))
+    return _slot(replay, replay.count + new_rows - 1 - int(uniform * uniform * live))
 
 
 @compiled
 def draw_row(replay: Replay, net: Net, values: Vector64) -> float:
     """Put the next draw in `values`, `replay.targets` and the net's entries. Returns its weight."""
-    slot = _drawn_slot(replay)
+    slot = _drawn_slot(replay, 0)
     kept, numbers = replay.ring[slot], replay.numbers
     if replay.most_entries:
         net.sparse_keys, net.sparse_values = replay.sparse_keys, replay.sparse_values
@@ -105,9 +108,8 @@ def draw_row(replay: Replay, net: Net, values: Vector64) -> float:
 
 @compiled
 def end_draw(replay: Replay) -> None:
-    """The ring outgrows the caches, so the next draw is fetched. A new row moves it by a slot."""
+    """The ring outgrows the caches, so the next draw is fetched."""
     replay.draws += 1
     replay.owed -= 1.0
-    kept = replay.ring[_drawn_slot(replay)]
-    for j in range(0, min(2 * length(kept), _MOST_FETCHED), _CACHE_LINE):
-        prefetch(kept, j)
+    slot = _drawn_slot(replay, int(replay.owed < 1) + int(replay.owed + replay.rate < 1))
+    fetch_row(replay.ring[min(slot, length(replay.ring) - 1)])

@@ -63,9 +63,7 @@ class Scaler(Struct):
     steepness: float  # a factor on the network's errors
     reaches: Saved[Vector64]  # each input is cut off at this many spreads
     centres: Saved[Vector64]
-    inverse_spreads: Saved[
-        Vector64
-    ]  # 0 for a constant value, and NaN for one that has not come yet
+    inverse_spreads: Saved[Vector64]  # 0 for a constant value, and NaN for one yet to come
     is_complete: Saved[Vector64]  # 1 for a value that has never been missing
     counts: Saved[Vector64]  # the rows behind each value's scale
     target_scales: Saved[Matrix64]

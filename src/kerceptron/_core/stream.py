@@ -20,7 +20,7 @@ from kerceptron._core.answering import (
 )
 from kerceptron._core.counting import each
 from kerceptron._core.denormals import flush_denormals_for, restore_denormals
-from kerceptron._core.drift import THRESHOLD, noise_ageing, watch_error
+from kerceptron._core.drift import THRESHOLD, error_share, noise_ageing, watch_error
 from kerceptron._core.jit import compiled, entry_point, inlined
 from kerceptron._core.keys import add_row
 from kerceptron._core.layout import Net, find_net
@@ -58,6 +58,7 @@ from kerceptron._core.watching import count_oddities, judge
 
 _NEGLIGIBLE = 1e-3  # the errors of lighter rows are no sign of change
 _SMALL_ERROR, _SETTLING_ROWS = 2.0, 40_000  # times the usual error; rows since the last change
+_NOISY = 0.15  # of the mean target's error. Below it, even small errors are mostly signal
 
 
 @inlined
@@ -168,7 +169,8 @@ def _small_error(stream: Stream, net: Net) -> float:
     if scaler.loss != codes.SQUARED or net.layers[net.depth - 1].update.rule != codes.ADAPTIVE:
         return 0.0
     usual = drift.usual_error * (2.0 if scaler.target_kind == NUMBERS else 1.0)  # as a gradient
-    return _SMALL_ERROR * usual * min(drift.age / _SETTLING_ROWS, 1.0)
+    noise = min(error_share(drift) / _NOISY, 1.0)
+    return _SMALL_ERROR * usual * noise * min(drift.age / _SETTLING_ROWS, 1.0)
 
 
 @inlined

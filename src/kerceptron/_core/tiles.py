@@ -35,7 +35,6 @@ def _zeros(count_packs: Callable[[], int]) -> Any:
 
 # Zeros of the dtype of their argument.
 zero_pack = _zeros(lambda: 1)
-zero_pair = _zeros(lambda: 2)
 zero_quad = _zeros(lambda: 4)
 zero_tile = _zeros(packs_in_tile)
 
@@ -64,20 +63,27 @@ def across_columns(work: Callable[..., None]) -> Callable[..., None]:
     return inlined(sweep)
 
 
-def in_pairs(work: Callable[..., None]) -> Callable[..., None]:
-    """The same, two packs at a time, for rows that seldom have more."""
+def _in_steps_of(zero_of: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Like `across_columns`, with one or two packs at a time."""
 
-    def sweep(like: Any, columns: int, operands: tuple[Any, ...]) -> None:
-        pair, pack = zero_pair(like), zero_pack(like)
-        j = 0
-        while j + lanes(pack) < columns:
-            work(pair, j, *operands)
-            j = advance(j, lanes(pair))
-        if j < columns:
-            work(pack, j, *operands)
+    def make(work: Callable[..., None]) -> Callable[..., None]:
+        def sweep(like: Any, columns: int, operands: tuple[Any, ...]) -> None:
+            wide, pack = zero_of(like), zero_pack(like)
+            j = 0
+            while j + lanes(wide) - lanes(pack) < columns:
+                work(wide, j, *operands)
+                j = advance(j, lanes(wide))
+            if lanes(pack) < lanes(wide) and j < columns:
+                work(pack, j, *operands)
 
-    sweep.__qualname__ += work.__qualname__
-    return inlined(sweep)
+        sweep.__qualname__ += work.__qualname__
+        return inlined(sweep)
+
+    return make
+
+
+in_pairs = _in_steps_of(_zeros(lambda: 2))  # for rows that seldom have more
+in_quarters = _in_steps_of(_zeros(lambda: packs_in_tile() // 4))  # for four running sums
 
 
 def _split(builder: Any, tile: Any, width: int) -> list[Any]:

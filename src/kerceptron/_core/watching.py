@@ -1,6 +1,6 @@
 """When a row's label comes: find what was served for it, and let all but the network learn."""
 
-from kerceptron._core.answering import add_scales, complete, own_scale
+from kerceptron._core.answering import complete, own_scale
 from kerceptron._core.counting import each
 from kerceptron._core.intervals import category_place, learn_scale, next_errors
 from kerceptron._core.jit import compiled, inlined
@@ -16,22 +16,22 @@ from kerceptron._core.views import length
 
 @compiled
 def learn_noise(stream: Stream, net: Net, raw: Vector64, trust: float) -> None:
-    """The scales learn from `stream.answers`, for the row that the network saw last."""
+    """The scales learn from `stream.answers`, for the row that the network saw last.
+
+    `stream.answer` gets them as they were before.
+    """
     intervals, categories = stream.intervals, stream.scaler.category_columns
     sums, z = net.layers[net.depth - 1].passes.sums[0], stream.scaled.standardised[0]
+    values, gradient = stream.scaled.values, 0.0
     for i in each(length(intervals.levels)):
-        spread = stream.scaler.target_scales[SPREAD, i]
+        spread, scale = stream.scaler.target_scales[SPREAD, i], own_scale(stream, net, 0, values, i)
+        stream.answer[i * (LEVELS + stream.levels.count) + SCALE] = spread * scale
         if spread > 0 and trust > 0.01:
-            error, scale = (
-                (raw[i] - stream.answers[i]) / spread,
-                own_scale(stream, net, 0, stream.scaled.values, i),
-            )
-            gradient = learn_scale(intervals, z, i, float(sums[i]), error, scale)
-            for c in each(length(categories)):
-                place = category_place(
-                    intervals, categories[c], stream.scaled.values[categories[c]]
-                )
-                intervals.by_category[place] += intervals.category_rate * gradient
+            error = (raw[i] - stream.answers[i]) / spread
+            gradient += learn_scale(intervals, z, i, float(sums[i]), error, scale)
+    for c in each(length(categories)):
+        place = category_place(intervals, categories[c], values[categories[c]])
+        intervals.by_category[place] += intervals.category_rate * gradient
 
 
 @compiled
@@ -95,7 +95,5 @@ def judge(
     if is_ours and not (is_wild or length(report.constants)):
         _earn_gains(stream, raw, answer, weight, delay)
     if kind == NUMBERS and (is_served or not report.serving):
-        if place < 0:
-            add_scales(stream, net, 0, rows.cells[r], answer)
-        keep_errors(stream, raw, answer, is_served)
         learn_noise(stream, net, raw, weight)
+        keep_errors(stream, raw, answer, is_served)

@@ -17,7 +17,6 @@ from kerceptron._inputs.values import (
     EPOCH,
     EXACT_INTEGERS,
     FLOAT64,
-    MICROSECOND,
     NUMBER_TYPES,
     UTC_EPOCH,
     is_gap,
@@ -47,6 +46,11 @@ def factorize(values: list[Any]) -> Factors:
         row = next((r for r, value in enumerate(values) if not isinstance(value, Hashable)), 0)
         raise CellError(values[row], row) from None
     return list(places), np.fromiter(map(places.__getitem__, values), np.int64, len(values))
+
+
+def first_rows(places: Array) -> Array:
+    """Where each of the `Factors` first comes: there the greatest place so far rises."""
+    return np.flatnonzero(np.diff(np.maximum.accumulate(places), prepend=-1))
 
 
 class Cells:
@@ -83,7 +87,7 @@ class Cells:
     def leading(self, stop: int) -> Iterable[tuple[int, Any]]:
         """Rows before `stop`, in order and with their values: at least each value's first."""
         distinct, places = self.factors
-        rows = np.sort(np.unique(places[:stop], return_index=True)[1])
+        rows = first_rows(places[:stop])
         return zip(rows.tolist(), map(distinct.__getitem__, places[rows].tolist()), strict=True)
 
     def part(self, start: int, stop: int) -> "Cells":
@@ -146,8 +150,8 @@ class NumericCells(Cells):
         self.array = array
 
     def _unique(self) -> Factors:
-        distinct, first_rows, places = np.unique(self.array, return_index=True, return_inverse=True)
-        order = np.argsort(first_rows)
+        distinct, rows, places = np.unique(self.array, return_index=True, return_inverse=True)
+        order = np.argsort(rows)
         distinct = distinct[order]
         return listed(distinct), np.argsort(order)[places]
 
@@ -228,10 +232,11 @@ def _as_times(values: list[Any]) -> Array | None:
             values = list(map(datetime.datetime.fromisoformat, values))
         epoch = EPOCH if values[0].tzinfo is None else UTC_EPOCH
         spans = map(operator.sub, values, itertools.repeat(epoch))
-        ticks = map(operator.floordiv, spans, itertools.repeat(MICROSECOND))
-        return np.fromiter(ticks, FLOAT64, len(values)) / 1e6
+        found = np.fromiter(map(datetime.timedelta.total_seconds, spans), FLOAT64, len(values))
     except (AttributeError, TypeError, ValueError):
         return None
+    # Further out, this would not round as the other ways to read a time do.
+    return found if np.abs(found).max() < EXACT_INTEGERS / 1e6 else None
 
 
 def _converted(values: list[Any], strict: bool) -> Array:

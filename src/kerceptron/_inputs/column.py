@@ -50,9 +50,7 @@ class Column(NamedTuple):
 class Statistics:
     """How many of a column's distinct values are of each sort. Those of its parts add up."""
 
-    declared: str = (
-        ""  # "text", "category" or "words", if the source has such a type for the column
-    )
+    declared: str = ""  # "text", "category" or "words", if the source gives the column such a type
     numbers: int = 0  # numbers and flags that are not text, and all durations and clock times
     times: int = 0  # dates and times, as objects or as ISO text
     numerals: int = 0  # texts of numbers, and "true" and "false"

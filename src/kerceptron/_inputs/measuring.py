@@ -1,6 +1,6 @@
 """Robust centres and spreads, by one rule for a table and for the latest rows of a stream."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,11 @@ class Scales(NamedTuple):
 
     centres: Array
     spreads: Array
+
+
+def dot(weights: Array, values: Array) -> Any:
+    """`weights @ values` without BLAS, whose threads would change the bits, and then spin idly."""
+    return np.einsum("i,i...", weights, values)
 
 
 def sample_of(count: int, size: int) -> Array:
@@ -68,8 +73,8 @@ def target_scales(Y: Array, weights: Array, in_order: bool, trusted: Array | Non
         centre, spread = found[moments.MEAN], 0.0
         offsets, shares = y - centre, own / own.sum()
         if found[moments.DISTINCT] > 1:
-            shift = shares @ offsets
-            centre, spread = centre + shift, np.sqrt(shares @ (offsets - shift) ** 2)
+            shift = dot(shares, offsets)
+            centre, spread = centre + shift, np.sqrt(dot(shares, (offsets - shift) ** 2))
         reach = max(FAR * spread, 3 * np.abs(offsets).max(), 1e-14 * abs(centre))
         scales[:, i] = centre, spread, max(centre - reach, -LARGEST), min(centre + reach, LARGEST)
     return scales

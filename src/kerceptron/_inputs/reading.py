@@ -13,7 +13,7 @@ from scipy import sparse
 from kerceptron._core.scaling import first_beyond
 from kerceptron._description import Array
 from kerceptron._inputs import sparse_part
-from kerceptron._inputs.cells import Cells
+from kerceptron._inputs.cells import Cells, first_rows
 from kerceptron._inputs.changes import Changes
 from kerceptron._inputs.column import Column, Kind
 from kerceptron._inputs.columns import WIDTH_WITH_WORDS, Columns
@@ -133,9 +133,9 @@ class _Reading:
             changes.scale(index, row)
         if not changes.names:
             return Table(np.zeros((rows, 0)), matrix)
-        first_rows = dict.fromkeys(self._columns.sparse_indices, 0) | large
-        entries, taken = sparse_part.split(entries_of(matrix, 0, rows), first_rows)
-        table = Table(sparse.csr_array(taken, (rows, len(first_rows))), None, changes.by_row())
+        starts = dict.fromkeys(self._columns.sparse_indices, 0) | large
+        entries, taken = sparse_part.split(entries_of(matrix, 0, rows), starts)
+        table = Table(sparse.csr_array(taken, (rows, len(starts))), None, changes.by_row())
         table.entries, table.sparse_width = entries, matrix.shape[1]
         return table
 
@@ -184,10 +184,8 @@ class _Reading:
         """They reach to the last row, since their kind is final. Their entries are put aside."""
         cells.check_lengths()
         distinct, places = cells.formatted(format, as_words=True).factors
-        first_rows = (
-            (start + np.unique(places, return_index=True)[1]).tolist() if self._learns else None
-        )
-        found, entries, undo = words.read(distinct, j, first_rows)
+        rows = (start + first_rows(places)).tolist() if self._learns else None
+        found, entries, undo = words.read(distinct, j, rows)
         self._undo += undo
         entries = entries if len(distinct) == len(places) else entries.take(places)
         self._entries.append(entries._replace(indptr=np.pad(entries.indptr, (start, 0))))
@@ -205,18 +203,18 @@ class _Reading:
         unknown = np.flatnonzero(found < 0)
         values = [distinct[place] for place in unknown.tolist()]
         if self._learns and values:
-            first_rows = start + np.unique(places, return_index=True)[1][unknown]
-            found[unknown] = self._learn(column, values, first_rows.tolist())
+            rows = start + first_rows(places)[unknown]
+            found[unknown] = self._learn(column, values, rows.tolist())
         else:
             found[unknown] = list(map(vocabulary.cell, values))
         return found[places]
 
-    def _learn(self, column: Column, values: list[Any], first_rows: list[int]) -> list[float]:
+    def _learn(self, column: Column, values: list[Any], rows: list[int]) -> list[float]:
         vocabulary = column.vocabulary
         assert vocabulary is not None
         cells: list[float] = []
         codes: list[int] = []
-        self._undo.append(functools.partial(vocabulary.take_back, codes, first_rows))
+        self._undo.append(functools.partial(vocabulary.take_back, codes, rows))
         for value in values:
             cell, is_new = vocabulary.learn(value)
             codes.append(int(cell) if is_new else UNSEEN)

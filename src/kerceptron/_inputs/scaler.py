@@ -231,10 +231,9 @@ class Scaler(scaling.Scaler):
         if self.target_kind == scaling.NUMBERS:
             (centre, spread), Y = self.target_scales[:LOWER_BOUND], self.within_bounds(Y)
             if self.own_loss._has_log_link:
-                return np.where(centre > 0, Y / np.where(centre > 0, centre, 1), 1).astype(
-                    self.dtype
-                )
-            Y = (Y - centre) / np.where(spread > 0, spread, 1)
+                Y = np.where(centre > 0, Y / np.where(centre > 0, centre, 1), 1)
+            else:
+                Y = (Y - centre) / np.where(spread > 0, spread, 1)
         return Y.astype(self.dtype)
 
     def within_bounds(self, Y: Array) -> Array:

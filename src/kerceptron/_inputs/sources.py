@@ -257,7 +257,8 @@ def _pandas_dtype(series: Any) -> Any:
 
 
 def _factors(series: Any) -> Factors:
-    if series.implementation.is_pandas():
+    # Some versions of pandas leave an Arrow dictionary's codes in its own order.
+    if series.implementation.is_pandas() and "dictionary" not in str(_pandas_dtype(series)):
         try:  # several times faster than a dict
             places, distinct = series.to_native().factorize(use_na_sentinel=False)
             return distinct.tolist(), places

@@ -15,6 +15,7 @@ from kerceptron._core.structs import padded_zeros, restored
 from kerceptron._description import Array, integer, number
 from kerceptron._inputs.column import Kind
 from kerceptron._inputs.columns import Columns
+from kerceptron._inputs.measuring import dot
 from kerceptron._inputs.table import Table
 from kerceptron._inputs.targets import Targets
 from kerceptron._inputs.values import FLOAT64
@@ -93,7 +94,7 @@ class Keys(core.Keys):
         if self.has_labels:
             sums = np.bincount(Y[:, 0].astype(np.int64), weights, len(self.priors))
         else:
-            sums = weights @ Y
+            sums = dot(weights, Y)
         self.priors[:] = sums / (self.prior_weight or 1.0)
 
     def tally(self, table: Table, Y: Array, weights: Array, order: Array) -> Array:
@@ -212,7 +213,7 @@ def _are_ids(values: Array, targets: Array) -> bool:
     chance = math.sqrt(3 / len(steps) + 2 / repeats)
     if len(counts) >= _FEWEST_IN_A_TABLE[1]:  # a measure has an order, or a usual value
         places = np.arange(len(counts))
-        trends = np.abs((places - places.mean()) @ means) / (len(places) * places.std())
+        trends = np.abs(dot(places - places.mean(), means)) / (len(places) * places.std())
         if (trends > (_MOST_TREND + 2 / math.sqrt(len(places))) * means.std(axis=0) + 1e-9).any():
             return False
         others = np.roll(places, len(counts) // 3)

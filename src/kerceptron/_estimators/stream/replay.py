@@ -52,6 +52,8 @@ class Replay(replay.Replay):
         return self.ring[:, self.numbers][slots]
 
     def Y(self, slots: Array) -> Array:
+        if len(self.targets) == 1:  # NumPy gathers from one axis twice as fast
+            return self.ring[:, -1][slots][:, None]
         return self.ring[slots, self.numbers + 1 :]
 
     def _entries(self, slots: Array) -> tuple[Array, Array, Array]:

@@ -1,6 +1,7 @@
 """Measuring a stream again, on the rows of its ring: often at first, and then now and then."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,8 @@ from kerceptron._system.locks import uninterrupted
 # Starts a young stream afresh from the rows of its ring, and sets its next `restart_at`.
 Restart = Callable[[FittedState], None]
 
-_LONGEST_GAP = 8192  # rows between two surveys
+_LONGEST_GAP, _STEADY_GAP = 8192, 32768  # rows between two surveys
+_STEADY = 0.25  # of its spread, by which no scale of a steady stream moves in a survey
 _FEW_ROWS = 128
 _SAMPLE_CELLS = 1 << 17
 _RECENCY = 4.0  # the latest rows weigh so many times their share
@@ -41,13 +43,16 @@ def weigh(fitted: FittedState, slots: Array | None = None) -> Array:
         weights = np.minimum(weights, scaler.heaviest)
     else:
         scaler.heaviest = _HEAVIEST * weights[0]
-    classes = scaler.classes(ring.Y(slots))
-    sums, counts = np.bincount(classes, weights, size), np.bincount(classes, minlength=size)
+    classes: Any = 0
+    sums, counts = weights.sum(keepdims=True), np.array([len(weights)])
+    if size > 1:
+        classes = scaler.classes(ring.Y(slots))
+        sums, counts = np.bincount(classes, weights, size), np.bincount(classes, minlength=size)
     scaler.weigh(fitted.targets, fitted.class_weight, sums, counts)
     weights = weights * scaler.weight_factors[classes]
     if weights.any() and not fitted.options.freezes:
         # A few heavy rows are worth only a few rows, and must take shorter steps.
-        scaler.weight_factors /= np.sqrt(weights @ weights / np.count_nonzero(weights))
+        scaler.weight_factors /= np.sqrt(measuring.dot(weights, weights) / np.sum(weights > 0))
     return weights
 
 
@@ -195,10 +200,15 @@ def _find_ids(fitted: FittedState, slots: Array, found: Array) -> None:
         growth.rearrange(fitted, key_columns=chosen)
 
 
-def schedule(fitted: FittedState) -> None:
+def _stand_still(old: Scales, new: Scales) -> bool:
+    moves = np.abs(new.centres - old.centres) + np.abs(new.spreads - old.spreads)
+    return not (moves > _STEADY * old.spreads).any()
+
+
+def schedule(fitted: FittedState, longest: int = _LONGEST_GAP) -> None:
     """The gaps double at first, and then are a quarter of the rows since the last change."""
     rows = fitted.weighted - fitted.unsettled
-    gap = max(rows, 1) if rows < SURVEYED_ROWS else min(rows // 4, _LONGEST_GAP)
+    gap = max(rows, 1) if rows < SURVEYED_ROWS else min(rows // 4, longest)
     if fitted.restart_at:
         gap = min(gap, max(fitted.restart_at - fitted.replay.count, 1))
     fitted.surveyed, fitted.next_survey = fitted.weighted, fitted.weighted + gap
@@ -221,10 +231,12 @@ def survey(fitted: FittedState, restart: Restart) -> None:
             return
         is_numbers = fitted.targets.kind == scaling.NUMBERS
         is_lost = is_numbers and measure_targets(fitted, slots, weights)
+        before = fitted.scaler.scales
         found = measure_inputs(fitted, slots, fresh)
         if not fitted.repeats.is_on:
             notice_variety(fitted, found, ring.Y(slots[-SURVEYED_ROWS:]))
-        schedule(fitted)
+        is_steady = memory >= _STEADY_GAP and _stand_still(before, fitted.scaler.scales)
+        schedule(fitted, _STEADY_GAP if is_steady else _LONGEST_GAP)
         if is_lost:
             growth.rearrange(fitted, forgets_targets=True)
         elif has_doubled and len(slots) >= 64:
