@@ -93,7 +93,6 @@ class Cache(NullCache):
         self._paths = [folder / f"{self.name}.nbc" for folder in _folders(source)]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
         for path in self._paths:
             with contextlib.suppress(OSError):
                 content = path.read_bytes()

@@ -241,6 +241,9 @@ class _Reading:
             )
 
     def _checked(self, table: Table, names: list[Hashable]) -> Table:
+        by_column = Table(table.values.T).whole  # as a frame's cells lie, which saves a copy
+        if by_column is not None and first_beyond[FLOAT64](by_column, LARGEST) < 0:
+            return table
         for part in table.parts():
             rows = table.take(part)
             row = first_beyond[FLOAT64](rows, LARGEST)

@@ -5,7 +5,6 @@ import functools
 import math
 
 import numpy as np
-from sklearn.linear_model import RidgeCV
 from sklearn.utils.extmath import randomized_svd
 
 from kerceptron import features
@@ -111,6 +110,8 @@ class FirstLayerInit:
 
     @functools.cached_property
     def _slopes(self) -> Array:
+        from sklearn.linear_model import RidgeCV  # slow to import, and no stream needs it
+
         rows, chosen = self.rows, self._chosen
         if not 0 < len(self._numbers) <= _MOST_SOLVED or len(chosen) < 3:
             return np.zeros((len(self._numbers), rows.units))
