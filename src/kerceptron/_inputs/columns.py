@@ -164,11 +164,6 @@ class Columns:
             return self.count + CALENDAR_INPUTS * len(self.time_columns)
         return sum(max(size, 1) for size in self.one_hot_sizes)
 
-    @property
-    def vocabulary_size(self) -> int:
-        """How many values `keep_only` could drop."""
-        return sum(len(each) for each in self.vocabularies.values() if each.limit is None)
-
     def keep_only(self, held: Mapping[int, Array]) -> None:
         """Forget the categories whose codes are not held, by column, unless the user fixed them."""
         for j, vocabulary in self.vocabularies.items():

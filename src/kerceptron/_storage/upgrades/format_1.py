@@ -1,5 +1,7 @@
 """From format 1 to format 2."""
 
+import sys
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,12 @@ from kerceptron._inputs.columns import Columns
 from kerceptron._inputs.vocabulary import Vocabulary
 
 State = dict[str, Any]
+
+# A River model's pickle names two classes whose modules are gone. Only their attributes count.
+for _name in ("Keys", "Lane"):
+    _module = ModuleType(f"kerceptron._estimators.{_name.lower()}")
+    setattr(_module, _name, SimpleNamespace)
+    sys.modules[_module.__name__] = _module
 
 
 def network(state: State) -> None:
