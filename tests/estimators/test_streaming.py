@@ -138,3 +138,13 @@ def test_a_settled_stream_still_aims_at_the_mean():
     noise = np.random.default_rng(1).random(len(X)) < 0.1
     model = MLKRegressor(budget=16, random_state=0).partial_fit(X, X[:, 0] + noise)
     assert np.mean(model.predict(X[:5000]) - X[:5000, 0]) == pytest.approx(0.1, abs=0.02)
+
+
+def test_a_steady_stream_keeps_its_scales_and_a_shifted_one_does_not():
+    X = inputs(90_000)
+    X[40_000:, 3] += 1  # the target ignores it, so no error shows the shift
+    model = quick(MLKRegressor).partial_fit(X[:10_000], wave(X[:10_000]))
+    early = model.scale(X[:1000])
+    late = model.partial_fit(X[10_000:], wave(X[10_000:])).scale(X[:1000])
+    np.testing.assert_allclose(late[:, :3], early[:, :3], atol=1e-6)
+    assert late[:, 3].mean() < -0.6

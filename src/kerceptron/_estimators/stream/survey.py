@@ -20,7 +20,7 @@ from kerceptron._system.locks import uninterrupted
 Restart = Callable[[FittedState], None]
 
 _LONGEST_GAP, _STEADY_GAP = 8192, 32768  # rows between two surveys
-_STEADY = 0.25  # of its spread, by which no scale of a steady stream moves in a survey
+_STEADY, _STEADY_ROWS = 0.25, 4096  # of the spread: past so many rows, a smaller move is left out
 _FEW_ROWS = 128
 _SAMPLE_CELLS = 1 << 17
 _RECENCY = 4.0  # the latest rows weigh so many times their share
@@ -179,7 +179,10 @@ def measure_inputs(fitted: FittedState, slots: Array, fresh: int) -> Array:
         scaler.counts[(new.spreads > 0) & (new.spreads < _COLLAPSED * old.spreads)] = 0
     scaler.counts[:] = np.minimum(scaler.counts + fresh * present, fitted.options.memory)
     shares = np.minimum(_RECENCY * fresh * present / np.maximum(scaler.counts, 1e-9), 1.0)
-    scaler.scales = blended(old, new, shares * (not fitted.options.freezes))
+    # Following the sample's noise would only shake the network.
+    moves = np.abs(new.centres - old.centres) + np.abs(new.spreads - old.spreads)
+    is_steady = (moves <= _STEADY * old.spreads) & (scaler.counts >= _STEADY_ROWS)
+    scaler.scales = blended(old, new, shares * ~(is_steady | fitted.options.freezes))
     return found
 
 
@@ -198,11 +201,6 @@ def _find_ids(fitted: FittedState, slots: Array, found: Array) -> None:
     chosen = key_columns(fitted.columns, lambda j: ring.ring[slots, j], targets, found, earlier)
     if chosen != earlier:
         growth.rearrange(fitted, key_columns=chosen)
-
-
-def _stand_still(old: Scales, new: Scales) -> bool:
-    moves = np.abs(new.centres - old.centres) + np.abs(new.spreads - old.spreads)
-    return not (moves > _STEADY * old.spreads).any()
 
 
 def schedule(fitted: FittedState, longest: int = _LONGEST_GAP) -> None:
@@ -235,8 +233,8 @@ def survey(fitted: FittedState, restart: Restart) -> None:
         found = measure_inputs(fitted, slots, fresh)
         if not fitted.repeats.is_on:
             notice_variety(fitted, found, ring.Y(slots[-SURVEYED_ROWS:]))
-        is_steady = memory >= _STEADY_GAP and _stand_still(before, fitted.scaler.scales)
-        schedule(fitted, _STEADY_GAP if is_steady else _LONGEST_GAP)
+        is_steady = np.allclose(before, fitted.scaler.scales, 1e-9, 0, equal_nan=True)
+        schedule(fitted, _STEADY_GAP if is_steady and memory >= _STEADY_GAP else _LONGEST_GAP)
         if is_lost:
             growth.rearrange(fitted, forgets_targets=True)
         elif has_doubled and len(slots) >= 64:
