@@ -98,3 +98,17 @@ def test_a_stream_has_the_same_bits_whatever_the_threads_of_blas():
             model = MLKRegressor(budget=8, random_state=0).partial_fit(X, y, sample_weight=weights)
         found.append(model.predict(X[:100]))
     np.testing.assert_array_equal(*found)
+
+
+def test_any_thread_may_begin_or_end_the_limit_on_blas():
+    earlier = threadpool_limits(2, "blas")
+    first, second, before = threads.serial_blas(), threads.serial_blas(), blas_threads()
+    with ThreadPoolExecutor(1) as other:
+        first.__enter__()
+        other.submit(second.__enter__).result()
+        first.__exit__(None, None, None)
+        during = blas_threads()
+        other.submit(second.__exit__, None, None, None).result()
+    after = blas_threads()
+    with earlier:  # leaving it restores the limits
+        assert (during | {1}, after) == ({1}, before)

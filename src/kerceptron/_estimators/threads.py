@@ -61,24 +61,41 @@ class _SerialBlas:
 
     def __init__(self) -> None:
         self._lock, self._users = reopened_in_child(threading.Lock()), 0
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._restore_in_child)
 
     @functools.cached_property
     def _pools(self) -> ThreadpoolController:
         return ThreadpoolController().select(user_api="blas")
+
+    def _disown(self) -> None:
+        """threadpoolctl lets only one thread change a limit, until it leaves such a block."""
+        with self._pools.limit():
+            pass
+
+    def _restore(self) -> None:
+        self._users = 0
+        self._limit.restore_original_limits()
+        self._disown()
+
+    def _restore_in_child(self) -> None:
+        if self._users:
+            self._restore()
 
     @contextlib.contextmanager
     def __call__(self) -> Iterator[None]:
         with self._lock:
             if not self._users:
                 self._limit = self._pools.limit(limits=1)
+                self._disown()
             self._users += 1
         try:
             yield
         finally:
             with self._lock:
                 self._users -= 1
-                if not self._users:
-                    self._limit.restore_original_limits()
+                if self._users <= 0:
+                    self._restore()
 
 
 serial_blas = _SerialBlas()
