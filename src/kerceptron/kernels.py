@@ -62,7 +62,7 @@ class _OfDistance(Kernel):
         return self._profile(_squared_distances(Z, X))
 
     def _diagonal(self, Z: Array) -> Array:
-        return np.repeat(self._profile(np.zeros((1, 1))), len(Z))
+        return self._profile(np.zeros(len(Z))) if len(Z) else np.zeros(0)
 
     def _profile(self, squared: Array) -> Array:
         raise NotImplementedError
