@@ -90,6 +90,15 @@ def test_a_model_of_decimal_commas_reads_files_of_either_mark(run, waves):
         assert_array_equal(predicted(run, name), wanted)
 
 
+def test_a_model_of_grouping_points_reads_its_own_file_alike(run):
+    rows = (f"{x // 1000}.{x % 1000:03};{x}" for x in range(1000, 9000, 37))
+    Path("grouped.csv").write_text("\n".join(["area;price", *rows]))
+    run(f"{TRAIN} grouped.csv --thousands .")
+    wanted = predicted(run, "grouped.csv", "--thousands .")
+    assert_array_equal(predicted(run, "grouped.csv"), wanted)
+    assert np.ptp(wanted) > 5000
+
+
 def test_a_later_file_may_put_the_month_first(run, spelt):
     run(f"{TRAIN} spelt.csv")
     table = pd.read_csv("spelt.csv", dtype=str, keep_default_na=False)

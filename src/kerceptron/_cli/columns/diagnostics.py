@@ -17,7 +17,7 @@ _INTEGER = re.compile(r"-?(0|[1-9]\d*)")
 _MAY_BE_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
 
 
-def warn_of_points(table: Table, fields: list[Field], why: str = "") -> None:
+def warn_of_points(table: Table, fields: list[Field]) -> None:
     """1.000 may be a thousand, unless some other number shows that the point is a decimal one."""
     if table.spelling.has_marks or not table.has_local_numbers:
         return
@@ -28,7 +28,7 @@ def warn_of_points(table: Table, fields: list[Field], why: str = "") -> None:
         _MAY_BE_GROUPED.fullmatch(cell) for _, cell in itertools.chain([first], pointed)
     ):
         warn(
-            f"{table.label(first[0])} has {first[1]!r}, which could be in thousands: {why}it is "
+            f"{table.label(first[0])} has {first[1]!r}, which could be in thousands: it is "
             "read with a decimal point. If the point groups digits, pass --thousands ."
         )
 

@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Sequence
 
 from kerceptron._cli.columns.classes import Classes
-from kerceptron._cli.columns.diagnostics import warn_of_points
 from kerceptron._cli.columns.fields import Field
 from kerceptron._cli.columns.model_columns import ModelColumns, TrainingTable
 from kerceptron._cli.columns.schema import Schema
@@ -151,7 +150,5 @@ def match(table: Table, model: ModelColumns, targets: list[int], aside: list[int
     counts = table.sample | table.tallies(unseen)
     for field in fields:
         field.settle(counts.get(field.column, ()))
-    if had_marks:
-        warn_of_points(table, fields + answers, "the model was trained with such an option, but ")
     classes = None if model.classes is None else Classes(model.classes, spelling.format.folds_case)
     return Schema(table, fields, model.names, answers, classes)

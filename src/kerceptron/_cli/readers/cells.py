@@ -7,6 +7,7 @@ import unicodedata
 from argparse import Namespace
 from collections.abc import Iterable
 
+from kerceptron._cli.messages import warn
 from kerceptron._inputs.dates import DATE
 from kerceptron._inputs.formats import Format
 from kerceptron._inputs.values import GAPS, LARGEST, folded, is_gap, meaning
@@ -81,13 +82,16 @@ class Spelling:
         )
 
     def take_trained_marks(self, cells: list[str]) -> None:
-        """If they make more of these cells numbers than a decimal point does."""
-        plain, before = self.format, list(map(self.number, cells)).count(None)
+        """Unless a decimal point makes more of these cells numbers."""
+        plain, before = self.format, list(map(self.number, cells))
         self.format = dataclasses.replace(
             plain, decimal_comma=self.trained.decimal_comma, thousands=self.trained.thousands
         )
-        if list(map(self.number, cells)).count(None) >= before:
+        after = list(map(self.number, cells))
+        if after.count(None) > before.count(None):
             self.format = plain
+        elif after.count(None) == before.count(None) and after != before:
+            warn("points are read as grouping digits, as in training: if not, pass --thousands ,")
 
     def is_gap(self, text: str) -> bool:
         return is_gap(text) or (bool(self.format.missing) and self.format.standard(text) is None)
