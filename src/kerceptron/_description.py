@@ -64,24 +64,22 @@ def number(
     name: str, value: Any, lowest: float = 0.0, highest: float = math.inf, *, strict: bool = False
 ) -> float:
     """A finite number from `lowest` (excluded if `strict`) to `highest`."""
+    if is_real := isinstance(value, float | numbers.Real) and not isinstance(value, bool):
+        value = float(value)
+        if lowest <= value <= highest and math.isfinite(value) and not (strict and value == lowest):
+            return float(value)
     wanted = f"a finite number {'above' if strict else 'of at least'} {lowest:g}"
     wanted += f" and at most {highest:g}" if highest < math.inf else ""
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise WrongKindError(f"{name} must be {wanted}, not {value!r}")
-    value = float(value)
-    if not (lowest <= value <= highest and math.isfinite(value)) or (strict and value == lowest):
-        raise ValueError(f"{name} must be {wanted}, not {value!r}")
-    return float(value)
+    raise (ValueError if is_real else WrongKindError)(f"{name} must be {wanted}, not {value!r}")
 
 
 def integer(name: str, value: Any, lowest: int = 1, highest: float = 2**62) -> int:
+    is_whole = isinstance(value, int | numbers.Integral) and not isinstance(value, bool)
+    if is_whole and lowest <= int(value) <= highest:
+        return int(value)
     wanted = f"a whole number of at least {lowest}"
     wanted += f" and at most {highest}" if highest < 2**62 else ""
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        raise WrongKindError(f"{name} must be {wanted}, not {value!r}")
-    if not lowest <= int(value) <= highest:
-        raise ValueError(f"{name} must be {wanted}, not {value!r}")
-    return int(value)
+    raise (ValueError if is_whole else WrongKindError)(f"{name} must be {wanted}, not {value!r}")
 
 
 def choice(name: str, value: Any, choices: Collection[str], others: str = "") -> str:

@@ -64,7 +64,9 @@ def rearrange(
         network.follow_inputs(origins, fitted.scaler.categorical)
     if fitted.scaler.names != scaler.names or forgets_targets:
         fitted.scaler.counts[is_statistic & ~is_kept] = 0
-        fitted.unsettled, fitted.next_survey = fitted.weighted, fitted.weighted + 1
+        fitted.next_survey = fitted.weighted + 1
+        if key_columns is None:  # or else the ring's rows already show the new statistics
+            fitted.unsettled = fitted.weighted
 
 
 def follow_columns(fitted: FittedState, columns: Columns) -> None:
