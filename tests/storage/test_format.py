@@ -95,7 +95,9 @@ def test_what_is_written_changes_only_with_the_version(path, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "path", [path for path in FILES if path.match("v1/*") and path.stem != "unstarted"], ids=name_of
+    "path",
+    [path for path in CURRENT if path.stem not in ("unstarted", "mlk_classifier")],  # it has keys
+    ids=name_of,
 )
 def test_a_reader_that_follows_the_manual_predicts_the_same(path):
     model, record = load(path, custom=make.OWN_FUNCTIONS), expected(path)
