@@ -243,7 +243,7 @@ def _frame_like(X: Any, values: Array, labels: list[Any]) -> Any:
     return nw.from_dict(columns, backend=nw.get_native_namespace(X)).to_native()
 
 
-class MLKRegressor(_MLK, base.MiniBatchRegressor):
+class MLKRegressor(_MLK, base.Regressor):
     __doc__ = (
         "A Multilayer Kerceptron for a number. It predicts 0 before its first row."
         + _PARAMETERS
@@ -313,7 +313,7 @@ class MLKRegressor(_MLK, base.MiniBatchRegressor):
         return _series_like(X, self._model.predict(X) if is_fitted else np.zeros(len(X)))
 
 
-class MLKClassifier(_MLK, base.MiniBatchClassifier):
+class MLKClassifier(_MLK, base.Classifier):
     __doc__ = (
         "A Multilayer Kerceptron for labels. It predicts None before its first row."
         + _PARAMETERS
