@@ -83,14 +83,18 @@ class RowReader:
         """Write a whole row of numbers and known categories. Returns whether it was one."""
         if not self._fills or (learns and self._first_values):
             return False
-        if type(x) is np.ndarray and x.ndim == 1 and x.dtype.kind == "f":
-            x = x.tolist()
-        if type(x) not in _ROW_TYPES or len(x) != self.count:
-            return False
-        if type(x) is dict and not self._all_values:
-            return False
+        kind = type(x)
         try:
-            values = self._all_values(x) if self._all_values and type(x) is dict else x
+            if kind is dict and self._all_values:
+                values = self._all_values(x)
+            elif kind is list or kind is tuple:
+                values = x
+            elif kind is np.ndarray and x.ndim == 1 and x.dtype.kind == "f":
+                values = x.tolist()
+            else:
+                return False
+            if len(x) != self.count:
+                return False
             if self._codes:
                 values = list(values)
                 for j, known in self._codes:
