@@ -64,7 +64,7 @@ def number(
     name: str, value: Any, lowest: float = 0.0, highest: float = math.inf, *, strict: bool = False
 ) -> float:
     """A finite number from `lowest` (excluded if `strict`) to `highest`."""
-    if is_real := isinstance(value, float | numbers.Real) and not isinstance(value, bool):
+    if is_real := isinstance(value, numbers.Real) and not isinstance(value, bool):
         value = float(value)
         if lowest <= value <= highest and math.isfinite(value) and not (strict and value == lowest):
             return float(value)
@@ -74,7 +74,7 @@ def number(
 
 
 def integer(name: str, value: Any, lowest: int = 1, highest: float = 2**62) -> int:
-    is_whole = isinstance(value, int | numbers.Integral) and not isinstance(value, bool)
+    is_whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
     if is_whole and lowest <= int(value) <= highest:
         return int(value)
     wanted = f"a whole number of at least {lowest}"

@@ -95,8 +95,6 @@ def folded(text: str) -> str:
 
 def meaning(value: Any) -> Any:
     """A number, a datetime in UTC, a timedelta or else a text: equal for all forms of a value."""
-    if type(value) is str:
-        return _parsed(value.strip())
     value = plain(value)
     if isinstance(value, bytes):
         value = value.decode(errors="backslashreplace")

@@ -65,8 +65,9 @@ def rearrange(
     if fitted.scaler.names != scaler.names or forgets_targets:
         fitted.scaler.counts[is_statistic & ~is_kept] = 0
         fitted.next_survey = fitted.weighted + 1
-        if key_columns is None:  # or else the ring's rows already show the new statistics
-            fitted.unsettled = fitted.weighted
+    # The ring shows the statistics of a new key, but not those of a new class or of other targets.
+    if forgets_targets or (keys.count and new_keys.outputs != keys.outputs):
+        fitted.unsettled = fitted.weighted
 
 
 def follow_columns(fitted: FittedState, columns: Columns) -> None:
