@@ -1,4 +1,4 @@
-"""One small use of every dependency. `scripts/test-lowest` runs it on their lowest versions."""
+"""One small use of every dependency. It runs on their lowest versions, and on their newest."""
 
 import contextlib
 import tempfile
@@ -7,7 +7,6 @@ from pathlib import Path
 import dask
 import dask.dataframe
 import numpy as np
-import onnxruntime
 import pandas as pd
 import polars as pl
 import threadpoolctl
@@ -20,6 +19,11 @@ import kerceptron.river
 from kerceptron import MLKClassifier, MLKRegressor, RBFRegressor
 from kerceptron._checks import memory
 from kerceptron._cli import main
+
+try:
+    from onnxruntime import InferenceSession
+except ModuleNotFoundError:  # its wheels come months after a new Python
+    from onnx.reference import ReferenceEvaluator as InferenceSession
 
 ROWS = 600
 
@@ -34,7 +38,7 @@ def estimators(X: pd.DataFrame, y: pd.Series) -> None:
 
     model.to_onnx("model.onnx")
     feed = {name: X[[name]].to_numpy() for name in X}
-    (exported,) = onnxruntime.InferenceSession("model.onnx").run(None, feed)
+    (exported,) = InferenceSession("model.onnx").run(None, feed)
     assert_allclose(exported, model.predict(X), atol=1e-3)
 
 

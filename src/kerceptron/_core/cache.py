@@ -35,9 +35,13 @@ _MARSHAL_VERSION = 2  # later ones write shared references, which differ from ru
 
 def _placeless(constant: Any) -> Any:
     """Bytecode without its file and lines, which are not the same in every install."""
+    if isinstance(constant, slice):  # a constant since Python 3.14, which old marshals refuse
+        return repr(constant)
+    if isinstance(constant, tuple):
+        return tuple(map(_placeless, constant))
     if not isinstance(constant, CodeType):
         return constant
-    inner = tuple(map(_placeless, constant.co_consts))
+    inner = _placeless(constant.co_consts)
     return constant.replace(co_filename="", co_firstlineno=1, co_linetable=b"", co_consts=inner)
 
 
