@@ -9,7 +9,6 @@ from kerceptron._checks.arrays import refuse_cells
 from kerceptron._core import codes
 from kerceptron._core.layout import Net
 from kerceptron._core.losses import WIDEST_LOG
-from kerceptron._core.scaling import Scaler
 from kerceptron._description import Array, Description, number
 
 __all__ = ["EpsilonInsensitive", "Huber", "Quantile", "Tweedie"]
@@ -42,6 +41,11 @@ class _Loss(Description):
     def _targets(self) -> _Targets:
         return _Targets()
 
+    @property
+    def _level(self) -> float:
+        """The quantile near which its best constant lies, if that is not the mean."""
+        return 0.5
+
     def _in_units(self, centre: float, spread: float) -> tuple["_Loss", float]:
         """The loss in the network's units, and the factor that makes it as steep as squares."""
         return self, 1.0
@@ -53,7 +57,7 @@ class _Loss(Description):
         """The loss of each output, for `Network.objective`."""
         raise NotImplementedError
 
-    def _install(self, net: Net | Scaler) -> None:
+    def _install(self, net: Net) -> None:
         """Tell the compiled core about this loss."""
         raise NotImplementedError
 
@@ -62,7 +66,7 @@ class _Squared(_Loss):
     def _errors(self, outputs: Array, Y: Array, activation: str) -> Array:
         return (outputs - Y) ** 2
 
-    def _install(self, net: Net | Scaler) -> None:
+    def _install(self, net: Net) -> None:
         net.loss = codes.SQUARED
 
 
@@ -77,7 +81,7 @@ class _CrossEntropy(_Loss):
             return Y * (np.logaddexp.reduce(outputs, axis=1, keepdims=True) - outputs)
         return np.logaddexp(0, outputs) - Y * outputs
 
-    def _install(self, net: Net | Scaler) -> None:
+    def _install(self, net: Net) -> None:
         net.loss = codes.CROSS_ENTROPY
 
 
@@ -92,7 +96,7 @@ class _Hinge(_Loss):
     def _errors(self, outputs: Array, Y: Array, activation: str) -> Array:
         return np.maximum(0, 1 - Y * outputs)
 
-    def _install(self, net: Net | Scaler) -> None:
+    def _install(self, net: Net) -> None:
         net.loss = codes.HINGE
 
 
@@ -124,7 +128,7 @@ class Huber(_Loss):
         size = np.abs(outputs - Y)
         return np.where(size <= self.delta, size**2, self.delta * (2 * size - self.delta))
 
-    def _install(self, net: Net | Scaler) -> None:
+    def _install(self, net: Net) -> None:
         net.loss = codes.HUBER
         net.loss_parameter = self.delta
 
@@ -162,7 +166,7 @@ class EpsilonInsensitive(_Loss):
     def _errors(self, outputs: Array, Y: Array, activation: str) -> Array:
         return np.maximum(0, np.abs(outputs - Y) - self.epsilon)
 
-    def _install(self, net: Net | Scaler) -> None:
+    def _install(self, net: Net) -> None:
         net.loss = codes.EPSILON_INSENSITIVE
         net.loss_parameter = self.epsilon
 
@@ -210,7 +214,7 @@ class Tweedie(_Loss):
         both = Y ** (2 - power) / (1 - power) + np.exp((2 - power) * logs)
         return 2 * (both / (2 - power) - Y * np.exp((1 - power) * logs) / (1 - power))
 
-    def _install(self, net: Net | Scaler) -> None:
+    def _install(self, net: Net) -> None:
         net.loss = codes.TWEEDIE
         net.loss_parameter = self.power
 
@@ -245,12 +249,16 @@ class Quantile(_Loss):
     def _errors(self, outputs: Array, Y: Array, activation: str) -> Array:
         return np.maximum((1 - self.level) * (outputs - Y), self.level * (Y - outputs))
 
-    def _install(self, net: Net | Scaler) -> None:
+    def _install(self, net: Net) -> None:
         net.loss = codes.QUANTILE
         net.loss_parameter = self.level
 
     def _in_units(self, centre: float, spread: float) -> tuple[_Loss, float]:
         return self, 0.7 / math.sqrt(self.level * (1 - self.level))
+
+    @property
+    def _level(self) -> float:
+        return self.level
 
     def _best_constant(self, Y: Array) -> Array:
         return np.quantile(Y, self.level, axis=0)

@@ -42,7 +42,7 @@ _PARAMETERS = """
     ----------
     budget, kernel, features, gamma, update, hidden_layers : any
         As in `kerceptron.MLKRegressor`.
-    alpha, learning_rate, forgetting, replay, max_categories : any
+    alpha, learning_rate, forgetting, replay, delay, max_categories : any
         As in `kerceptron.MLKRegressor`.
     keys : list, optional
         The only keys to learn from. Any other is ignored, with one warning.
@@ -63,6 +63,7 @@ _SHARED_PARAMETERS = (
     "learning_rate",
     "forgetting",
     "replay",
+    "delay",
     "max_categories",
     "update",
     "hidden_layers",
@@ -102,7 +103,7 @@ class _MLK:
 
     @property
     def _mutable_attributes(self) -> set[str]:
-        return {"budget", "alpha", "learning_rate", "forgetting", "replay"}
+        return {"budget", "alpha", "learning_rate", "forgetting", "replay", "delay"}
 
     def _declaration(self) -> Declaration:
         return Declaration(self.keys, self.categories or {})
@@ -119,7 +120,7 @@ class _MLK:
         w : float
             The row's weight. Only the ratios of the weights count.
         served : optional
-            What a replica answered for the row, as `predict_one` or `predict_proba_one` gives it.
+            What was answered for the row, as `predict_one` or `predict_proba_one` gives it.
         """
         teach_one(self._model, x, y, w, served, self._declaration)
 
@@ -273,6 +274,7 @@ class MLKRegressor(_MLK, base.Regressor):
         learning_rate: float | str = "auto",
         forgetting: float | str = "auto",
         replay: float | str = "auto",
+        delay: int | None = None,
         max_categories: int = 1 << 20,
         update: str | Momentum | RLS = "auto",
         hidden_layers: Sequence[AnyLayer] | None = None,
@@ -343,6 +345,7 @@ class MLKClassifier(_MLK, base.Classifier):
         learning_rate: float | str = "auto",
         forgetting: float | str = "auto",
         replay: float | str = "auto",
+        delay: int | None = None,
         max_categories: int = 1 << 20,
         update: str | Momentum | RLS = "auto",
         hidden_layers: Sequence[AnyLayer] | None = None,

@@ -99,7 +99,12 @@ def _add_train(command: argparse.ArgumentParser) -> None:
     add("--budget", type=_whole(1), metavar="POINTS", help="support points a layer (default: 256)")
     add("--passes", type=_whole(1), metavar="N", help="default: 1, and more for a small file")
     add("--keep-order", action=_EITHER, help="do not shuffle: for rows in time order")
-    add("--delay", type=_whole(0), metavar="ROWS", help="score as if labels came this late")
+    add(
+        "--delay",
+        type=_whole(0),
+        metavar="ROWS",
+        help="how late labels come: for the model and its score",
+    )
     add("--test", metavar="FILE", help="report the finished model's error on this file")
     add("--curve", metavar="PICTURE", help="draw the learning curve: .png, .svg or .pdf")
     add("--checkpoint-every", type=_whole(1), metavar="ROWS", help="save the model this often")

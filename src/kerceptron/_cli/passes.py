@@ -12,7 +12,7 @@ from kerceptron._cli.order import OrderWatch
 from kerceptron._cli.output import advance, progress_bar
 from kerceptron._cli.scores import Score
 from kerceptron._estimators.mlk.streaming import predict_late
-from kerceptron._estimators.stream.delay import Delay
+from kerceptron._model import Backtest
 
 # Rows within both limits are kept in memory, and the estimator's `fit` learns them afresh.
 SMALL_ROWS, SMALL_CELLS = 100_000, 10_000_000
@@ -40,10 +40,10 @@ class Training:
         self._cells = 0  # of the rows kept
         self.order = None if self.shuffles else OrderWatch(schema)
         self.report: Any = None  # of the first pass
-        self._late = Delay(options.delay or 0)
+        self._late = Backtest(options.delay or 0)
         self._read = 0  # rows with a target
         self._waiting: Rows | None = None
-        self._placeholders = 0 if options.resume else 1 + self._late.rows  # predictions to come
+        self._placeholders = 0 if options.resume else 1 + self._late.delay  # predictions to come
 
     def _learn(self, rows: Rows, score: Score, more: bool = True) -> None:
         """Under --delay, the last rows wait for their labels until `more` rows come."""
@@ -51,12 +51,12 @@ class Training:
         joined = Rows.joined([self._waiting, rows]) if self._waiting else rows
         with signals.held():
             X, y, weights = joined.X, joined.y, joined.weights
-            if late.rows:
+            if late.delay:
                 answers = predict_late(saver.model, X, y, weights, "predict", late, more)
             else:
                 answers = saver.model.predict_then_fit(X, y, sample_weight=weights)
-            saver.rows += len(joined.y) - late.waiting
-        self._waiting = joined.take(slice(-late.waiting, None)) if late.waiting else None
+            saver.rows += len(joined.y) - (waiting := len(late.waiting))
+        self._waiting = joined.take(slice(-waiting, None)) if waiting else None
         unscored = min(self._placeholders, len(answers))
         self._placeholders -= unscored
         score.add(rows.take(slice(unscored, None)), answers[unscored:])
@@ -95,7 +95,7 @@ class Training:
         with progress_bar(title, table.length, options.quiet) as bar:
             for batch in self._batches(shuffle, score):
                 rows = batch if batch.labelled.all() else batch.take(batch.labelled)
-                for part in _cut(rows, self._read - self._late.rows, options.checkpoint_every):
+                for part in _cut(rows, self._read - self._late.delay, options.checkpoint_every):
                     self._read += len(part.y)
                     self._learn(part, score)
                     self._watch(part)

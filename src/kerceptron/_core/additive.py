@@ -29,14 +29,26 @@ from kerceptron._core.simd import (
     store,
     total,
 )
-from kerceptron._core.slots import CODE_BITS, FIRST_WORD_KEY, PAIR, category_key, fetch, find
+from kerceptron._core.slots import (
+    CODE_BITS,
+    FIRST_WORD_KEY,
+    LEAST_USES,
+    PAIR,
+    REPEATED,
+    VALUES,
+    WORD_BITS,
+    category_key,
+    fetch,
+    find,
+    is_open,
+    is_varied,
+)
 from kerceptron._core.structs import Vector
 from kerceptron._core.tiles import in_pairs, in_quarters
 from kerceptron._core.views import length
 
 LINES, TAILS, MISSING, HATS = range(4)  # times the inputs, where each block of rows starts
 KNEE = 1.75  # a line is straight within ±KNEE, and bends towards twice that
-LEAST_USES = 3  # a category or a word has no effect before it was seen this often
 LARGEST_SPARSE = 1e9
 # Of its column's peak, what a value counts for in the norm. Else a row of tiny values would take
 # a normalised step that is huge for their usual ones.
@@ -63,6 +75,20 @@ def sparse_step_factor(peak: float, value: float) -> float:
 def word_step_factor(key: int, uses: int) -> float:
     """A common word takes short steps, as its small inverse document frequency would give it."""
     return (_PAIR_STEP_FACTOR if key & PAIR else 1.0) / math.sqrt(1.0 + uses / KEY_TIME_SCALE)
+
+
+@inlined
+def word_input(key: int) -> int:
+    return (key - FIRST_WORD_KEY) >> WORD_BITS
+
+
+@inlined
+def has_effect(layer: Layer, slot: int, j: int) -> bool:
+    """Whether a category or a word of input `j` counts. Its slot may be −1."""
+    slots, census = layer.slots, layer.additive.census[j]
+    if slot < 0 or slots.uses[slot] < LEAST_USES:
+        return False
+    return is_open(census[VALUES], census[REPEATED]) or is_varied(slots.marks[slot])
 
 
 @compiled
@@ -161,7 +187,7 @@ def _switch_on(net: Net, layer: Layer, x: Vector) -> int:
         if not math.isnan(x[j]):
             slot = find(slots, category_key(j, int(x[j]))) if x[j] >= 0 else -1
             net.unseen_keys += slot < 0
-            if slot >= 0 and slots.uses[slot] >= LEAST_USES:
+            if has_effect(layer, slot, j):
                 _enter(additive, count, layer.count + slot, 1.0, additive.step_factors[j])
                 count += 1
     _enter(additive, count, 0, 0.0, 0.0)  # so that they can be summed two at a time
@@ -210,7 +236,7 @@ def _add_sparse(net: Net, layer: Layer, sums: Vector) -> float:
             peak = slots.peaks[slot] if slot >= 0 else 0.0
             size = max(abs(value), _LEAST_SHARE * peak)
             norm += size * size * sparse_step_factor(peak, value)
-        elif slot >= 0 and slots.uses[slot] >= LEAST_USES:
+        elif has_effect(layer, slot, word_input(key)):
             word_norm += value * value * word_step_factor(key, slots.uses[slot])
         else:
             continue

@@ -10,11 +10,12 @@ from kerceptron._core import codes
 from kerceptron._core.additive import (
     KEY_TIME_SCALE,
     KNEE,
-    LEAST_USES,
     MISSING,
     TAILS,
+    has_effect,
     sparse_step_factor,
     sparse_value,
+    word_input,
     word_step_factor,
 )
 from kerceptron._core.counting import each, packs
@@ -31,7 +32,16 @@ from kerceptron._core.simd import (
     store,
     total,
 )
-from kerceptron._core.slots import FIRST_WORD_KEY, PAIR, WORD_BITS, category_key, find, join, noise
+from kerceptron._core.slots import (
+    FIRST_WORD_KEY,
+    LEAST_USES,
+    PAIR,
+    category_key,
+    count_use,
+    find,
+    join,
+    noise,
+)
 from kerceptron._core.structs import Vector
 from kerceptron._core.tiles import in_pairs
 from kerceptron._core.views import length
@@ -123,7 +133,7 @@ def _count_dense(net: Net, layer: Layer) -> None:
             slot = find(slots, key)
             slot = slot if slot >= 0 else join(slots, key)
             if slot >= 0:
-                slots.uses[slot] += 1
+                count_use(slots, slot, net.mark, additive.census[j], False)
                 if slots.uses[slot] == LEAST_USES:
                     _seed(layer, slot, (net.rows_seen << 20) + j, 1.0)
 
@@ -156,19 +166,20 @@ def _step_rows(zero: Pack, i: int, layer: Layer) -> None:
 
 
 @inlined
-def _step_dense(layer: Layer) -> None:
-    additive = layer.additive
-    if layer.schedule.code == codes.ADAPTIVE_SCHEDULE:  # a category ages by its own rows
+def _step_dense(net: Net, layer: Layer) -> None:
+    additive, schedule = layer.additive, layer.schedule
+    if schedule.code == codes.ADAPTIVE_SCHEDULE:  # a category ages by its own rows
         for e in range(additive.first_category, additive.count):
             age = layer.slots.uses[additive.rows[e] - layer.count] / KEY_TIME_SCALE
-            additive.step_values[e] /= math.sqrt(1.0 + age) * layer.schedule.factor
+            additive.step_values[e] *= net.key_pace / (math.sqrt(1.0 + age) * schedule.factor)
     _step_rows(layer.bias, additive.lanes, (layer,))
 
 
 @inlined
 def _word_factor(layer: Layer) -> float:
     """On a stream a word ages by its own rows alone, as a category does."""
-    return 1.0 if layer.schedule.code == codes.ADAPTIVE_SCHEDULE else layer.schedule.factor
+    schedule = layer.schedule
+    return schedule.pace if schedule.code == codes.ADAPTIVE_SCHEDULE else schedule.factor
 
 
 @inlined
@@ -218,15 +229,19 @@ def _commit_sparse(net: Net, layer: Layer, counts: bool) -> None:
                 _seed(layer, slot, (net.rows_seen << 20) - 1 - entry + net.sparse_start, value)
         if slot < 0:
             continue
-        slots.uses[slot] += counts
         if is_word:
-            j = (net.sparse_keys[entry] - FIRST_WORD_KEY) >> WORD_BITS
+            j = word_input(net.sparse_keys[entry])
+            if counts:
+                count_use(slots, slot, net.mark, layer.additive.census[j], True)
             if j != column:
                 column, share = j, _text_share(net, layer, j)
             # A word learns from its first rows too, but only once: they cannot show it the result.
-            if slots.uses[slot] >= LEAST_USES or (counts and not net.sparse_keys[entry] & PAIR):
+            is_early = counts and slots.uses[slot] < LEAST_USES
+            if has_effect(layer, slot, j) or (is_early and not net.sparse_keys[entry] & PAIR):
                 _step_word(layer, slot, net.sparse_keys[entry], value, share)
-        elif layer.update.takes_step:
+            continue
+        slots.uses[slot] += counts
+        if layer.update.takes_step:
             step_value = value * sparse_step_factor(slots.peaks[slot], value)
             slots.peaks[slot] = max(_PEAK_FADE * slots.peaks[slot], abs(value))
             row = layer.coefficients[layer.count + slot]
@@ -240,11 +255,9 @@ def commit_additive(net: Net, layer: Layer, is_new: bool) -> None:
     if layer.update.decays:
         _decay(layer)
     if layer.update.takes_step:
-        _step_dense(layer)
+        _step_dense(net, layer)
         if net.sparse_stop > net.sparse_start:
             _find_word_steps(layer)
-    if net.is_repeat and net.sparse_stop > net.sparse_start:  # or passes would make all words count
-        is_new &= net.sparse_keys[net.sparse_stop - 1] < FIRST_WORD_KEY
     if is_new:
         _count_dense(net, layer)
     counts = is_new and layer.slots.grows != 0

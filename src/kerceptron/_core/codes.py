@@ -28,10 +28,11 @@ CONSTANT, INVERSE_SCALING, EXPONENTIAL, LINEAR_DECAY, ADAPTIVE_SCHEDULE, CUSTOM_
 SGD, NORMALIZED, ADAPTIVE, RLS = range(4)
 NO_BUDGET, OLDEST, SMALLEST, MERGE, SPREAD, PROJECT = range(6)
 
+# What a row of targets holds: numbers, a unit's index, or zeros and ones.
+NUMBERS, LABELS, INDICATORS = range(3)
+
 # Why the loop over rows stopped.
 DONE, NEEDS_ROOM, BAD_ROW, BAD_SCHEDULE, DIVERGED, INDEFINITE = range(6)
-# Why a stream's loop did, beside those: see stream.py.
-NEEDS_UNIT, NEEDS_KEYS, SURVEY, ALARM = range(6, 10)
 
 # No input, output, error or step may reach this. Its cube is still a float32.
 BOUND = 1e12

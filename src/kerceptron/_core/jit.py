@@ -3,9 +3,7 @@
 import contextlib
 import functools
 import gc
-import importlib
 import itertools
-import pkgutil
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from types import FunctionType
@@ -193,9 +191,7 @@ def entry_point(
 
 
 def compile_all(dtypes: Sequence[str] = DTYPES) -> list[Path]:
-    """Fill the cache for every entry point of the core, in these dtypes. Returns its files."""
-    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
-        importlib.import_module(f"{__package__}.{module.name}")
+    """Fill the cache for every entry point that is imported, in these dtypes. Returns its files."""
     paths = []
     for each, dtype in itertools.product(_ENTRY_POINTS, dtypes):
         if dtype not in each.dtypes:

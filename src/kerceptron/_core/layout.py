@@ -64,6 +64,7 @@ class Additive(Struct):
     word_rate: float
     word_decay: float
     gaps: Vector64  # how many rows lacked each input
+    census: IntegerMatrix  # of each input's values: see slots.py
 
     lines: Vector
     tails: Vector
@@ -87,7 +88,7 @@ class Additive(Struct):
 
 
 class Slots(Struct):
-    """The keys of an additive layer, whose weights follow the other features'. See slots.py."""
+    """A table of keys, each of which owns a row of some matrix. See slots.py."""
 
     used: int
     capacity: int
@@ -98,6 +99,7 @@ class Slots(Struct):
     mask: int
     keys: Integers
     uses: Integers
+    marks: Integers  # those of all its rows, combined
     peaks: Vector  # a sparse column's largest recent magnitude, or a word's recent mean value
 
 
@@ -164,6 +166,7 @@ class Schedule(Struct):
     callback: int
     clock: Vector64  # see schedule.advance_clock
     factor: float  # at this row
+    pace: float  # the part of it that is not due to age
     highest_factor: float
 
 
@@ -254,7 +257,10 @@ class Net(Struct):
     next_skipped_error: float
     overshoot: float  # see adaptive.py
     ageing: float  # a stream of mostly noise settles as if it were this much older again
-    wildness: float  # of the inputs, from 0 to 1: a wild row's error is no sign of drift
+    key_pace: float  # under those, a factor on the steps of categories
+    pace: float  # a factor on the adaptive schedules
+    boosts: Vector64  # a factor on each output's error, if it `has_boosts`
+    has_boosts: int
     error_size: float  # of this row: ‖δᴸ‖ over the row's weight, or −1 if it has none
     batch_size: int
     rows_seen: int
@@ -270,7 +276,7 @@ class Net(Struct):
     sparse_stop: int
     sparse_starts: Integers  # of each row of a call, if it `has_sparse_rows`
     has_sparse_rows: int
-    is_repeat: int  # whether a stream has learned this very row before, as in an earlier pass
+    mark: int  # of this row: see slots.py
     unseen_keys: int  # this row's categories and sparse columns that have no weights yet
     status: int
     failed_layer: int

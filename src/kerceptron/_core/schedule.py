@@ -5,7 +5,7 @@ import math
 from kerceptron._core import codes
 from kerceptron._core.callbacks import call_schedule
 from kerceptron._core.jit import inlined
-from kerceptron._core.layout import Layer
+from kerceptron._core.layout import Layer, Net
 
 # The entries of `layer.schedule.clock`.
 AGE, ROWS, RECENT_ERROR, USUAL_ERROR, ERROR_VARIANCE = range(5)
@@ -18,12 +18,13 @@ _LAST_HALF_LIFE = 60  # from here on the factor is 0
 
 
 @inlined
-def set_rate_factor(layer: Layer, row: int, ageing: float) -> bool:
+def set_rate_factor(layer: Layer, net: Net) -> bool:
     """Returns whether the factor is valid: not negative, and keeping 2μλ below 1."""
-    schedule = layer.schedule
+    schedule, row = layer.schedule, net.rows_seen
     span, final = schedule.time_scale, schedule.final
     if schedule.code == codes.ADAPTIVE_SCHEDULE:
-        factor = math.sqrt(span / (span + schedule.clock[AGE] * (1.0 + ageing)))
+        schedule.pace = net.pace
+        factor = net.pace * math.sqrt(span / (span + schedule.clock[AGE] * (1.0 + net.ageing)))
     elif schedule.code == codes.INVERSE_SCALING:
         base = 1.0 + row / span
         # The usual power is a root, which needs no call of pow.

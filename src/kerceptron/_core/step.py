@@ -8,6 +8,7 @@ from kerceptron._core.adaptive import remember_gradient
 from kerceptron._core.additive import forward_additive
 from kerceptron._core.additive_update import commit_additive, plan_additive
 from kerceptron._core.backward import backward
+from kerceptron._core.counting import each
 from kerceptron._core.forward import forward_row
 from kerceptron._core.jit import inlined
 from kerceptron._core.layout import Net
@@ -33,9 +34,7 @@ def _feed_forward(net: Net, is_new: bool) -> int:
         net.failed_layer = index
         if layer.form == codes.GRAM and layer.count == layer.capacity:
             return codes.NEEDS_ROOM
-        if layer.schedule.code != codes.CONSTANT and not set_rate_factor(
-            layer, net.rows_seen, net.ageing
-        ):
+        if layer.schedule.code != codes.CONSTANT and not set_rate_factor(layer, net):
             return codes.BAD_SCHEDULE
         if layer.form != codes.ADDITIVE:
             forward_row(layer)
@@ -67,13 +66,24 @@ def _worth_a_step(net: Net, share: float) -> bool:
 
 
 @inlined
+def _boost(net: Net) -> float:
+    """Let some outputs learn faster than the others. Returns the factor on ‖δ‖²."""
+    last = net.layers[net.depth - 1]
+    before = last.passes.squared_error
+    for i in each(last.units):
+        last.passes.delta[i] *= net.boosts[i]
+    last.passes.squared_error = squared_norm(last.passes.delta, last.units)
+    return last.passes.squared_error / before
+
+
+@inlined
 def _backpropagate(net: Net, weight: float) -> float:
     """Find each layer's δ and step. Returns the share that "normalized" steps may take."""
     last = net.layers[net.depth - 1]
     allowed_fall = output_error(net, last, weight)
     last.passes.squared_error = squared_norm(last.passes.delta, last.units)
     size = math.sqrt(last.passes.squared_error)
-    net.error_size = (1.0 - net.wildness) * size / weight if weight > 0 else -1.0
+    net.error_size = size / weight if weight > 0 else -1.0
     has_error = size != 0  # a NaN counts as one, so that the step's bounds refuse it
     net.next_skipped_error = net.skipped_error
     negligible = max(net.negligible_error, net.small_error) * weight
@@ -81,6 +91,8 @@ def _backpropagate(net: Net, weight: float) -> float:
         share = size / negligible
         has_error = _worth_a_step(net, share)
         allowed_fall /= share * share
+    if has_error and net.has_boosts:
+        allowed_fall *= _boost(net)
 
     planned_fall = 0.0
     for index in range(net.depth - 1, net.first_learner - 1, -1):

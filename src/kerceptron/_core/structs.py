@@ -34,6 +34,7 @@ from kerceptron._core.views import MatrixType, VectorType
 Vector: TypeAlias = Annotated[NDArray[Any], 1, None]
 Matrix: TypeAlias = Annotated[NDArray[Any], 2, None]
 Vector64: TypeAlias = Annotated[NDArray[Any], 1, types.float64]
+Matrix32: TypeAlias = Annotated[NDArray[Any], 2, types.float32]
 Matrix64: TypeAlias = Annotated[NDArray[Any], 2, types.float64]
 Integers: TypeAlias = Annotated[NDArray[Any], 1, types.int64]
 IntegerMatrix: TypeAlias = Annotated[NDArray[Any], 2, types.int64]
@@ -101,7 +102,7 @@ def _is_struct(kind: Any) -> bool:
 class Struct:
     """Subclasses declare fields as annotations: `int`, `float`, an array alias or a `Struct`.
 
-    A subclass of such a class adds no fields: it is that struct's Python side.
+    Its other attributes are Python's alone, and a subclass of such a class adds no fields.
     """
 
     fields: ClassVar[dict[str, _Field]]

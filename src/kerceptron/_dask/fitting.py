@@ -8,14 +8,11 @@ import dask
 import numpy as np
 
 from kerceptron._dask import measures, partitions, rounds, timetable
-from kerceptron._dask.rounds import Model, Setting
+from kerceptron._dask.rounds import Setting, Travelling
 from kerceptron._dask.shards import Shard, Shards
 from kerceptron._dask.survey import survey
 from kerceptron._dask.timetable import Group, Round
 from kerceptron._description import WrongKindError
-from kerceptron._estimators import saving, table_survey
-from kerceptron._estimators.batch import Batch, Task
-from kerceptron._estimators.fitted_state import FittedState
 from kerceptron._estimators.mlk.base import MLK
 from kerceptron._estimators.mlk.settings import Settings
 from kerceptron._estimators.passes import Advance, Factors, Pass, PassErrors, Passes
@@ -23,6 +20,8 @@ from kerceptron._estimators.scaled_rows import KeyUses, ScaledRows
 from kerceptron._inputs.columns import Columns
 from kerceptron._inputs.targets import Targets
 from kerceptron._layers import Budget, DualLayer
+from kerceptron._model import Model, table_survey
+from kerceptron._model.batch import Batch, Task
 from kerceptron._network import Engine
 
 _SAMPLE = 10_000
@@ -55,7 +54,7 @@ def _checked_settings(estimator: Any) -> Settings:
 
 
 def _reweighed(setting: Setting, factors: Factors, mean: float, shard: Shard) -> Shard:
-    fitted = saving.from_state(setting.fitted)
+    fitted = Model.from_state(setting.fitted)
     rows = ScaledRows(fitted, shard.take(np.arange(len(shard.Y))))
     return shard.replaced(weights=shard.weights * factors(rows, fitted.network) / mean)
 
@@ -67,17 +66,17 @@ class _Rounds(Passes):
 
     def __init__(self, supply: "Partitions", rows: ScaledRows, shuffler: Any) -> None:
         super().__init__(rows, shuffler)
-        self._supply, self._shards, self._state = supply, supply.shards, supply.fitted
+        self._supply, self._shards, self._fitted = supply, supply.shards, supply.fitted
         self.count = int(self._shards.sizes.sum())
-        self._model: Model | None = None
+        self._model: Travelling | None = None
 
     def keys(self) -> KeyUses:
         return self._supply.measured.keys
 
     def reweigh(self, factors: Factors, net: Engine) -> float:
         mean = super().reweigh(factors, net)
-        self._state.adopt(net)
-        setting = partitions.shared(Setting(rounds.bare_state(self._state), 0.0))
+        self._fitted.adopt(net)
+        setting = partitions.shared(Setting(rounds.bare_state(self._fitted), 0.0))
         self._shards.change(lambda _, x: dask.delayed(_reweighed)(setting, factors, mean, x))
         return mean
 
@@ -92,12 +91,12 @@ class _Rounds(Passes):
         return sum(lengths)
 
     def run(self, net: Engine, count: int, advance: Advance) -> list[Pass]:
-        self._state.adopt(net)
+        self._fitted.adopt(net)
         return [self._one_pass(next(self._passes), advance) for _ in range(count)]
 
     def _one_pass(self, groups: Sequence[Group], advance: Advance) -> Pass:
-        earlier = self._model or Model(rounds.folded_states(self._state), np.zeros(2), None)
-        model = Model(earlier.states, np.zeros(2), earlier.velocities)
+        earlier = self._model or Travelling(rounds.folded_states(self._fitted), np.zeros(2), None)
+        model = Travelling(earlier.states, np.zeros(2), earlier.velocities)
         for group in groups:
             self._shards.hold(group.shards)
             for first in range(0, len(group.rounds), _ROUNDS_IN_A_GRAPH):
@@ -107,10 +106,10 @@ class _Rounds(Passes):
         errors = PassErrors(*(model.errors / self.count).tolist())
         return Pass(errors, self.rows.numbers[:0], np.zeros((0, self.rows.units)))
 
-    def _compute(self, model: Model, plan: list[Round]) -> Model:
+    def _compute(self, model: Travelling, plan: list[Round]) -> Travelling:
         """Run some rounds as one graph, and bring the network up to date."""
-        network, shards = self._state.network, self._shards
-        setting = partitions.shared(Setting(rounds.bare_state(self._state), self._momentum))
+        network, shards = self._fitted.network, self._shards
+        setting = partitions.shared(Setting(rounds.bare_state(self._fitted), self._momentum))
         latest, position = partitions.shared(model), network.machine.net.rows_seen
         learn, combine = dask.delayed(rounds.learn), dask.delayed(rounds.combine)
         for pieces in plan:
@@ -136,7 +135,7 @@ class Partitions:
         self._found = survey(task, self._parts)
         return self._found.columns, self._found.targets
 
-    def measure(self, fitted: FittedState, rng: np.random.Generator) -> Batch:
+    def measure(self, fitted: Model, rng: np.random.Generator) -> Batch:
         found, self.fitted = self._found, fitted
         fitted.learned = found.rows
         table_survey.weigh(fitted, found.weight_sums, found.counts.sum(axis=0))

@@ -9,14 +9,15 @@ import numpy as np
 from scipy import sparse
 
 from kerceptron._dask import keys as key_statistics
+from kerceptron._dask.partitions import shared
 from kerceptron._dask.shards import Shard, Shards
 from kerceptron._description import Array
-from kerceptron._estimators import table_survey
-from kerceptron._estimators.batch import Batch
-from kerceptron._estimators.fitted_state import FittedState
 from kerceptron._estimators.scaled_rows import KeyUses
-from kerceptron._inputs.measuring import sample_of
+from kerceptron._inputs.columns import Columns
 from kerceptron._inputs.table import Table
+from kerceptron._model import Model, table_survey
+from kerceptron._model.batch import Batch
+from kerceptron._model.measuring import sample_of
 
 _LEAST_OF_A_CLASS = 16
 _TAIL = 32  # so many of a partition's least and greatest targets are measured, drawn or not
@@ -38,7 +39,6 @@ class _Look(NamedTuple):
     tails: tuple[Array, Array]  # the targets and weights of other rows
     extremes: Array
     moments: Array  # the count, mean and variance of each column and target
-    keys: KeyUses
 
 
 def _quotas(counts: Array, size: int, rng: np.random.Generator) -> Array:
@@ -52,7 +52,7 @@ def _quotas(counts: Array, size: int, rng: np.random.Generator) -> Array:
     return quotas
 
 
-def _look(shard: Shard, categorical: Sequence[int], quotas: Array, seed: int) -> _Look:
+def _look(shard: Shard, quotas: Array, seed: int) -> _Look:
     rng, classes = np.random.default_rng(seed), shard.classes[shard.order]
     drawn = [
         rng.choice(shard.order[classes == unit], quotas[unit], replace=False)
@@ -71,7 +71,6 @@ def _look(shard: Shard, categorical: Sequence[int], quotas: Array, seed: int) ->
         (shard.Y[tails], shard.weights[tails]),
         table_survey.extremes_of(shard.table, shard.order),
         np.nan_to_num(moments),
-        KeyUses.of(shard.table, shard.order, categorical),
     )
 
 
@@ -97,15 +96,18 @@ def _classes_differ(counts: Array) -> bool:
     )
 
 
-def _statistics(shard: Shard, rows: Array) -> Any:
-    return shard.take(rows).statistics
+def _second_look(
+    shard: Shard, rows: Array, layout: tuple[Columns, list[int]]
+) -> tuple[Any, KeyUses]:
+    """Once the ids are known: the statistics of the rows drawn, and the uses of all keys."""
+    return shard.take(rows).statistics, KeyUses.of(*layout, shard.table, shard.Y, shard.order)
 
 
-def measure(shards: Shards, fitted: FittedState, size: int, rng: np.random.Generator) -> Measures:
+def measure(shards: Shards, fitted: Model, size: int, rng: np.random.Generator) -> Measures:
     """Find the scales and the keys, as `table_survey.measure` does for one table."""
-    quotas, categorical = _quotas(shards.counts, size, rng), fitted.scaler.categorical
+    quotas = _quotas(shards.counts, size, rng)
     tasks = [
-        dask.delayed(_look)(shards[k], categorical, quotas[k], int(rng.integers(2**31)))
+        dask.delayed(_look)(shards[k], quotas[k], int(rng.integers(2**31)))
         for k in range(len(shards))
     ]
     looks: Sequence[_Look] = dask.compute(*tasks)
@@ -120,15 +122,17 @@ def measure(shards: Shards, fitted: FittedState, size: int, rng: np.random.Gener
     tail_Y, tail_weights = map(np.concatenate, zip(*(look.tails for look in looks), strict=True))
     fitted.scaler.measure_targets(np.vstack([Y, tail_Y]), np.append(weights, tail_weights))
     table_survey.choose_keys(fitted, cells, Y)
-    fitted.keys.take_priors(fitted.scaler.within_bounds(Y), weights)
+    fitted.keys.take_priors(fitted.scaler.tamed(Y), weights)
     key_statistics.describe(fitted, shards)
-    tasks = [dask.delayed(_statistics)(shards[k], look.rows) for k, look in enumerate(looks)]
-    statistics = np.vstack(dask.compute(*tasks)) if fitted.keys.count else None
+    layout = shared((Columns.from_state(fitted.columns.state({})), fitted.keys.ids))
+    tasks = [dask.delayed(_second_look)(shards[k], x.rows, layout) for k, x in enumerate(looks)]
+    described, uses = zip(*dask.compute(*tasks), strict=True)
+    statistics = np.vstack(described) if fitted.keys.count else None
     least, greatest = np.stack([look.extremes for look in looks], axis=1)
     extremes = np.array([np.fmin.reduce(least), np.fmax.reduce(greatest)])
     fitted.scaler.measure_inputs(fitted.scaler.values(cells, statistics), extremes)
     return Measures(
-        KeyUses.joined(look.keys for look in looks),
+        KeyUses.joined(uses),
         Batch(Table(cells, entries), Y, weights / weights.mean(), statistics=statistics),
         _means_differ([look.moments for look in looks]) or _classes_differ(shards.counts),
     )

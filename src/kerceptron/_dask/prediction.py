@@ -10,7 +10,7 @@ import pandas as pd
 
 from kerceptron._dask.partitions import whole_rows
 from kerceptron._description import Array, WrongKindError, choice
-from kerceptron._estimators.base import Estimator, read_rows
+from kerceptron._estimators.base import Estimator, model_of, reader
 
 _METHODS = ("predict", "predict_proba", "decision_function", "explain")
 
@@ -46,7 +46,8 @@ def predict(estimator: Any, X: Any, method: str) -> Any:
     # The wrong columns, or a model that is not fitted, are refused now, and not on a worker.
     is_array = isinstance(X, da.Array)
     if not is_array or not np.isnan(X.shape[1]):
-        read_rows(estimator, np.empty((0, X.shape[1])) if is_array else X._meta)
+        no_rows = np.empty((0, X.shape[1])) if is_array else X._meta
+        reader(estimator, no_rows)(model_of(estimator).columns)
     example = getattr(estimator, method)(np.full((1, estimator.n_features_in_), np.nan))
     pickled = dask.delayed(cloudpickle.dumps(estimator), pure=True)
 

@@ -13,11 +13,11 @@ from dask.sizeof import sizeof
 from kerceptron._dask.shards import Shard
 from kerceptron._dask.timetable import Piece
 from kerceptron._description import Array
-from kerceptron._estimators import saving
-from kerceptron._estimators.fitted_state import FittedState
 from kerceptron._estimators.passes import learn_orders
 from kerceptron._estimators.scaled_rows import ScaledRows
 from kerceptron._layers import AnyLayer, DualLayer
+from kerceptron._model import Model
+from kerceptron._model.keys import PER_KEY
 from kerceptron._network import layer_state
 from kerceptron._network.layer_state import State
 
@@ -25,7 +25,7 @@ _PARAMETERS = ("coefficients", "bias", "support")
 _MOST_MOMENTUM = 0.8
 
 
-class Model:
+class Travelling:
     """What travels: the layers' states, with their scales folded in, and the errors on the way.
 
     It is a plain class because Dask takes tuples and dataclasses apart, looking for tasks.
@@ -51,30 +51,32 @@ def momentum(parallel: int, rounds: int) -> float:
     return max(0.0, min(_MOST_MOMENTUM, 1 - 1 / parallel, 1 - 1.5 / math.sqrt(rounds)))
 
 
-def bare_state(fitted: FittedState) -> dict[str, Any]:
+def bare_state(fitted: Model) -> dict[str, Any]:
     """All that a piece needs. Its rows have their codes, and their keys' statistics."""
-    state = saving.state_of(fitted, checkpoint=False)
-    keys = state["keys"] | {name: state["keys"][name][:0] for name in ("keys", "records")}
+    state = fitted.state(checkpoint=False)
+    keys = state["keys"] | {name: state["keys"][name][:0] for name in PER_KEY}
     return state | {"columns": fitted.columns.state({}), "keys": keys, "monitor": None}
 
 
-def folded_states(fitted: FittedState) -> list[State]:
+def folded_states(fitted: Model) -> list[State]:
     net = fitted.network
     pairs = zip(net.states(), net.layers, strict=True)
     return [layer_state.adapted(state, spec, net.dtype.name) for state, spec in pairs]
 
 
-def learn(setting: Setting, model: Model, shard: Shard, piece: Piece, position: int) -> Model:
+def learn(
+    setting: Setting, model: Travelling, shard: Shard, piece: Piece, position: int
+) -> Travelling:
     """Learn a piece from `position` in the schedule. The arguments stay as they are."""
     dtype = setting.fitted["network"]["dtype"]
     states = [
         {**state, "coefficients": state["coefficients"].astype(dtype)} for state in model.states
     ]
     network = {**setting.fitted["network"], "states": states, "rows_seen": position}
-    fitted = saving.from_state({**setting.fitted, "network": network})
+    fitted = Model.from_state({**setting.fitted, "network": network})
     rows = ScaledRows(fitted, shard.take(piece.rows(shard.order)))
     (done,) = learn_orders(fitted.network, rows, np.arange(piece.size)[None], lambda _: None)
-    return Model(folded_states(fitted), piece.size * np.array(done.errors), None)
+    return Travelling(folded_states(fitted), piece.size * np.array(done.errors), None)
 
 
 def _combine_layer(
@@ -95,7 +97,7 @@ def _combine_layer(
     return state, velocity
 
 
-def combine(setting: Setting, start: Model, sizes: Array, *ends: Model) -> Model:
+def combine(setting: Setting, start: Travelling, sizes: Array, *ends: Travelling) -> Travelling:
     """The next round's model, from copies of `start` that learned `sizes` rows."""
     specs, shares = setting.fitted["network"]["layers"], sizes / sizes.sum()
     states, velocities = [], []
@@ -110,4 +112,4 @@ def combine(setting: Setting, start: Model, sizes: Array, *ends: Model) -> Model
         )
         states.append(state)
         velocities.append(velocity)
-    return Model(states, sum((end.errors for end in ends), start.errors), velocities)
+    return Travelling(states, sum((end.errors for end in ends), start.errors), velocities)

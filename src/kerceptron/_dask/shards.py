@@ -13,9 +13,9 @@ from kerceptron._dask.partitions import in_partition, shared
 from kerceptron._dask.placement import evened
 from kerceptron._dask.survey import Survey, classes_and_weights
 from kerceptron._description import Array
-from kerceptron._estimators.batch import Batch, checked_batch
 from kerceptron._inputs.reading import read
 from kerceptron._inputs.targets import as_targets
+from kerceptron._model.batch import Batch, checked_batch
 
 CELLS_HELD = 1 << 27  # a gibibyte of float64
 

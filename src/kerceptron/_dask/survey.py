@@ -10,10 +10,10 @@ from scipy import sparse
 from kerceptron._dask import columns
 from kerceptron._dask.partitions import SAME_PARTITIONS, in_partition, shared
 from kerceptron._description import Array
-from kerceptron._estimators.batch import Batch, Task, checked_batch
 from kerceptron._inputs.columns import Columns
 from kerceptron._inputs.table import Table
 from kerceptron._inputs.targets import Labels, Targets, as_targets
+from kerceptron._model.batch import Batch, Task, checked_batch
 from kerceptron.losses import _described
 
 

@@ -1,6 +1,6 @@
 """What every estimator shares: reading its arguments, the fitted attributes, and saving.
 
-All that was learned lives in one `FittedState`. `fit` builds a new one and adopts it last, so a
+All that was learned lives in one `Model`. `fit` builds a new one and adopts it last, so a
 call that fails leaves the previous model whole.
 """
 
@@ -19,18 +19,18 @@ from tqdm import tqdm
 
 from kerceptron import _storage
 from kerceptron._description import Array
-from kerceptron._estimators import saving
-from kerceptron._estimators.batch import Batch, Task
-from kerceptron._estimators.fitted_state import FittedState
-from kerceptron._estimators.stream import answering, calibration
-from kerceptron._estimators.stream.keys import MOST_COLUMNS, Keys
 from kerceptron._estimators.supply import InMemory, Supply
 from kerceptron._inputs.columns import Columns
 from kerceptron._inputs.reading import read, read_one
-from kerceptron._inputs.scaler import ScalerOptions, check_class_weight
 from kerceptron._inputs.table import Table
 from kerceptron._inputs.targets import Labels, Targets
 from kerceptron._inputs.vocabulary import UNSEEN
+from kerceptron._model import Model
+from kerceptron._model.batch import Batch, Task
+from kerceptron._model.hand_over import FitResult, hand_over
+from kerceptron._model.keys import MOST_COLUMNS, Keys
+from kerceptron._model.model import Finish, Read
+from kerceptron._model.scaler import ScalerOptions, check_class_weight
 from kerceptron._network import Network, network_of
 from kerceptron._network.slices import thread_count
 
@@ -44,7 +44,7 @@ class Estimator(BaseEstimator):
     metadata: Any = None
     verbose: int
     random_state: Any
-    _state: FittedState
+    _model: Model
     _applied: dict[str, Any]  # the parameters that the fitted state follows
     _notes: dict[str, Any]  # what else the subclass has learned; saved with the model
     _is_ready = False  # whether a row may be learned with no look at the parameters
@@ -74,21 +74,19 @@ class Estimator(BaseEstimator):
     def _scaler_options(self, whole_table: bool) -> ScalerOptions:
         raise NotImplementedError
 
-    def _fit_network(
-        self, fitted: FittedState, batch: Batch, supply: Supply, rng: Any
-    ) -> calibration.FitResult:
+    def _fit_network(self, fitted: Model, batch: Batch, supply: Supply, rng: Any) -> FitResult:
         """Give the fitted state a network for a table that has been measured."""
         raise NotImplementedError
 
-    def _start_network(self, fitted: FittedState) -> dict[str, Any]:
+    def _start_network(self, fitted: Model) -> dict[str, Any]:
         """Give the fitted state a network before the first row of a stream. Returns notes."""
         raise NotImplementedError
 
-    def _restart(self, fitted: FittedState) -> None:
-        """See `survey.Restart`."""
+    def _restart(self, fitted: Model) -> None:
+        """See `Model.restart`."""
         raise NotImplementedError
 
-    def _change_network(self, fitted: FittedState, changed: set[str]) -> None:
+    def _change_network(self, fitted: Model, changed: set[str]) -> None:
         """Follow changed parameters, or raise `self._needs_refit(...)` before changing a thing."""
         raise NotImplementedError
 
@@ -124,23 +122,24 @@ class Estimator(BaseEstimator):
         loss = getattr(self, "loss", "squared")
         return Task(type(self).__name__, classifies, weighs, self._is_additive(), loss)
 
-    def _new_state(self, columns: Columns, targets: Targets, whole_table: bool) -> FittedState:
+    def _new_state(self, columns: Columns, targets: Targets, whole_table: bool) -> Model:
         chosen = columns.category_columns[:MOST_COLUMNS] if columns.is_additive else ()
         keys = Keys(columns, chosen, targets, getattr(self, "max_categories", 1))
         options = self._scaler_options(whole_table)
-        fitted = FittedState(columns, targets, options, self._class_weight(), keys)
-        fitted.is_watched = self._IS_WATCHED
+        fitted = Model(columns, targets, options, keys)
+        fitted.is_watched, fitted.class_weight = self._IS_WATCHED, self._class_weight()
+        fitted.set_delay(getattr(self, "delay", None))
         return fitted
 
     def _class_weight(self) -> Any:
         return copy.copy(getattr(self, "class_weight", None))
 
-    def _adopt(self, fitted: FittedState, notes: dict[str, Any]) -> None:
+    def _adopt(self, fitted: Model, notes: dict[str, Any]) -> None:
         self._applied = self.get_params(deep=False)
         self._is_ready = False
         self._has_warned = False
         self._notes = notes
-        self._state = fitted
+        self._model = fitted
 
     def _match_class_weights(self, targets: Targets, batch: Batch | None = None) -> None:
         """Warn of a key of `class_weight` that is none of the labels, nor of the batch's."""
@@ -170,11 +169,11 @@ class Estimator(BaseEstimator):
     # Predicting.
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_state") and self._state.targets.units > 0
+        return hasattr(self, "_model") and self._model.targets.units > 0
 
     @property
-    def _fitted(self) -> FittedState:
-        fitted: FittedState | None = getattr(self, "_state", None)
+    def _fitted(self) -> Model:
+        fitted: Model | None = getattr(self, "_model", None)
         if fitted is None or not fitted.targets.units:
             raise NotFittedError(
                 f"This {type(self).__name__} is not fitted yet: call fit or partial_fit first."
@@ -182,12 +181,11 @@ class Estimator(BaseEstimator):
         return fitted
 
     def _answer(
-        self, X: Any, task: int, finish: answering.Finish | None = None, is_one: bool = False
+        self, X: Any, task: int, finish: Finish | None = None, is_one: bool = False
     ) -> tuple[Array, Targets]:
-        """See `answering.answer`. The model remembers what it answers."""
-        table, jobs = read_rows(self, X, is_one), self.__dict__.get("n_jobs")
+        jobs = self.__dict__.get("n_jobs")
         threads = 1 if jobs is None else thread_count(jobs)
-        return answering.answer(self._state, table, task, True, threads, finish)
+        return self._fitted.answer(reader(self, X, is_one), task, finish, threads)
 
     def scale(self, X: Any) -> Array:
         """Raw rows in the units of `network_`, whose `predict` gives the outputs before levels.
@@ -200,11 +198,11 @@ class Estimator(BaseEstimator):
         -------
         array, or a sparse matrix for a model with sparse columns
             For the additive layer: standardised numbers and the codes of categories, then the
-            time of day, weekday and time of year of each time, and then the statistics of the
-            keys. For any other first layer: standardised and squashed numbers, and categories
-            one-hot.
+            time of day, weekday and time of year of each time, a code for each id that is a whole
+            number, and then the statistics of the keys. For any other first layer: standardised
+            and squashed numbers, and categories one-hot.
         """
-        return answering.scaled(self._fitted, read_rows(self, X))
+        return self._fitted.inputs(reader(self, X))
 
     @property
     def network_(self) -> Network:
@@ -260,8 +258,8 @@ class Estimator(BaseEstimator):
             It comes back as the loaded model's `metadata`. A file holds only what its own call
             was given.
         checkpoint : bool
-            With True, the file also holds the latest rows and the answers that wait for their
-            labels, so that learning goes on bit for bit. Only its owner may read it.
+            With True, the file also holds the latest rows, so that learning goes on bit for bit.
+            Only its owner may read it.
         """
         _storage.save(self, path, metadata, checkpoint=bool(checkpoint))
 
@@ -284,7 +282,7 @@ class Estimator(BaseEstimator):
 
     def _others(self) -> dict[str, Any]:
         """Others' attributes, such as scikit-learn's routing requests, travel beside the model."""
-        own = {"_state", "_applied", "_notes", "metadata", *_PASSING_FLAGS}
+        own = {"_model", "_applied", "_notes", "metadata", *_PASSING_FLAGS}
         others = self.__dict__.keys() - own - set(self._get_param_names())
         return {name: self.__dict__[name] for name in others}
 
@@ -302,8 +300,8 @@ class Estimator(BaseEstimator):
 
     def __kerceptron_state__(self, checkpoint: bool) -> dict[str, Any]:
         state: dict[str, Any] = {"parameters": self.get_params(deep=False), "pipeline": None}
-        if hasattr(self, "_state"):
-            state.update(pipeline=saving.state_of(self._state, checkpoint))
+        if hasattr(self, "_model"):
+            state.update(pipeline=self._model.state(checkpoint))
             state.update(applied=self._applied, notes=self._notes)
         return state
 
@@ -313,15 +311,15 @@ class Estimator(BaseEstimator):
         if state["pipeline"] is not None:
             model._applied = cls(**state["applied"]).get_params(deep=False)
             model._notes = state["notes"]
-            model._state = saving.from_state(state["pipeline"])
-            model._state.is_watched = cls._IS_WATCHED
+            model._model = Model.from_state(state["pipeline"])
+            model._model.is_watched = cls._IS_WATCHED
         return model
 
 
 # What the rest of the library may ask of an estimator.
 
 
-def fitted_state_of(model: Estimator) -> FittedState:
+def model_of(model: Estimator) -> Model:
     return model._fitted
 
 
@@ -336,16 +334,20 @@ def check_parameters(model: Estimator) -> None:
     model._check_parameters()
 
 
-def read_rows(model: Estimator, X: Any, is_one: bool = False) -> Table:
-    """Rows that are not to be learned."""
-    table = (read_one if is_one else read)(model._fitted.columns, X, type(model).__name__)
-    if table.ignored:
-        warnings.warn(
-            f"{table.ignored[0]} is no column of the model, and some of those are absent: "
-            "is it misspelt?",
-            stacklevel=4,
-        )
-    return table
+def reader(model: Estimator, X: Any, is_one: bool = False) -> Read:
+    """For rows that are not to be learned. The `Model` calls it once it has taken its lock."""
+
+    def read_rows(columns: Columns) -> Table:
+        table = (read_one if is_one else read)(columns, X, type(model).__name__)
+        if table.ignored:
+            warnings.warn(
+                f"{table.ignored[0]} is no column of the model, and some of those are absent: "
+                "is it misspelt?",
+                stacklevel=5,
+            )
+        return table
+
+    return read_rows
 
 
 def fit_from(model: Estimator, supply: Supply) -> None:
@@ -355,5 +357,5 @@ def fit_from(model: Estimator, supply: Supply) -> None:
     rng = model._random()
     measured = supply.measure(fitted, rng)
     result = model._fit_network(fitted, measured, supply, rng)
-    calibration.hand_over(fitted, measured, result)
+    hand_over(fitted, measured, result)
     model._adopt(fitted, result.notes)

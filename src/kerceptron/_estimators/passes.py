@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerceptron._core import scaling
+from kerceptron._core import codes
 from kerceptron._description import Array
 from kerceptron._estimators.scaled_rows import KeyUses, ScaledRows
+from kerceptron._model.scaler import TAME
 from kerceptron._network import Engine
 from kerceptron._network.slices import slices
 from kerceptron.losses import _described
@@ -59,13 +60,15 @@ def learn_orders(net: Engine, rows: ScaledRows, orders: Array, advance: Advance)
         outputs = net.learn(inputs, targets, weights * rows.scaler.steepness, part.start, sparse)
         own = losses(net, outputs, targets)
         squared = own if rows.scaler.own_loss._has_log_link else squares(outputs, targets)
+        if rows.scaler.is_robust:
+            squared = np.minimum(squared, units * TAME**2)
         errors[:, part] = own * weights, squared * weights
         numbers, places = np.divmod(np.arange(part.start, part.stop), length)
         is_last = places >= last_start
         last_outputs[numbers[is_last], places[is_last] - last_start] = outputs[is_last]
         advance(len(chosen))
     means = errors.reshape(2, count, length).sum(axis=2) / length
-    means[1] /= 1 if rows.kind == scaling.LABELS else units
+    means[1] /= 1 if rows.kind == codes.LABELS else units
     found = map(PassErrors, *means.tolist())
     return list(map(Pass, found, orders[:, last_start:].copy(), last_outputs))
 

@@ -6,16 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerceptron._core import scaling
-from kerceptron._core.additive import LEAST_USES
-from kerceptron._core.slots import WORD
+from kerceptron._core import codes
+from kerceptron._core.slots import LEAST_USES, WORD
 from kerceptron._description import Array
-from kerceptron._estimators.batch import Batch
-from kerceptron._estimators.fitted_state import FittedState
+from kerceptron._inputs.columns import Columns
 from kerceptron._inputs.sparse_rows import SparseRows
 from kerceptron._inputs.table import Table
+from kerceptron._model import Model
+from kerceptron._model.batch import Batch
+from kerceptron._model.fingerprints import Fingerprints, mark_of
+from kerceptron._model.scaler import CODES
 from kerceptron._network import Engine
-from kerceptron._network.additive import are_single_words, packed_keys, unpacked_keys
+from kerceptron._network.additive import are_single_words, have_effect, packed_keys, unpacked_keys
 from kerceptron.losses import _described
 
 
@@ -24,40 +26,61 @@ class KeyUses(NamedTuple):
 
     packed: Array
     uses: Array
+    marks: Array  # of its rows: see `_core/slots.py`
 
     @classmethod
-    def of(cls, table: Table, rows: Array, categorical: Sequence[int]) -> "KeyUses":
-        inputs = np.array(categorical, np.int64)
-        found = []
+    def of(
+        cls, columns: Columns, ids: Sequence[int], table: Table, Y: Array, rows: Array
+    ) -> "KeyUses":
+        """`ids` are the columns of whole numbers that have weights of their own."""
+        categories, prints = columns.category_columns * columns.is_additive, Fingerprints(columns)
+        inputs, found = np.array([*categories, *range(columns.width, columns.width + len(ids))]), []
         for part in table.split(rows) if len(inputs) or table.is_sparse else ():
-            codes = table.take(part)[:, inputs]
-            is_known = codes >= 0
-            keys = packed_keys(inputs[np.nonzero(is_known)[1]], codes[is_known].astype(np.int64))
+            cells, marks = table.take(part), mark_of(prints.hashes(table, Y, part))
+            values = np.hstack([cells[:, categories], np.floor(cells[:, ids]) % CODES])
+            places, columns_at = np.nonzero(values >= 0)
+            keys = packed_keys(
+                inputs.astype(np.int64)[columns_at], values[values >= 0].astype(np.int64)
+            )
             if sparse := table.take_sparse(part):
                 keys = np.append(keys, sparse.indices)
-            found.append(cls(*np.unique(keys, return_counts=True)))
-        return cls.joined(found)
+                places = np.append(places, np.repeat(np.arange(len(part)), np.diff(sparse.indptr)))
+            found.append(cls.joined([cls(keys, np.ones(len(keys), np.int64), marks[places])]))
+        return found[0] if len(found) == 1 else cls.joined(found)
 
     @classmethod
     def joined(cls, parts: Iterable["KeyUses"]) -> "KeyUses":
-        nothing = np.zeros(0, np.int64)
-        packed, uses = map(np.concatenate, zip((nothing, nothing), *parts, strict=True))
-        distinct, places = np.unique(packed, return_inverse=True)
-        return cls(distinct, np.bincount(places, uses).astype(np.int64))
+        packed, uses, marks = map(
+            np.concatenate, zip(np.zeros((3, 0), np.int64), *parts, strict=True)
+        )
+        order = np.argsort(packed)
+        starts = np.flatnonzero(np.diff(packed[order], prepend=-1))
+        sums = np.add.reduceat(uses[order], starts), np.bitwise_or.reduceat(marks[order], starts)
+        return cls(packed[order[starts]], *sums)
 
-    def commonest(self, count: int) -> "KeyUses":
+    def census(self, inputs: int) -> Array:
+        owners, codes = unpacked_keys(self.packed)
+        is_repeated = (self.marks & (self.marks - 1) != 0) & (codes < WORD)
+        counted = owners[owners >= 0], owners[(owners >= 0) & is_repeated]
+        return np.column_stack([np.bincount(each, minlength=inputs) for each in counted])
+
+    def commonest(self, count: int, census: Array) -> "KeyUses":
         """A column of words keeps only those that count, and words before equal pairs and texts."""
         owners, codes = unpacked_keys(self.packed)
-        order = np.lexsort((~are_single_words(self.packed), -self.uses))
-        is_wanted = (self.uses >= LEAST_USES) | ~np.isin(owners, owners[codes >= WORD])
+        counts = have_effect(
+            {"keys": self.packed, "uses": self.uses, "marks": self.marks, "census": census}
+        )
+        uses = np.where(counts, self.uses, np.minimum(self.uses, LEAST_USES - 1))
+        order = np.lexsort((~are_single_words(self.packed), -uses))
+        is_wanted = counts | ~np.isin(owners, owners[codes >= WORD])
         kept = np.sort(order[is_wanted[order]][:count])
-        return KeyUses(self.packed[kept], self.uses[kept])
+        return KeyUses(self.packed[kept], uses[kept], self.marks[kept])
 
 
 class ScaledRows:
     """The rows that have a weight. A table too large to keep scaled is scaled at each pass."""
 
-    def __init__(self, fitted: FittedState, batch: Batch, cells_kept: int = 1 << 26) -> None:
+    def __init__(self, fitted: Model, batch: Batch, cells_kept: int = 1 << 26) -> None:
         assert batch.weights is not None
         self.scaler = fitted.scaler
         self._batch = batch
@@ -85,9 +108,9 @@ class ScaledRows:
             self._targets = self.scaler.targets(batch.Y)
 
     @classmethod
-    def none(cls, fitted: FittedState) -> "ScaledRows":
+    def none(cls, fitted: Model) -> "ScaledRows":
         table = Table(np.zeros((0, fitted.columns.count)))
-        Y = np.zeros((0, len(fitted.replay.targets)))
+        Y = np.zeros((0, len(fitted.ring.targets)))
         return cls(fitted, Batch(table, Y, np.zeros(0)))
 
     def only(self, numbers: Array) -> "ScaledRows":
@@ -108,6 +131,10 @@ class ScaledRows:
             return self.scaler.targets(self._batch.Y.take(rows, axis=0))
         return self._targets.take(rows, axis=0)
 
+    def tame_targets(self, rows: Array) -> Array:
+        """For least squares, even under a robust loss."""
+        return self.scaler.targets(self.scaler.tamed(self._batch.Y.take(rows, axis=0)))
+
     def hidden(self, net: Engine, rows: Array, depth: int) -> Array:
         """What layer `depth` receives."""
         return net.hidden(self.inputs(rows), self.sparse(rows), depth)
@@ -117,7 +144,9 @@ class ScaledRows:
         return np.concatenate([self.hidden(net, part, len(net.layers)) for part in parts])
 
     def keys(self) -> KeyUses:
-        keys = KeyUses.of(self._batch.table, self.numbers, self.categorical)
+        keys = KeyUses.of(
+            self.columns, self.scaler.id_columns.tolist(), *self._batch[:2], self.numbers
+        )
         if self.groups is not None and len(np.unique(self.groups)) <= len(self.groups) / 2:
             # In a table of counts, a value's two rows stand for many.
             return keys._replace(uses=keys.uses + (keys.uses == 2) * (np.ptp(self.weights) > 0))
@@ -129,10 +158,10 @@ class ScaledRows:
     def prior(self) -> Array:
         """The bias that gives the best constant, which is then the output far from all points."""
         Y, weights = self._batch.Y, self.weights
-        if self.kind == scaling.LABELS:
+        if self.kind == codes.LABELS:
             logits = np.log(np.bincount(Y[:, 0].astype(np.int64), weights, self.units) + 1)
             return logits - logits.mean()
-        if self.kind == scaling.INDICATORS:
+        if self.kind == codes.INDICATORS:
             return np.log(weights @ Y + 1) - np.log(weights @ (1 - Y) + 1)
         loss = _described(self.scaler.network_loss())
         if loss._is_of_mean:
@@ -142,7 +171,7 @@ class ScaledRows:
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         """Distinct rows, with rare classes given more than their share."""
         chances: Any = self.weights[self.numbers]
-        if self.kind == scaling.LABELS:
+        if self.kind == codes.LABELS:
             units = self._batch.Y[self.numbers, 0].astype(np.int64)
             chances = chances / np.bincount(units, chances)[units] ** 0.5
         keys = rng.exponential(size=len(chances)) / chances

@@ -6,11 +6,11 @@ import numpy as np
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 
-from kerceptron._core.stream_state import ANSWER, CHOOSE, LOGITS
 from kerceptron._description import Array
 from kerceptron._estimators.base import Estimator
 from kerceptron._estimators.teaching import teach
 from kerceptron._inputs.targets import Indicators, Labels, Numbers, Targets, as_targets
+from kerceptron._model.answering import ANSWER, LOGITS
 
 # The logit of a declared class that has not appeared.
 _ABSENT = -500.0
@@ -143,7 +143,7 @@ class Classifier(ClassifierMixin, Estimator):
         -------
         array of labels, or of shape (rows, labels) with 0 and 1
         """
-        choices, targets = self._answer(X, CHOOSE, choices_of)
+        choices, targets = self._answer(X, ANSWER, choices_of)
         return targets.classes[choices] if isinstance(targets, Labels) else choices
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

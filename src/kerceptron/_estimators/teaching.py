@@ -11,11 +11,6 @@ from sklearn.base import ClassifierMixin
 
 from kerceptron._description import Array
 from kerceptron._estimators.base import Estimator, check_parameters
-from kerceptron._estimators.batch import Batch, checked_batch, first_batch
-from kerceptron._estimators.fitted_state import FittedState
-from kerceptron._estimators.stream import learning, survey
-from kerceptron._estimators.stream.delay import Delay
-from kerceptron._estimators.stream.replicas import by_unit
 from kerceptron._inputs.columns import Columns
 from kerceptron._inputs.errors import HOW_TO_DECLARE
 from kerceptron._inputs.reading import read, read_one
@@ -23,6 +18,9 @@ from kerceptron._inputs.sources import as_source, one_source
 from kerceptron._inputs.survey import Declaration
 from kerceptron._inputs.table import Table
 from kerceptron._inputs.targets import Labels, Targets, as_targets, listed, one_target
+from kerceptron._model import Backtest, Lesson, Model, survey
+from kerceptron._model.batch import Batch, checked_batch, first_batch
+from kerceptron._model.served import by_unit
 from kerceptron._system.locks import reopened_in_child
 
 _FIRST_CALL = reopened_in_child(threading.Lock())
@@ -41,9 +39,9 @@ def teach_one(
     """`declare` is called only if this may be the first row."""
     w = None if type(w) is float and w == 1 else w
     is_usual = model._is_ready and w is None and served is None
-    if is_usual and learning.learn_one(model._state, x, y, model._restart):
+    if is_usual and model._model.learn_one(x, y, model._restart):
         return
-    fitted = model.__dict__.get("_state")
+    fitted = model.__dict__.get("_model")
     y = one_target(y, fitted and fitted.targets, not isinstance(model, ClassifierMixin))
     declaration = declare() if declare and not model._is_ready else None
     teach(model, x, y, w, None, None if served is None else [served], None, True, declaration)
@@ -56,7 +54,7 @@ def teach(
     sample_weight: Any,
     classes: Any = None,
     served: Any = None,
-    late: Delay | None = None,
+    late: Backtest | None = None,
     is_one: bool = False,
     declaration: Declaration | None = None,
 ) -> tuple[Array, Targets]:
@@ -64,13 +62,13 @@ def teach(
 
     Returns their answers by unit, if they come `late`, and the targets after them.
     """
-    if "_state" not in model.__dict__:
+    if "_model" not in model.__dict__:
         source = one_source(X) if is_one else as_source(X)
         with contextlib.ExitStack() as stack:
             if started := _start(model, stack, source, y, sample_weight, declaration):
                 return _teach(model, *started, classes, served, late)
-    fitted = model._state
-    with fitted.locks.learners:
+    fitted = model._model
+    with fitted.turn:
         reader, position = read_one if is_one else read, fitted.learned
         is_told = model._has_warned and (is_one or fitted.columns.is_keyed)
         table = reader(fitted.columns, X, type(model).__name__, position, is_told)
@@ -90,24 +88,24 @@ def _start(
     y: Any,
     sample_weight: Any,
     declaration: Declaration | None,
-) -> tuple[FittedState, Batch] | None:
+) -> tuple[Model, Batch] | None:
     """Begin a stream, unless another thread has. The stack holds it for its first rows."""
 
     def give_up(error: Any, *_: Any) -> None:
         if error and fitted.learned:
             batch.table.take_back(fitted.learned)
         elif error:
-            del model._state
+            del model._model
 
     with _FIRST_CALL:
-        if "_state" in model.__dict__:
+        if "_model" in model.__dict__:
             return None
         given = source, y, sample_weight
         columns, targets, batch = first_batch(model._task(), *given, False, declaration)
         fitted = model._new_state(columns, targets, whole_table=False)
         notes = model._start_network(fitted)
         model._has_matched_weights = not isinstance(fitted.class_weight, Mapping)
-        stack.enter_context(fitted.locks.learners)
+        stack.enter_context(fitted.turn)
         model._adopt(fitted, notes)
         stack.push(give_up)
     return fitted, batch
@@ -115,11 +113,11 @@ def _start(
 
 def _teach(
     model: Estimator,
-    fitted: FittedState,
+    fitted: Model,
     batch: Batch,
     classes: Any,
     served: Any,
-    late: Delay | None,
+    late: Backtest | None,
 ) -> tuple[Array, Targets]:
     rows, targets = len(batch.Y), fitted.targets
     fitted.scaler.own_loss._targets.check("y", batch.Y)
@@ -135,11 +133,11 @@ def _teach(
             model._match_class_weights(targets, batch)
         model._is_ready = model._has_matched_weights
     fitted.targets = targets
-    work = learning.LearningCall(batch, model._restart, late, served)
+    work = Lesson(batch, model._restart, late, served)
     if model.verbose and rows > 1:
         with model._progress(rows) as bar:
-            return learning.learn(fitted, work._replace(advance=bar.update)), fitted.targets
-    return learning.learn(fitted, work), fitted.targets
+            return fitted.learn(work._replace(advance=bar.update)), fitted.targets
+    return fitted.learn(work), fitted.targets
 
 
 def _warn_of_ignored(model: Estimator, table: Table, columns: Columns) -> None:
@@ -158,13 +156,13 @@ def _warn_of_ignored(model: Estimator, table: Table, columns: Columns) -> None:
     model._has_warned = True
 
 
-def _follow_parameters(model: Estimator, fitted: FittedState) -> None:
+def _follow_parameters(model: Estimator, fitted: Model) -> None:
     current = {name: getattr(model, name) for name in model._applied}
     if all(current[name] is value for name, value in model._applied.items()):
         return
     check_parameters(model)
     changed = {name for name in current if not _same(current[name], model._applied[name])}
-    with fitted.locks.queue, fitted.locks.lock:
+    with fitted.held():
         model._change_network(fitted, changed - model._PASSIVE - {"class_weight"})
         if "class_weight" in changed:
             fitted.class_weight = model._class_weight()

@@ -168,10 +168,7 @@ class Columns:
         """Forget the categories whose codes are not held, by column, unless the user fixed them."""
         for j, vocabulary in self.vocabularies.items():
             if vocabulary.limit is None:
-                lost = np.setdiff1d(np.arange(len(vocabulary.values)), held.get(j, ()))
-                vocabulary.drop(lost.tolist())
-            if isinstance(vocabulary, Words):
-                vocabulary.words = vocabulary.only_words(np.asarray(held.get(j, ())).tolist())
+                vocabulary.keep_only(np.asarray(held.get(j, ()), np.int64))
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from kerceptron._core.scaling import first_beyond
 from kerceptron._description import Array
 from kerceptron._inputs import sparse_part
 from kerceptron._inputs.cells import Cells, first_rows
@@ -24,7 +23,7 @@ from kerceptron._inputs.formats import Format
 from kerceptron._inputs.rows import RowReader
 from kerceptron._inputs.sources import Records, Source, as_source, one_source
 from kerceptron._inputs.sparse_rows import SparseRows, entries_of
-from kerceptron._inputs.table import Table
+from kerceptron._inputs.table import Table, first_beyond
 from kerceptron._inputs.values import FLOAT64, LARGEST, in_seconds
 from kerceptron._inputs.vocabulary import UNSEEN
 from kerceptron._inputs.words import Words

@@ -16,7 +16,6 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy.sparse import csr_array, csr_matrix
 
-from kerceptron._core.scaling import first_beyond
 from kerceptron._description import Array
 from kerceptron._inputs.cells import CellError, cell_number
 from kerceptron._inputs.column import Kind
@@ -25,7 +24,7 @@ from kerceptron._inputs.first_values import Watch
 from kerceptron._inputs.sources import is_pandas_frame
 from kerceptron._inputs.sparse_part import UNSCALED, hashed_row, joined, split
 from kerceptron._inputs.sparse_rows import SparseRows, entries_of
-from kerceptron._inputs.table import Table
+from kerceptron._inputs.table import Table, first_beyond
 from kerceptron._inputs.values import (
     FLOAT64,
     LARGEST,

@@ -5,12 +5,25 @@ from typing import Any
 
 import numpy as np
 
+from kerceptron._core.jit import ONLY_FLOAT64, array_type, entry_point
 from kerceptron._description import Array
 from kerceptron._inputs.columns import Columns
 from kerceptron._inputs.sparse_rows import SparseRows, entries_of
 from kerceptron._inputs.values import FLOAT64
 
 _CELLS_AT_ONCE = 1 << 18
+
+
+@entry_point(lambda real: (array_type(real, 2, readonly=True), real), dtypes=ONLY_FLOAT64)
+def first_beyond(X: Array, bound: float) -> int:
+    """The first row with a magnitude above `bound`, or −1. A missing value is not."""
+    for r in range(X.shape[0]):
+        beyond = False
+        for j in range(X.shape[1]):
+            beyond |= abs(X[r, j]) > bound
+        if beyond:
+            return r
+    return -1
 
 
 class Table:

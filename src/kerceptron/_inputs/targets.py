@@ -14,7 +14,7 @@ from scipy import sparse
 from sklearn.utils import column_or_1d
 
 from kerceptron._checks.arrays import check_within, refuse_cells
-from kerceptron._core import scaling
+from kerceptron._core import codes
 from kerceptron._description import Array, WrongKindError
 from kerceptron._inputs.cells import CellError, array_cells, factorize
 from kerceptron._inputs.cells import listed as listed
@@ -94,7 +94,7 @@ def _of_frame(source: Source) -> Array:
 class Numbers:
     """Times and durations count seconds."""
 
-    kind = scaling.NUMBERS
+    kind = codes.NUMBERS
 
     def __init__(self, units: int, flat: bool) -> None:
         self.units = units
@@ -131,7 +131,7 @@ class Numbers:
 
 
 class Indicators(Numbers):
-    kind = scaling.INDICATORS
+    kind = codes.INDICATORS
     _RULE = "several columns of labels must be 0 or 1, else use sklearn's MultiOutputClassifier"
 
     def encode(self, y: Array) -> Array:
@@ -154,7 +154,7 @@ class Labels:
     `with_unit` and `with_classes` return new ones.
     """
 
-    kind = scaling.LABELS
+    kind = codes.LABELS
 
     def __init__(self, classes: Array, columns: Array) -> None:
         self.classes = classes

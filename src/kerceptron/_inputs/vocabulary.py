@@ -7,7 +7,9 @@ import zlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from kerceptron._description import integer
+import numpy as np
+
+from kerceptron._description import Array, integer
 from kerceptron._inputs.values import folded, is_blank, is_gap, is_missing, meaning, plain, spelling
 
 UNSEEN = -1
@@ -162,14 +164,20 @@ class Vocabulary:
         """Forget those of these values that first came after `learned` rows."""
         self.drop([code for code, row in zip(codes, rows, strict=False) if row >= learned])
 
+    def keep_only(self, codes: Array) -> None:
+        is_lost = np.ones(len(self.values), bool)
+        is_lost[codes[codes < len(is_lost)]] = False
+        self.drop(np.flatnonzero(is_lost).tolist())
+
     def drop(self, codes: Iterable[int]) -> None:
         """Forget these values. Later ones take their codes."""
         for code in codes:
             if 0 <= code < len(self.values) and self.values[code] is not None:
                 self._forget(code)
+                self._free.append(code)
         while self.values and self.values[-1] is None:
             self.values.pop()
-        self._free = [code for code, value in enumerate(self.values) if value is None]
+        self._free = sorted(code for code in self._free if code < len(self.values))
 
     def _index(self, value: Any, code: int) -> None:
         meant = self._meaning(value)

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kerceptron._core import words as core
-from kerceptron._core.slots import FIRST_WORD_KEY, WORD_BITS
+from kerceptron._core.slots import FIRST_WORD_KEY, WORD, WORD_BITS
 from kerceptron._description import Array
 from kerceptron._inputs.sparse_rows import SparseRows, stacked
 from kerceptron._inputs.values import FLOAT64, is_missing, spelling
@@ -165,6 +165,13 @@ class Words(Vocabulary):
                     self.words.pop(code, None)
 
         return Read([self.cells.get(each, math.nan) for each in digests], entries, [undo])
+
+    def keep_only(self, codes: Array) -> None:
+        """They are those of texts, of words and of pairs."""
+        super().keep_only(codes)
+        known = np.fromiter(self.words, np.int64, len(self.words))
+        for code in known[~np.isin(known, codes[codes & WORD > 0])].tolist():
+            del self.words[code]
 
     def only_words(self, codes: Iterable[int]) -> dict[int, str]:
         return {code: self.words[code] for code in codes if code in self.words}

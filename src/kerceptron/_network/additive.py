@@ -9,16 +9,21 @@ from typing import Any
 import numpy as np
 
 from kerceptron._checks.memory import check_fits
-from kerceptron._core.additive import LEAST_USES
 from kerceptron._core.layout import Layer, Slots
 from kerceptron._core.simd import PACK_BYTES
 from kerceptron._core.slots import (
     CODE_BITS,
+    EVERY_MARK,
     FIRST_CATEGORY_KEY,
     FIRST_WORD_KEY,
+    LEAST_USES,
+    RANKS,
     WORD,
     WORD_BITS,
+    evict,
     index_keys,
+    is_open,
+    is_varied,
 )
 from kerceptron._core.structs import padded_zeros
 from kerceptron._description import Array
@@ -30,7 +35,7 @@ State = dict[str, Array]
 SPARSE = -1  # in place of an input's number, for a sparse column's key
 NEW, ASIDE = -1, -2  # in place of an old position: an input that leads to a unit, or as yet to none
 SEED_NORM = 0.3  # of a new key's random weights
-_PER_KEY = ("keys", "uses", "peaks")
+PER_KEY = ("keys", "uses", "marks", "peaks")
 _FEWEST_SLOTS, _GROWTH, _EVICTED_SHARE = 4096, 4, 1 / 8
 
 
@@ -75,7 +80,9 @@ def allocate(layer: Layer, spec: AnyLayer, path: int, keys: int, newcomers: int)
     _allocate_row(layer, features)
 
 
-def allocate_slots(slots: Slots, keys: int, newcomers: int, most: int, *, grows: bool) -> None:
+def allocate_slots(
+    slots: Slots, keys: int, newcomers: int, most: int, dtype: Any, *, grows: bool
+) -> None:
     """An empty table with room for `keys`, and for more to come."""
     if keys > most:
         raise ValueError(f"there are {keys:,} keys, but max_categories is {most:,}")
@@ -87,17 +94,29 @@ def allocate_slots(slots: Slots, keys: int, newcomers: int, most: int, *, grows:
     slots.grows = int(grows)
     buckets = 1 << (2 * slots.capacity - 1).bit_length()  # at most half are ever full
     slots.buckets, slots.mask = np.zeros(2 * buckets, np.int64), buckets - 1
-    slots.keys = np.zeros(slots.capacity, np.int64)
+    slots.keys, slots.uses, slots.marks = np.zeros((3, slots.capacity), np.int64)
+    slots.peaks = np.zeros(slots.capacity, dtype)
+
+
+def index(slots: Slots) -> None:
+    """Make the keys that were restored findable."""
+    if slots.used and not index_keys[FLOAT64](slots.address, 0.0):
+        raise ValueError("a key stands twice")
+
+
+def remove_keys(slots: Slots, rows: Array, count: int) -> None:
+    """See `slots.evict`."""
+    evict[rows.dtype](slots.address, rows, count, np.zeros(RANKS, np.int64))
 
 
 def _allocate_slots(layer: Layer, features: Additive, keys: int, newcomers: int) -> None:
     slots = layer.slots
-    allocate_slots(slots, keys, newcomers, features.max_categories, grows=features.grows)
+    allocate_slots(
+        slots, keys, newcomers, features.max_categories, layer.bias.dtype, grows=features.grows
+    )
     row_bytes = layer.additive.lanes * layer.bias.itemsize + PACK_BYTES
     what = f"The weights of {layer.count + slots.capacity:,} features and categories"
     check_fits((layer.count + slots.capacity) * row_bytes, what, "Lower max_categories.")
-    slots.uses = np.zeros(slots.capacity, np.int64)
-    slots.peaks = np.zeros(slots.capacity, layer.bias.dtype)
 
 
 def _allocate_weights(layer: Layer, spec: ExplicitLayer) -> None:
@@ -127,7 +146,7 @@ def _allocate_row(layer: Layer, features: Additive) -> None:
     for name in ("is_number", "step_factors", "lines", "tails", "places"):
         setattr(additive, name, zeros(inputs))
     additive.is_number[:inputs] = features._is_number(inputs)
-    additive.gaps = np.zeros(inputs)
+    additive.gaps, additive.census = np.zeros(inputs), np.zeros((inputs, 2), np.int64)
 
     splines = features._splines(inputs)
     additive.splines = np.column_stack([splines.inputs, splines.starts])
@@ -162,14 +181,23 @@ def views(layer: Layer) -> State:
         "scale": layer.scale[:lanes],
         "bias": layer.bias[:lanes],
         "gaps": layer.additive.gaps,
-        **{name: getattr(slots, name)[: slots.used] for name in _PER_KEY},
+        "census": layer.additive.census,
+        **{name: getattr(slots, name)[: slots.used] for name in PER_KEY},
     }
 
 
-def index(layer: Layer) -> None:
-    """Make the keys that were restored findable."""
-    if layer.slots.used and not index_keys[FLOAT64](layer.slots.address, 0.0):
-        raise ValueError("a layer has a key twice")
+def keyless(state: State) -> State:
+    """For a layer that is to `share_keys`."""
+    fixed = len(state["coefficients"]) - len(state["keys"])
+    none = {name: state[name][:0] for name in PER_KEY}
+    return state | none | {"coefficients": state["coefficients"][:fixed]}
+
+
+def share_keys(layer: Layer, old: Layer) -> None:
+    """Take the other's keys and weights themselves. Their rows must be equally long."""
+    layer.coefficients = old.coefficients
+    for name in Slots.fields:
+        setattr(layer.slots, name, getattr(old.slots, name))
 
 
 def parameters(state: State, spec: AnyLayer) -> Weights:
@@ -191,29 +219,27 @@ def from_parameters(init: Weights, path_units: int) -> State:
         "bias": np.pad(bias, (0, path_units)),
         "keys": keys,
         "uses": np.full(len(keys), LEAST_USES),
+        "marks": np.full(len(keys), EVERY_MARK),
     }
 
 
 def _only(state: State, is_kept: Array) -> State:
     fixed = np.ones(len(state["coefficients"]) - len(is_kept), bool)
-    kept = {name: state[name][is_kept] for name in _PER_KEY}
+    kept = {name: state[name][is_kept] for name in PER_KEY}
     return state | kept | {"coefficients": state["coefficients"][np.append(fixed, is_kept)]}
 
 
-def without_least_used(state: State, count: int) -> State:
-    """Among equals the oldest goes first, but words go last: no pair or text outlasts its words.
-
-    The others' uses are halved, so that a key which was once common does not stay for good.
-    """
-    uses = state["uses"]
-    is_kept = np.ones(len(uses), bool)
-    is_kept[np.lexsort((are_single_words(state["keys"]), uses))[:count]] = False
-    return _only(state | {"uses": np.maximum(uses // 2, np.minimum(uses, LEAST_USES))}, is_kept)
+def have_effect(state: State) -> Array:
+    """For each key, as `additive.has_effect` decides it. A sparse column always has."""
+    inputs = unpacked_keys(state["keys"])[0]
+    are_open = np.append(is_open(*state["census"].T), True)[inputs]
+    counts = (state["uses"] >= LEAST_USES) & (are_open | is_varied(state["marks"]))
+    return counts | (inputs == SPARSE)
 
 
 def without_rare_categories(state: State) -> State:
     """The same function, without the categories and words that have no effect yet."""
-    return _only(state, (state["uses"] >= LEAST_USES) | (state["keys"] < FIRST_CATEGORY_KEY))
+    return _only(state, have_effect(state))
 
 
 def following(features: Additive, origins: Array, categorical: Any) -> Additive:
@@ -257,5 +283,6 @@ def rearranged(state: State, old: Additive, new: Additive, origins: Array, units
         "coefficients": np.vstack([fixed, weights[len(old_ids) :]]),
         "keys": packed_keys(moved_to[inputs], codes),
         "gaps": np.append(state["gaps"], 0)[np.maximum(origins, NEW)],
+        "census": np.vstack([state["census"], [0, 0]])[np.maximum(origins, NEW)],
     }
     return _only(moved, (inputs == SPARSE) | (moved_to[inputs] != SPARSE))

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from kerceptron._core import loops
+from kerceptron._core.additive import TAILS
+from kerceptron._core.slots import LEAST_USES
 from kerceptron._description import Array, integer, number
 from kerceptron._inputs.sparse_rows import SparseRows
 from kerceptron._layers import AnyLayer
@@ -89,15 +91,23 @@ class Engine:
         slots = self.machine.layers[0].slots
         return 0 < slots.most == slots.used
 
-    def held_codes(self, least_uses: int = 0) -> dict[int, Array]:
-        """The codes that it has learned so often, by their input."""
-        first = self.machine.layers[0]
-        keys, uses = (each[: first.slots.used] for each in (first.slots.keys, first.slots.uses))
-        inputs, codes = additive.unpacked_keys(keys[uses >= least_uses])
-        return {int(j): codes[inputs == j] for j in first.additive.categories}
+    def held_codes(self, counting_only: bool) -> dict[int, Array]:
+        """The codes that it holds, or only those with an effect, by their input."""
+        state = self.first_layer_views()
+        keys = state["keys"][additive.have_effect(state)] if counting_only else state["keys"]
+        inputs, codes = additive.unpacked_keys(keys)
+        return {int(j): codes[inputs == j] for j in self.machine.layers[0].additive.categories}
 
-    def set_uses(self, uses: Array) -> None:
-        self.machine.layers[0].slots.uses[: len(uses)] = uses
+    def set_uses(self, uses: Array, marks: Array, census: Array) -> None:
+        state = self.first_layer_views()
+        state["uses"][...], state["marks"][...], state["census"][...] = uses, marks, census
+
+    def draw_slopes(self, j: int, slopes: Array, shares: Array) -> None:
+        """Move the linear path's weights for input `j`, and for its tail, towards the slopes."""
+        state, path = self.first_layer_views(), slice(self.layers[0].units, None)
+        for row in (j, TAILS * self.machine.inputs + j):
+            weights = state["coefficients"][row, path]
+            weights += shares * (slopes / state["scale"][path] - weights)
 
     # Changes, each of which builds another machine.
 
@@ -120,12 +130,22 @@ class Engine:
         states = layer_state.with_mapped_outputs(self.states(), self.layers, factors, offsets)
         self.machine = self.machine.rebuilt(states=states)
 
+    def forget_outputs(self) -> None:
+        """Make every output 0, and every schedule and key young again."""
+        nothing = np.zeros(self.layers[-1].units)
+        states = layer_state.with_mapped_outputs(self.states(), self.layers, nothing, nothing)
+        for state in states:
+            state.pop("clock", None)
+            if "uses" in state:
+                state["uses"] = np.minimum(state["uses"], LEAST_USES)
+        self.machine = self.machine.rebuilt(states=states)
+
     def follow_inputs(self, origins: Array, categorical: Sequence[int]) -> None:
         """Let the additive layer take inputs that were at `origins`, or are `additive.NEW`."""
         self.machine = self.machine.following(np.asarray(origins), categorical)
 
     def add_output(self) -> None:
-        self.machine = self.machine.widened(1)
+        self.machine = self.machine.widened()
 
     def reserve(self, points: int) -> None:
         """Let the support sets double now, if one of them has no room for this many points."""

@@ -54,8 +54,11 @@ def views(layer: Layer, spec: AnyLayer) -> State:
     return views
 
 
-def export(layer: Layer, spec: AnyLayer) -> State:
-    state = {name: view.copy() for name, view in views(layer, spec).items()}
+def export(layer: Layer, spec: AnyLayer, with_keys: bool = True) -> State:
+    live = views(layer, spec)
+    if layer.form == codes.ADDITIVE and not with_keys:
+        live = additive.keyless(live)
+    state = {name: view.copy() for name, view in live.items()}
     if "births" in state:  # only their order matters
         state["births"] = np.argsort(np.argsort(state["births"]))
     return state
@@ -70,7 +73,7 @@ def restore(layer: Layer, spec: AnyLayer, state: State, *, whole: bool = False) 
         live[name][...] = state[name]
     layer.rounded_scale[: len(layer.scale)] = layer.scale
     if layer.form == codes.ADDITIVE:
-        additive.index(layer)
+        additive.index(layer.slots)
 
 
 def _check(state: State, views: State) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from kerceptron._core import adaptive, codes, loops
 from kerceptron._core.layout import Layer, Net
 from kerceptron._core.least_squares import least_squares
+from kerceptron._core.slots import EVERY_MARK
 from kerceptron._core.structs import padded_zeros
 from kerceptron._description import Array
 from kerceptron._inputs.sparse_rows import SparseRows
@@ -145,7 +146,8 @@ class Machine:
             last.has_shortcut = True
         loss = _described(self.design.loss)
         loss._install(net)
-        net.overshoot = 1.0
+        net.overshoot = net.pace = net.key_pace = 1.0
+        net.mark = EVERY_MARK
         if net.loss == codes.CROSS_ENTROPY and self.design.layers[-1].update == "adaptive":
             net.negligible_error = adaptive.NEGLIGIBLE_ERROR
             net.overshoot = adaptive.OVERSHOOT
@@ -155,8 +157,9 @@ class Machine:
         net.least_target = loss._targets.least_magnitude
         return net
 
-    def states(self) -> list[State]:
-        return list(map(layer_state.export, self.layers, self.design.layers))
+    def states(self, with_keys: bool = True) -> list[State]:
+        pairs = zip(self.layers, self.design.layers, strict=True)
+        return [layer_state.export(layer, spec, with_keys) for layer, spec in pairs]
 
     def rebuilt(
         self,
@@ -176,14 +179,23 @@ class Machine:
             newcomers=newcomers,
         )
 
+    def twin(self, design: Design | None = None, states: list[State] | None = None) -> "Machine":
+        """A copy that shares the additive layer's weights, and so costs nothing for each key."""
+        twin = self.rebuilt(design, states or self.states(with_keys=False))
+        if self.layers[0].form == codes.ADDITIVE:
+            additive.share_keys(twin.layers[0], self.layers[0])
+        return twin
+
     def with_room(self) -> tuple["Machine", bool]:
-        """A copy with the room that the step asked for, and whether keys had to go for it."""
+        """One with the room that the step asked for, and whether keys had to go for it."""
         layer = self.layers[self.net.failed_layer]
-        states, slots = self.states(), layer.slots
-        evicted = layer.form == codes.ADDITIVE and slots.capacity == slots.most
-        if evicted:
-            states[0] = additive.without_least_used(states[0], slots.evicted_at_once)
-        return self.rebuilt(states=states, newcomers=self.net.unseen_keys), evicted
+        if layer.form != codes.ADDITIVE:
+            return self.twin(), False
+        if layer.slots.capacity < layer.slots.most:
+            return self.rebuilt(newcomers=self.net.unseen_keys), False
+        rows = layer.coefficients[layer.count :]
+        additive.remove_keys(layer.slots, rows, layer.slots.evicted_at_once)
+        return self, True
 
     def following(self, origins: Array, categorical: Sequence[int]) -> "Machine":
         """A copy whose additive layer takes inputs that were at `origins`, or are new, at −1."""
@@ -220,15 +232,18 @@ class Machine:
             if isinstance(spec, DualLayer)
         )
 
-    def widened(self, count: int) -> "Machine":
-        """A copy whose last layer has `count` more units."""
-        states, specs = self.states(), list(self.design.layers)
-        specs[-1] = dataclasses.replace(specs[-1], units=self.outputs + count, init=None)
-        states[-1] = layer_state.with_new_units(states[-1], count)
+    def widened(self) -> "Machine":
+        """One whose last layer has one more unit. The linear path's takes a lane of padding."""
+        first, specs = self.layers[0], list(self.design.layers)
+        has_lane = first.additive.lanes < len(first.bias)
+        states = self.states(with_keys=not has_lane)
+        specs[-1] = dataclasses.replace(specs[-1], units=self.outputs + 1, init=None)
+        states[-1] = layer_state.with_new_units(states[-1], 1)
         if additive.path_units(specs):
             specs[0] = dataclasses.replace(specs[0], init=None)
-            states[0] = layer_state.with_new_units(states[0], count)
-        return self.rebuilt(checked_design(specs, *self.design[1:]), states)
+            states[0] = layer_state.with_new_units(states[0], 1)
+        design = checked_design(specs, *self.design[1:])
+        return self.twin(design, states) if has_lane else self.rebuilt(design, states)
 
     def rows_per_slice(self) -> int:
         """A cautious guess at how many rows take a few hundredths of a second."""

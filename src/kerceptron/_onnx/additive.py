@@ -3,7 +3,7 @@
 import numpy as np
 
 from kerceptron._core.additive import HATS, KNEE, LAST_PLACE
-from kerceptron._core.slots import WORD
+from kerceptron._core.slots import CODE_BITS, WORD
 from kerceptron._description import Array
 from kerceptron._network.additive import unpacked_keys, without_rare_categories
 from kerceptron._network.layer_state import State
@@ -45,19 +45,17 @@ def _words(j: int, text: Text, state: State) -> Entries:
 
 
 def _categories(phi: Additive, x: Tensor, state: State) -> Entries:
-    """One table gives each code's row, or 0. Each input's part starts and ends with a 0."""
     owners, codes, rows = _keys(state)
-    tables = []
-    for j in phi.categorical:
-        own = (owners == j) & (codes < WORD)
-        table = np.zeros(codes[own].max(initial=-1) + 3, np.int32)
-        table[codes[own] + 1] = rows[own]
-        tables.append(table)
-    sizes = np.array([len(table) for table in tables], float)
+    is_category, inputs = (owners >= 0) & (codes < WORD), np.array(phi.categorical)
+    table = zip(
+        ((owners << CODE_BITS) + codes)[is_category].tolist(),
+        rows[is_category].tolist(),
+        strict=True,
+    )
     given = x.columns(phi.categorical)
-    places = given.apply("IsNaN").where(0.0, given + 1).apply("Min", sizes - 1)
-    places = (places + (np.cumsum(sizes) - sizes)).cast(np.int64)
-    found = x.graph.node("Gather", np.concatenate(tables), places).cast(np.int64)
+    is_code = given.apply("GreaterOrEqual", 0.0)  # NaN is not
+    keys = is_code.where(given + (inputs << CODE_BITS).astype(float), -1.0).cast(np.int64)
+    found = looked_up(keys, dict(table), 0)
     return found, found.cast(bool).cast(np.float64)
 
 

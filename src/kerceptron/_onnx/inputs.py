@@ -6,14 +6,21 @@ from itertools import zip_longest
 
 import numpy as np
 
-from kerceptron._core import scaling
 from kerceptron._inputs.column import Column
 from kerceptron._inputs.columns import Columns
 from kerceptron._inputs.formats import Format
-from kerceptron._inputs.scaler import Scaler
 from kerceptron._inputs.values import GAPS, meaning, spelling
 from kerceptron._inputs.vocabulary import UNSEEN, Vocabulary
 from kerceptron._inputs.words import Words
+from kerceptron._model.scaler import (
+    CATEGORY_VALUE,
+    CODES,
+    DAY,
+    DAYS_A_YEAR,
+    EPOCH_WEEKDAY,
+    SQUASH,
+    Scaler,
+)
 from kerceptron._onnx import words
 from kerceptron._onnx.graph import Graph, Tensor, side_by_side
 
@@ -106,9 +113,9 @@ def cells(graph: Graph, columns: Columns) -> tuple[Tensor, dict[int, words.Text]
 
 
 def _calendar(seconds: Tensor) -> list[Tensor]:
-    time_of_day = seconds % scaling.DAY
-    days = (seconds - time_of_day) / scaling.DAY
-    return [time_of_day, (days + scaling.EPOCH_WEEKDAY) % 7, days % scaling.DAYS_A_YEAR]
+    time_of_day = seconds % DAY
+    days = (seconds - time_of_day) / DAY
+    return [time_of_day, (days + EPOCH_WEEKDAY) % 7, days % DAYS_A_YEAR]
 
 
 def _standardised(values: Tensor, scaler: Scaler) -> Tensor:
@@ -121,7 +128,7 @@ def _standardised(values: Tensor, scaler: Scaler) -> Tensor:
 def squashed(z: Tensor) -> Tensor:
     """A missing number counts as 0."""
     z = z.apply("IsNaN").where(0.0, z)
-    return z / (1 + z * z / scaling.SQUASH).apply("Sqrt").apply("Sqrt")
+    return z / (1 + z * z / SQUASH).apply("Sqrt").apply("Sqrt")
 
 
 def _one_hot(raw: Tensor, columns: Columns, scaler: Scaler) -> Tensor:
@@ -131,7 +138,7 @@ def _one_hot(raw: Tensor, columns: Columns, scaler: Scaler) -> Tensor:
     sizes = np.maximum(columns.one_hot_sizes, 1)
     sources = np.repeat(np.arange(columns.count), sizes)
     codes = np.concatenate([np.arange(size, dtype=np.float64) for size in sizes])
-    hot = raw.columns(sources).apply("Equal", codes).cast(np.float64) * scaling.CATEGORY_VALUE
+    hot = raw.columns(sources).apply("Equal", codes).cast(np.float64) * CATEGORY_VALUE
     is_category = raw.graph.constant(np.isin(sources, columns.category_columns))
     return is_category.where(hot, numbers.columns(sources))
 
@@ -141,6 +148,7 @@ def scaled(raw: Tensor, statistics: list[Tensor], columns: Columns, scaler: Scal
     if not columns.is_additive:
         return _one_hot(raw, columns, scaler)
     calendars = [part for j in columns.time_columns for part in _calendar(raw.columns([j]))]
-    values = side_by_side([raw, *calendars, *statistics])
-    is_category = raw.graph.constant(np.isin(np.arange(scaler.width), columns.category_columns))
+    ids = [raw.columns([j]).apply("Floor") % CODES for j in scaler.id_columns]
+    values = side_by_side([raw, *calendars, *ids, *statistics])
+    is_category = raw.graph.constant(np.isin(np.arange(scaler.width), scaler.categorical))
     return is_category.where(values, _standardised(values, scaler))

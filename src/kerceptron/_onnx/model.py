@@ -7,12 +7,12 @@ import numpy as np
 
 from kerceptron._core.losses import WIDEST_LOG
 from kerceptron._description import Array
-from kerceptron._estimators.base import Estimator, fitted_state_of
-from kerceptron._estimators.fitted_state import FittedState
-from kerceptron._estimators.stream.eviction import held_codes
+from kerceptron._estimators.base import Estimator, model_of
 from kerceptron._inputs.columns import Columns
 from kerceptron._inputs.targets import Indicators, Labels
 from kerceptron._inputs.values import plain
+from kerceptron._model import Model
+from kerceptron._model.eviction import held_codes
 from kerceptron._onnx import inputs, layers
 from kerceptron._onnx.graph import Graph, Tensor, side_by_side
 from kerceptron._onnx.inputs import OUTPUTS, ROWS
@@ -51,7 +51,7 @@ def _indicators(graph: Graph, chances: Tensor, units: int) -> None:
     graph.output("probabilities", chances, np.float64, [ROWS, units])
 
 
-def _serialized(fitted: FittedState) -> bytes:
+def _serialized(fitted: Model) -> bytes:
     network, targets, scaler = fitted.network, fitted.targets, fitted.scaler
     # As in a plain file, a category that is too rare to count is left out.
     columns = Columns.from_state(fitted.columns.state(held_codes(fitted, counting_only=True)))
@@ -83,8 +83,8 @@ def _serialized(fitted: FittedState) -> bytes:
 
 
 def export(model: Estimator, path: str | os.PathLike[str]) -> None:
-    fitted = fitted_state_of(model)
-    with fitted.locks.queue, fitted.locks.lock:
+    fitted = model_of(model)
+    with fitted.held():
         content = _serialized(fitted)
     with replacing(path) as file:
         file.write(content)

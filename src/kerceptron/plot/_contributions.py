@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from scipy import sparse
 
 from kerceptron._description import Array, WrongKindError, integer
-from kerceptron._estimators.base import fitted_state_of, read_rows
+from kerceptron._estimators.base import model_of, reader
 from kerceptron._estimators.mlk.explanation import Explained, explained
 from kerceptron._inputs.sources import is_frame
 from kerceptron.plot._canvas import axes, plain
@@ -22,15 +22,15 @@ def _one_row(model: Any, x: Any) -> tuple[Array, Any]:
     is_table = is_frame(x) or sparse.issparse(x) or getattr(x, "ndim", 1) == 2
     if not is_table and hasattr(x, "to_dict") and hasattr(model, "feature_names_in_"):
         x = x.to_dict()  # a Series
-    table = read_rows(model, x, not is_table)
-    if table.shape[0] != 1:
-        raise ValueError(f"x must be one row, not {table.shape[0]:,}")
+    read = reader(model, x, not is_table)
+    if (rows := read(model_of(model).columns).shape[0]) != 1:
+        raise ValueError(f"x must be one row, not {rows:,}")
     if is_frame(x) and hasattr(model, "feature_names_in_"):
         names = getattr(x, "column_names", None) or x.columns
         x = {name: next(iter(x[name])) for name in names}
     elif not isinstance(x, Mapping):
         x = x.toarray().ravel() if sparse.issparse(x) else np.asarray(x, object).ravel()
-    return explained(model, table)[0], x
+    return explained(model, read)[0], x
 
 
 def _one_output(model: Any, shares: Array, output: Any) -> tuple[Array, str]:
@@ -41,11 +41,7 @@ def _one_output(model: Any, shares: Array, output: Any) -> tuple[Array, str]:
         raise ValueError(f"output must be one of {choices[:20]}, not {output!r}")
     if classes is None:
         name = "prediction" if len(choices) == 1 else f"prediction of target {output or 0}"
-        name = (
-            f"logarithm of the {name}"
-            if fitted_state_of(model).scaler.own_loss._has_log_link
-            else name
-        )
+        name = f"logarithm of the {name}" if model_of(model).scaler.own_loss._has_log_link else name
         return shares.reshape(len(shares), -1)[:, choices.index(output or 0)], name
     if shares.ndim == 1:
         label = classes[1] if output is None else output
@@ -55,7 +51,7 @@ def _one_output(model: Any, shares: Array, output: Any) -> tuple[Array, str]:
 
 
 def _label(model: Any, x: Any, j: int) -> str:
-    names = fitted_state_of(model).columns.names
+    names = model_of(model).columns.names
     value = x.get(names[j] if names else j) if isinstance(x, Mapping) else x[j]
     shown = f"{value:,.6g}" if isinstance(value, float | np.floating) else str(value)
     shown = "missing" if shown in ("None", "nan", "NaT", "<NA>") else " ".join(shown.split())

@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 from kerceptron import features
 from kerceptron._checks.arrays import numeric
 from kerceptron._description import Array
-from kerceptron._estimators.base import fitted_state_of
+from kerceptron._estimators.base import model_of
 from kerceptron._layers import DualLayer, Expansion, ExplicitLayer, Weights
 from kerceptron._network import Network, engine_of
 from kerceptron._network.additive import map_of
@@ -63,7 +63,7 @@ def model_points(model: Any) -> tuple[Array | None, str]:
     if isinstance(model, Network):
         return _network_points(model)
     points, name = _network_points(model.network_) if hasattr(model, "network_") else (None, "")
-    return None if points is None else fitted_state_of(model).scaler.raw(points), name
+    return None if points is None else model_of(model).scaler.raw(points), name
 
 
 def grid_around(shown: Array, resolution: int) -> tuple[Array, Array]:

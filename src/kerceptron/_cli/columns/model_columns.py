@@ -56,10 +56,10 @@ class ModelColumns(NamedTuple):
             return cls(inputs, [Column(j, Kind.NUMBER) for j in range(inputs)])
         if not hasattr(model, "n_features_in_"):
             return cls()
-        from kerceptron._estimators.base import fitted_state_of
+        from kerceptron._estimators.base import model_of
         from kerceptron._inputs.targets import Labels
 
-        columns, targets = fitted_state_of(model).columns, fitted_state_of(model).targets
+        columns, targets = model_of(model).columns, model_of(model).targets
         names = columns.names and list(map(str, columns.names))
         # Several yes-or-no labels are read and scored as numbers.
         classes = model.classes_.tolist() if isinstance(targets, Labels) else None

@@ -4,6 +4,7 @@ import multiprocessing
 import signal
 from argparse import Namespace
 
+import kerceptron._model  # noqa: F401  it imports every entry point
 from kerceptron._cli.messages import counted, printable
 from kerceptron._core import jit
 

@@ -176,6 +176,8 @@ def run(options: Namespace) -> None:
                 schema = _resumed_schema(table, known, options)
             if loss:
                 model.set_params(loss=loss)
+            if options.delay is not None:
+                model.set_params(delay=options.delay)
             if options.budget is not None:
                 model.set_params(budget=options.budget)
             training_table = _training_table(schema, known, options)

@@ -2,20 +2,19 @@
 
 from typing import Any
 
-from kerceptron._estimators import table_survey
 from kerceptron._estimators.base import Estimator
-from kerceptron._estimators.batch import Batch
-from kerceptron._estimators.fitted_state import FittedState
 from kerceptron._estimators.mlk import fitting, recipe, stream_recipe
 from kerceptron._estimators.mlk.explanation import Explained
 from kerceptron._estimators.mlk.first_layer import StreamInit
 from kerceptron._estimators.mlk.settings import Settings
 from kerceptron._estimators.mlk.streaming import Streaming
 from kerceptron._estimators.scaled_rows import ScaledRows
-from kerceptron._estimators.stream.calibration import FitResult
 from kerceptron._estimators.supply import Supply
 from kerceptron._estimators.threads import serial_blas
-from kerceptron._inputs.scaler import ScalerOptions
+from kerceptron._model import Model
+from kerceptron._model.batch import Batch
+from kerceptron._model.hand_over import FitResult
+from kerceptron._model.scaler import ScalerOptions
 
 _SETTLING_ROWS = 256  # of a stream under least squares
 
@@ -43,8 +42,13 @@ PARAMETERS = """
         thousand rows, and 1 or "auto" settles. With any value, it speeds up when errors rise.
     replay : float or "auto", default="auto"
         How many earlier rows a stream rehearses for each new one. They are drawn from a bounded
-        buffer, which `fit` fills too, and which only a checkpoint holds. "auto" is ½, or 0 with
-        least squares, `budget=None` or your own `hidden_layers`.
+        buffer, which `fit` fills too, and which only a checkpoint holds. "auto" falls from 8 in a
+        young stream to ½ after 200,000 rows. It is 0 with least squares, `budget=None` or your own
+        `hidden_layers`.
+    delay : int or None, default=None
+        How many rows come between an answer and its label. Answers follow the recent errors only as
+        far as that pays at this distance, and intervals allow for it. None assumes a long delay,
+        which is safe for a frozen model too. Pass 0 where labels come at once.
     max_categories : int, default=1048576
         The budget for category values and sparse columns together. Memory is taken only as they
         come. Past the budget, the least used give up their places.
@@ -104,15 +108,13 @@ class MLK(Explained, Streaming):
     def _is_additive(self) -> bool:
         return self._settings().is_additive
 
-    def _fit_network(
-        self, fitted: FittedState, batch: Batch, supply: Supply, rng: Any
-    ) -> FitResult:
+    def _fit_network(self, fitted: Model, batch: Batch, supply: Supply, rng: Any) -> FitResult:
         settings = self._settings()
         passes = supply.passes(ScaledRows(fitted, batch), rng if settings.shuffle else None)
         with serial_blas():
             return fitting.fit(fitted, passes, settings, rng, self._progress)
 
-    def _start_network(self, fitted: FittedState) -> dict[str, Any]:
+    def _start_network(self, fitted: Model) -> dict[str, Any]:
         settings = self._settings()
         fitted.restart_at = int(settings.solves)  # it never forgets a row, so it needs good units
         fitted.set_replay(settings.replay)
@@ -120,19 +122,20 @@ class MLK(Explained, Streaming):
         fitted.adopt(stream_recipe.start(first_layer, settings))
         return {}
 
-    def _restart(self, fitted: FittedState) -> None:
-        def learn(draft: FittedState, batch: Batch) -> None:
+    def _restart(self, fitted: Model) -> None:
+        def learn(draft: Model, batch: Batch) -> None:
             fitting.solve_again(draft, batch, self._settings(), fitted.network.design.seed)
 
-        table_survey.restart(fitted, learn, _SETTLING_ROWS)
+        fitted.restart(learn, _SETTLING_ROWS)
 
-    def _change_network(self, fitted: FittedState, changed: set[str]) -> None:
+    def _change_network(self, fitted: Model, changed: set[str]) -> None:
         settings = self._settings()
         if fixed := changed - stream_recipe.changeable(settings):
             raise self._needs_refit(fixed)
         stream_recipe.follow(fitted.network, settings, changed)
         if "replay" in changed:
             fitted.set_replay(settings.replay)
+        fitted.set_delay(settings.delay)
         if "forgetting" in changed:
             memory = self._scaler_options(whole_table=False).memory
             fitted.options = fitted.options._replace(memory=memory)

@@ -6,15 +6,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from kerceptron._core.scaling import FLOOR
-from kerceptron._core.stream_state import ANSWER, BOUND, CHOOSE
 from kerceptron._description import Array, choice, number
 from kerceptron._estimators.mlk.base import ATTRIBUTES, MLK, PARAMETERS
-from kerceptron._estimators.stream.delay import Delay
 from kerceptron._estimators.tasks import Classifier, Regressor, by_class
 from kerceptron._estimators.teaching import teach
 from kerceptron._inputs.targets import Labels, Targets
 from kerceptron._layers import AnyLayer, Budget
+from kerceptron._model import Backtest
+from kerceptron._model.answering import BOUND
+from kerceptron._model.scaler import FLOOR
 from kerceptron.features import FeatureMap
 from kerceptron.kernels import Kernel
 from kerceptron.losses import Huber, Quantile, Tweedie
@@ -24,8 +24,8 @@ from kerceptron.updates import RLS, Momentum
 def _with_served(method: Any, form: str) -> str:
     """The docstring of `partial_fit`, with one more argument."""
     served = f"""served : array-like, optional
-    What a replica answered for these rows, {form}. The report and the
-    intervals use it. What this model answered itself, it remembers without being told."""
+    What was answered for these rows, {form}. The report and the
+    intervals then use what your users really got. NaN stands for an unknown answer."""
     return (inspect.getdoc(method) or "").replace("\n\nReturns", f"\n{served}\n\nReturns")
 
 
@@ -61,6 +61,7 @@ class MLKRegressor(Regressor, MLK):
         learning_rate: float | str = "auto",
         forgetting: float | str = "auto",
         replay: float | str = "auto",
+        delay: int | None = None,
         max_categories: int = 1 << 20,
         update: str | Momentum | RLS = "auto",
         hidden_layers: Sequence[AnyLayer] | None = None,
@@ -91,10 +92,12 @@ class MLKRegressor(Regressor, MLK):
         -------
         float, or a list with one for each target
         """
-        answers, targets = self._answer_one(x, ANSWER)
+        answers, targets = self._answer_one(x)
         return answers[0] if getattr(targets, "flat", False) else answers
 
-    def _predict_late(self, X: Any, y: Any, sample_weight: Any, method: str, late: Delay) -> Array:
+    def _predict_late(
+        self, X: Any, y: Any, sample_weight: Any, method: str, late: Backtest
+    ) -> Array:
         choice("method", method, ["predict"])
         return self._shaped(*teach(self, X, y, sample_weight, late=late))
 
@@ -102,8 +105,9 @@ class MLKRegressor(Regressor, MLK):
         """Bounds that hold each row's target with the probability `coverage`.
 
         The width varies with the row. It is calibrated on the errors of up to 2,048 rows that
-        were predicted before they were learned: those that `fit` held back, or the latest that
-        were served. The coverage holds on average, for rows like those.
+        were predicted before they were learned: those that `fit` held back, or a stream's
+        latest. Those are the errors of what was `served`, or else those that labels at the model's
+        `delay` would have had. The coverage holds on average, for rows like those.
 
         Parameters
         ----------
@@ -143,7 +147,7 @@ class MLKRegressor(Regressor, MLK):
         if coverage == 1:
             raise ValueError("coverage must be below 1, such as 0.9")
         fitted = self._fitted
-        with fitted.locks.queue, fitted.locks.lock:
+        with fitted.held():
             bounds = fitted.intervals.bounds(coverage)
             found, targets = self._answer(X, BOUND, None, is_one)
             floors = fitted.scaler.target_scales[FLOOR, :, None].copy()
@@ -184,6 +188,7 @@ class MLKClassifier(Classifier, MLK):
         learning_rate: float | str = "auto",
         forgetting: float | str = "auto",
         replay: float | str = "auto",
+        delay: int | None = None,
         max_categories: int = 1 << 20,
         update: str | Momentum | RLS = "auto",
         hidden_layers: Sequence[AnyLayer] | None = None,
@@ -216,7 +221,7 @@ class MLKClassifier(Classifier, MLK):
         -------
         label, or a list of 0 and 1 for labels that can occur together
         """
-        chances, targets = self._chances(x, CHOOSE)
+        chances, targets = self._chances(x)
         if isinstance(targets, Labels):
             return targets.listed[chances.index(max(chances))]
         return [int(chance > 0.5) for chance in chances]
@@ -234,18 +239,20 @@ class MLKClassifier(Classifier, MLK):
         dict
             From each of `classes_` to its probability.
         """
-        chances, targets = self._chances(x, ANSWER)
+        chances, targets = self._chances(x)
         labels = targets.listed if isinstance(targets, Labels) else range(len(chances))
         return dict(zip(labels, chances, strict=True))
 
-    def _chances(self, x: Any, task: int) -> tuple[list[float], Targets]:
+    def _chances(self, x: Any) -> tuple[list[float], Targets]:
         """One row's, in the order of the classes."""
-        chances, targets = self._answer_one(x, task)
+        chances, targets = self._answer_one(x)
         if isinstance(targets, Labels):
             chances = [0.0 if unit is None else chances[unit] for unit in targets.units_in_order]
         return chances, targets
 
-    def _predict_late(self, X: Any, y: Any, sample_weight: Any, method: str, late: Delay) -> Array:
+    def _predict_late(
+        self, X: Any, y: Any, sample_weight: Any, method: str, late: Backtest
+    ) -> Array:
         choice("method", method, ["predict", "predict_proba"])
         outputs, targets = teach(self, X, y, sample_weight, late=late)
         if not isinstance(targets, Labels):

@@ -4,21 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from kerceptron._checks.memory import check_fits
-from kerceptron._core.explaining import SHARE_ANSWER
 from kerceptron._description import Array
-from kerceptron._estimators.base import Estimator, read_rows
-from kerceptron._estimators.fitted_state import FittedState
-from kerceptron._estimators.mlk.importances import importances
-from kerceptron._estimators.mlk.reference import Prepared, prepared
+from kerceptron._estimators.base import Estimator, reader
 from kerceptron._estimators.tasks import Regressor, _logits
-from kerceptron._inputs.columns import Columns
-from kerceptron._inputs.table import Table
 from kerceptron._inputs.targets import Numbers, Targets
-
-# A stream that is explained as it learns finds its reference anew after so many rows, or after
-# this part of all its rows, whichever is fewer.
-_LONGEST_LAG, _LAG_SHARE = 512, 1 / 16
+from kerceptron._model.explanation import importances
+from kerceptron._model.model import Read
 
 
 def _shaped(shares: Array, targets: Targets) -> Array:
@@ -33,28 +24,14 @@ def _shaped(shares: Array, targets: Targets) -> Array:
     return shaped
 
 
-def _place(out: Array, shares: Array, columns: Columns, starts: Array, keys: Array) -> None:
-    """Move the shares of some rows to their raw columns."""
-    dense, out[:, -1] = columns.count, shares[:, -1]
-    out[:, columns.sparse_indices or slice(dense)] = shares[:, :dense]
-    if len(keys) and columns.sparse_width and not columns.is_keyed:
-        rows = np.repeat(np.arange(len(out)), np.diff(starts))
-        out[rows, keys] = shares[rows, dense + np.arange(len(keys)) - starts[rows]]
-    elif len(keys):  # the hashed keys of dicts are no columns
-        out[:, -1] += shares[:, dense:-1].sum(axis=1)
-
-
 class Explained(Estimator):
-    def _prepared(self, fitted: FittedState, lag: int = 0) -> Prepared:
-        return prepared(fitted, self._notes.get("reference"), lag)
-
     def explain(self, X: Any) -> Array:
         """Share each prediction among the raw columns, against the average of the rows learned.
 
         The shares approximate Shapley values: the two columns that set a row apart most are
         exchanged one at a time, and the others get integrated gradients. A column's splines,
-        calendar, words and statistics count as that column. It needs no training rows, changes
-        nothing, and does not count as serving.
+        calendar, words and statistics count as that column. It needs no training rows, and
+        changes nothing.
 
         Where a regressor's prediction is held at 0, the shares that pull it down are shortened in
         proportion. The statistics of all keys together go to the keys' columns in equal parts.
@@ -78,7 +55,7 @@ class Explained(Estimator):
         >>> model.explain([[0.5, 0.5]]).round()
         array([[ 2., -1., 10.]])
         """
-        return explained(self, read_rows(self, X))
+        return explained(self, reader(self, X))
 
     @property
     def feature_importances_(self) -> Array:
@@ -87,33 +64,22 @@ class Explained(Estimator):
         It follows the variance, over the rows learned, of what `explain` credits the column with,
         before a stream's levels. A sparse column is measured by its linear weights alone.
         """
-        fitted = self._fitted
-        with fitted.locks.queue, fitted.locks.lock:
-            return importances(fitted, self._prepared(fitted).reference.variances)
+        with self._fitted.held():
+            return importances(self._model, self._model.reference(self._reference).variances)
+
+    @property
+    def _reference(self) -> Any:
+        return self._notes.get("reference")
 
     def __kerceptron_state__(self, checkpoint: bool) -> dict[str, Any]:
         """A state without rows has their averages."""
         if checkpoint or not self.__sklearn_is_fitted__():
             return super().__kerceptron_state__(checkpoint)
-        fitted = self._state
-        with fitted.locks.queue, fitted.locks.lock:
-            state, reference = (
-                super().__kerceptron_state__(checkpoint),
-                self._prepared(fitted).reference,
-            )
+        with self._model.held():
+            state = super().__kerceptron_state__(checkpoint)
+            reference = self._model.reference(self._reference)
         return state | {"notes": state["notes"] | {"reference": reference._asdict()}}
 
 
-def explained(model: Explained, table: Table) -> Array:
-    fitted = model._fitted
-    with fitted.locks.queue, fitted.locks.lock:
-        columns, targets = fitted.columns, fitted.targets
-        shape = table.shape[0], columns.n_features + 1
-        what = f"Explaining {shape[0]:,} rows by {columns.n_features:,} columns"
-        check_fits(8 * shape[0] * shape[1] * targets.units, what, "Pass fewer rows at once.")
-        out = np.zeros(shape + _shaped(np.zeros((1, targets.units, 1)), targets).shape[2:])
-        lag = min(int(_LAG_SHARE * fitted.learned), _LONGEST_LAG)
-        explainer = model._prepared(fitted, lag).explainer
-        for part, shares, entries in explainer.run(fitted, SHARE_ANSWER, table):
-            _place(out[part], _shaped(shares, targets), columns, *entries)
-    return out
+def explained(model: Explained, read: Read) -> Array:
+    return model._fitted.explain(read, model._reference, _shaped)

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
 from kerceptron import features
-from kerceptron._core import scaling
+from kerceptron._core import codes
 from kerceptron._core.slots import FIRST_WORD_KEY
 from kerceptron._description import Array
 from kerceptron._estimators.mlk import recipe, relevance
@@ -67,7 +67,9 @@ class FirstLayerInit:
         self.seed = int(rng.integers(2**31))
         self._numbers = np.setdiff1d(np.arange(rows.width), rows.categorical)
         self._sample = rows.inputs(self._chosen)[:, self._numbers]
-        self._keys = (keys or rows.keys()).commonest(settings.max_categories)
+        keys = keys or rows.keys()
+        self._census = keys.census(rows.width)
+        self._keys = keys.commonest(settings.max_categories, self._census)
         self._projections: dict[bool, tuple[Array, Array]] = {}
         self._probes: dict[bool, tuple[Engine, float]] = {}
 
@@ -78,7 +80,7 @@ class FirstLayerInit:
     @functools.cached_property
     def _worth(self) -> Array:
         """Of each number, at a first glance."""
-        return relevance.first_emphasis(self._lines, self.rows.targets(self._chosen[:_SAMPLE]))
+        return relevance.first_emphasis(self._lines, self.rows.tame_targets(self._chosen[:_SAMPLE]))
 
     @functools.cached_property
     def _splines(self) -> tuple[Array | None, Array]:
@@ -116,7 +118,7 @@ class FirstLayerInit:
         if not 0 < len(self._numbers) <= _MOST_SOLVED or len(chosen) < 3:
             return np.zeros((len(self._numbers), rows.units))
         X = np.nan_to_num(self._sample).astype(np.float64)
-        ridge = RidgeCV(_RIDGES).fit(X, rows.targets(chosen), rows.weights[chosen])
+        ridge = RidgeCV(_RIDGES).fit(X, rows.tame_targets(chosen), rows.weights[chosen])
         return np.reshape(ridge.coef_, (rows.units, -1)).T
 
     def _map(self, preset: Preset) -> features.Additive:
@@ -146,7 +148,7 @@ class FirstLayerInit:
         path = np.zeros((len(matrix), rows.units))
         if (
             preset.solves_path
-            and rows.kind == scaling.NUMBERS
+            and rows.kind == codes.NUMBERS
             and not rows.scaler.own_loss._has_log_link
         ):
             path[self._numbers] = path[rows.width + self._numbers] = self._slopes
@@ -199,7 +201,7 @@ class FirstLayerInit:
     def count_uses(self, net: Engine) -> None:
         """Tell a new network how often each of its keys comes, so that rare ones stay unlearned."""
         if len(self._keys.uses):
-            net.set_uses(self._keys.uses)
+            net.set_uses(self._keys.uses, self._keys.marks, self._census)
 
 
 class StreamInit(FirstLayerInit):

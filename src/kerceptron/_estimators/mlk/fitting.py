@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from kerceptron._estimators.batch import Batch
-from kerceptron._estimators.fitted_state import FittedState
 from kerceptron._estimators.mlk import stream_recipe, training, trials
 from kerceptron._estimators.mlk.first_layer import FirstLayerInit, StreamInit
 from kerceptron._estimators.mlk.settings import Settings
 from kerceptron._estimators.passes import Passes, learn_orders
 from kerceptron._estimators.scaled_rows import ScaledRows
-from kerceptron._estimators.stream.calibration import FitResult
+from kerceptron._model import Model
+from kerceptron._model.batch import Batch
+from kerceptron._model.hand_over import FitResult
 
 _MOST_AGE = 10  # passes
 
 
 def fit(
-    fitted: FittedState,
+    fitted: Model,
     passes: Passes,
     settings: Settings,
     rng: np.random.Generator,
@@ -52,10 +52,9 @@ def fit(
     return FitResult({"loss_curve": [each.loss for each in trained.errors]}, held, outputs)
 
 
-def solve_again(fitted: FittedState, batch: Batch, settings: Settings, seed: int) -> None:
+def solve_again(fitted: Model, batch: Batch, settings: Settings, seed: int) -> None:
     """Give the draft of a young least-squares stream a network that has learned its rows."""
     rows = ScaledRows(fitted, batch)
     network = stream_recipe.start(StreamInit(rows, settings, np.random.default_rng(seed)), settings)
-    tame = rows.numbers[~fitted.scaler.are_wild(batch.Y[rows.numbers])]
-    learn_orders(network, rows, tame[None], lambda _: None)
+    learn_orders(network, rows, rows.numbers[None], lambda _: None)
     fitted.adopt(network)

@@ -5,11 +5,12 @@ import math
 from typing import Any, NamedTuple
 
 from kerceptron import features, kernels
-from kerceptron._core import scaling
+from kerceptron._core import codes
 from kerceptron._description import Array
 from kerceptron._estimators.mlk.settings import LONGEST_MEMORY, Settings
-from kerceptron._inputs.scaler import Scaler, ScalerOptions
 from kerceptron._layers import AnyLayer, DualLayer, ExplicitLayer, LinearPath, Weights
+from kerceptron._model.measuring import FAR
+from kerceptron._model.scaler import Scaler, ScalerOptions
 from kerceptron._network import Engine
 from kerceptron.updates import RLS, Momentum
 
@@ -60,7 +61,7 @@ def scaler_options(settings: Settings, is_additive: bool, whole_table: bool) -> 
         return ScalerOptions("float64", 1e4, LONGEST_MEMORY, freezes=True)
     memory = min(max(settings.memory, 100.0), _SCALES_MEMORY)
     # A stream's young scales can put an ordinary value very far out.
-    reach = _PATH_REACH if is_additive and whole_table else scaling.FAR
+    reach = _PATH_REACH if is_additive and whole_table else FAR
     return ScalerOptions("float32", reach, memory, freezes=False, loss=settings.loss)
 
 
@@ -140,7 +141,7 @@ def layers(
     for layer in settings.budgeted_hidden_layers or ():
         hidden.append(dataclasses.replace(layer, schedule=layer.schedule or schedule))
 
-    activation = {scaling.LABELS: "softmax", scaling.INDICATORS: "sigmoid"}.get(targets.kind)
+    activation = {codes.LABELS: "softmax", codes.INDICATORS: "sigmoid"}.get(targets.kind)
     options: dict[str, Any] = {"activation": activation or "identity", "update": settings.update}
     if not settings.solves:
         options.update(learning_rate=rate, regularization=settings.alpha or 0, schedule=schedule)

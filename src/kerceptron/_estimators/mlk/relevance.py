@@ -8,8 +8,7 @@ import dataclasses
 
 import numpy as np
 
-from kerceptron._core.additive import LEAST_USES
-from kerceptron._core.slots import WORD
+from kerceptron._core.slots import LEAST_USES, WORD
 from kerceptron._description import Array
 from kerceptron._network.additive import SPARSE, unpacked_keys
 from kerceptron._network.layer_state import State

@@ -8,13 +8,13 @@ from sklearn.base import ClassifierMixin
 
 from kerceptron import features, kernels, losses
 from kerceptron._description import WrongKindError, choice, integer, number
-from kerceptron._estimators.stream.replay import MOST_RATE
 from kerceptron._layers import UPDATES, AnyLayer, Budget, DualLayer
+from kerceptron._model.ring import MOST_RATE
 from kerceptron.updates import RLS, Momentum
 
 RIDGE = 0.01
 LONGEST_MEMORY = 5e6
-USUAL_REPLAY = 0.5
+_LONGEST_DELAY = 10**15
 
 
 class Settings(NamedTuple):
@@ -33,6 +33,7 @@ class Settings(NamedTuple):
     max_iter: int | None
     shuffle: bool
     given_replay: float | None
+    delay: int | None
     max_categories: int
     loss: Any
     n_jobs: int | None
@@ -77,6 +78,7 @@ class Settings(NamedTuple):
             unless_auto("max_iter", integer),
             bool(model.shuffle),
             unless_auto("replay", number, highest=MOST_RATE),
+            None if model.delay is None else integer("delay", model.delay, 0, _LONGEST_DELAY),
             integer("max_categories", model.max_categories, 1, features.MOST_CATEGORIES),
             _checked_loss(getattr(model, "loss", "squared"), model.update),
             model.n_jobs,
@@ -95,10 +97,10 @@ class Settings(NamedTuple):
         return (self.gamma, self.kernel, self.features) == (None, None, None)
 
     @property
-    def replay(self) -> float:
+    def replay(self) -> float | None:
         if self.given_replay is not None:
             return self.given_replay
-        return USUAL_REPLAY if self.is_additive and self.budget is not None else 0.0
+        return None if self.is_additive and self.budget is not None else 0.0
 
     @property
     def budgeted_hidden_layers(self) -> tuple[AnyLayer, ...] | None:

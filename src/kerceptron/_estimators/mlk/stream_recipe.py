@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from kerceptron import schedules
-from kerceptron._core import scaling
+from kerceptron._core import codes
 from kerceptron._core.schedule import AGE, ERROR_VARIANCE, RECENT_ERROR, ROWS, USUAL_ERROR
-from kerceptron._estimators.fitted_state import FittedState
 from kerceptron._estimators.mlk import recipe
 from kerceptron._estimators.mlk.first_layer import FirstLayerInit
 from kerceptron._estimators.mlk.presets import STREAM_RATES, stream_preset, stream_rates
 from kerceptron._estimators.mlk.recipe import Geometry
 from kerceptron._estimators.mlk.settings import Settings
 from kerceptron._layers import DualLayer, ExplicitLayer
+from kerceptron._model import Model
 from kerceptron._network import Engine
 from kerceptron._network.additive import map_of
 
@@ -37,7 +37,7 @@ def start(first_layer: FirstLayerInit, settings: Settings) -> Engine:
 
 
 def take_over(
-    fitted: FittedState,
+    fitted: Model,
     net: Engine,
     settings: Settings,
     geometry: Geometry,
@@ -61,7 +61,7 @@ def take_over(
     specs = recipe.layers(settings, rates, geometry, fitted.targets, schedule(settings))
     net.replace_layers(specs)
     outputs = net.layers[-1].units
-    per_error = {scaling.LABELS: 1, scaling.INDICATORS: outputs, scaling.NUMBERS: 4 * outputs}
+    per_error = {codes.LABELS: 1, codes.INDICATORS: outputs, codes.NUMBERS: 4 * outputs}
     delta_squared = squared_error * per_error[fitted.targets.kind]
     states = net.states()
     for clock in (state["clock"] for state in states if "clock" in state):
@@ -75,7 +75,7 @@ def take_over(
 
 
 def changeable(settings: Settings) -> set[str]:
-    always = {"budget", "replay"}
+    always = {"budget", "replay", "delay"}
     return always if settings.solves else always | {"alpha", "learning_rate", "forgetting"}
 
 
@@ -94,6 +94,8 @@ def _faster(spec: Any, speed: float, is_last: bool) -> dict[str, Any]:
 
 def follow(net: Engine, settings: Settings, changed: set[str]) -> None:
     """Give a running network the changed settings: all of them, or none if one is refused."""
+    if not changed - {"replay", "delay"}:
+        return
     specs = list(net.layers)
     rate = recipe.chosen_rate(settings, STREAM_RATES[settings.classifies])
     speed = rate / float(np.max(specs[-1].learning_rate) or rate)

@@ -3,15 +3,14 @@
 import warnings
 from typing import Any
 
-from kerceptron._core.stream_state import STRANGENESS
 from kerceptron._description import Array
-from kerceptron._estimators.base import Estimator, read_rows
-from kerceptron._estimators.stream import answering
-from kerceptron._estimators.stream.delay import Delay
-from kerceptron._estimators.stream.monitor import novelty_shares
-from kerceptron._estimators.stream.report import StreamReport
+from kerceptron._estimators.base import Estimator, reader
 from kerceptron._estimators.teaching import teach_one
 from kerceptron._inputs.targets import Targets
+from kerceptron._model import Backtest
+from kerceptron._model.answering import ANSWER, STRANGENESS
+from kerceptron._model.novelty import novelty_shares
+from kerceptron._model.report import StreamReport
 
 
 class Streaming(Estimator):
@@ -31,17 +30,19 @@ class Streaming(Estimator):
         w : float
             The row's weight. Only the ratios of the weights count.
         served : optional
-            What a replica answered for the row, as `predict_one` or `predict_proba_one` gives it.
+            What was answered for the row, as `predict_one` or `predict_proba_one` gives it.
         """
         teach_one(self, x, y, w, served)
 
-    def _answer_one(self, x: Any, task: int) -> tuple[list[float], Targets]:
-        if found := answering.answer_one(self._fitted, x, task):
+    def _answer_one(self, x: Any) -> tuple[list[float], Targets]:
+        if found := self._fitted.answer_one(x):
             return found
-        answers, targets = self._answer(x, task, None, True)
+        answers, targets = self._answer(x, ANSWER, None, True)
         return answers[0].tolist(), targets
 
-    def _predict_late(self, X: Any, y: Any, sample_weight: Any, method: str, late: Delay) -> Array:
+    def _predict_late(
+        self, X: Any, y: Any, sample_weight: Any, method: str, late: Backtest
+    ) -> Array:
         raise NotImplementedError
 
     def predict_then_fit(
@@ -60,7 +61,8 @@ class Streaming(Estimator):
             How many rows late each label arrives: row i is predicted when this call's rows before
             i − `delay` have been learned. All are learned by the end of the call, so it should
             be several times as long as the delay. The report gives the delay that the rows really
-            had. It never changes the weights.
+            had. It changes nothing that is learned, nor the model's own `delay`: set that to the
+            same number.
 
         Returns
         -------
@@ -69,7 +71,7 @@ class Streaming(Estimator):
             learned any gets a placeholder: 0, equal probabilities, or the empty label of its
             type, which is 0, False or "".
         """
-        answers = self._predict_late(X, y, sample_weight, method, Delay(delay))
+        answers = self._predict_late(X, y, sample_weight, method, Backtest(delay))
         if 0 < len(answers) <= delay:
             warnings.warn(
                 f"a call of {len(answers):,} rows cannot delay a label by {delay:,} rows. "
@@ -88,17 +90,18 @@ class Streaming(Estimator):
         another `loss` than squared, `"loss"` is its mean. `"recent_baseline"` and
         `"lifetime_baseline"` score the best constant so far, or the frequencies of the labels, and
         `"recent_rows"` and `"lifetime_rows"` count the rows scored.
-        Those are the `"served_rows"`. Only while there are none are they the `"unserved_rows"`,
-        as predicted just before they were learned. `"repeated_rows"` are never scored.
+        Those are the `"served_rows"`, which came with `served=` or were answered by
+        `predict_then_fit`. Only while there are none are they the `"unserved_rows"`, as predicted
+        just before they were learned.
 
-        `"late_rows"` were served before other rows were learned, and `"mean_delay"` is how many
-        others, over all served rows. The other counts are `"missing_values"`,
+        A backtest answered the `"late_rows"` before other rows were learned, and `"mean_delay"` is
+        how many others, over all served rows. The other counts are `"missing_values"`,
         `"unseen_categories"`, `"limited_outliers"` (rows) and `"drifts"`. `"drift_rows"` lists the
         last 32 rows at which a lasting change was noticed. A row of weight 0 is left out, and all
         others count alike.
         """
         fitted = self._fitted
-        with fitted.locks.queue, fitted.locks.lock:
+        with fitted.held():
             has_own_loss = fitted.options.loss != "squared"
             return StreamReport(fitted.report, fitted.drift, fitted.targets, has_own_loss)
 
@@ -119,14 +122,13 @@ class Streaming(Estimator):
         array of shape (n,)
             From 0 to 1. Of rows like those learned, about one in a hundred is above 0.99.
         """
-        fitted, table = self._fitted, read_rows(self, X)
-        with fitted.locks.queue, fitted.locks.lock:
-            sample = fitted.novelty.measured()
-        return novelty_shares(answering.answer(fitted, table, STRANGENESS, False)[0], sample)
+        with self._fitted.held():
+            measures = self._model.answer(reader(self, X), STRANGENESS)[0]
+            return novelty_shares(measures, self._model.novelty.measured())
 
 
 def predict_late(
-    model: Streaming, X: Any, y: Any, sample_weight: Any, method: str, late: Delay, more: bool
+    model: Streaming, X: Any, y: Any, sample_weight: Any, method: str, late: Backtest, more: bool
 ) -> Array:
     """`predict_then_fit` for one of several batches. It leaves out the rows that waited."""
     late.more = more

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kerceptron import schedules
+from kerceptron._description import Array
 from kerceptron._estimators.mlk import recipe, relevance
 from kerceptron._estimators.mlk.first_layer import FirstLayerInit
 from kerceptron._estimators.mlk.presets import Preset, presets, stream_rates
@@ -21,6 +22,7 @@ from kerceptron.kernels import _OfDistance
 MOST_PASSES = 100
 _MOST_UNBOUNDED_PASSES = 50  # without a budget each step adds a point
 _ROWS_A_POINT = 12
+_OTHERS_SHARE = 0.02, 0.1
 
 
 class Plan(NamedTuple):
@@ -72,6 +74,15 @@ def plan(settings: Settings, preset: Preset, passes: Passes, pass_total: int) ->
     return Plan(settings, preset, pass_total, draws_support=bool(size) and not settings.solves)
 
 
+def _blended(points: Array, rng: np.random.Generator) -> Array:
+    """Each with a little of two others, so that a point which never moves is no training row."""
+    order, blended = rng.permutation(len(points)), points.astype(np.float64)
+    for shift in (1, 2):
+        shares = rng.uniform(*_OTHERS_SHARE, (len(points), 1))
+        blended[order] += shares * (points[np.roll(order, shift)] - points[order])
+    return blended
+
+
 def _start(
     first_layer: FirstLayerInit, plan: Plan, steps: int, rng: np.random.Generator
 ) -> tuple[Engine, Geometry]:
@@ -88,7 +99,7 @@ def _start(
             before = first_layer.probe(plan.preset)[0]
         else:
             before = recipe.network(specs, rows.scaler, first_layer.seed)
-        support = rows.hidden(before, drawn, len(specs) - 1)
+        support = _blended(rows.hidden(before, drawn, len(specs) - 1), rng)
         init = Expansion(support, np.zeros((len(support), rows.units)), rows.prior())
         specs[-1] = dataclasses.replace(specs[-1], init=init)
     net = recipe.network(specs, rows.scaler, first_layer.seed)

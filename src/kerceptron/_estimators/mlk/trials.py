@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial.distance import pdist
 
 from kerceptron import features
-from kerceptron._core import scaling
+from kerceptron._core import codes
 from kerceptron._description import Array
 from kerceptron._estimators.mlk import training
 from kerceptron._estimators.mlk.first_layer import FirstLayerInit
@@ -18,6 +18,7 @@ from kerceptron._estimators.mlk.settings import Settings
 from kerceptron._estimators.passes import Advance, PassErrors, Passes, losses, squares
 from kerceptron._estimators.scaled_rows import ScaledRows
 from kerceptron._estimators.threads import allowed_threads, side_by_side
+from kerceptron._model.scaler import CENTRE
 from kerceptron._network import Engine
 
 _FEWEST_ROWS, _FEWEST_TO_CHOOSE = 25, 100
@@ -80,7 +81,7 @@ def _folds(
 
 def last_error(rows: ScaledRows, errors: list[PassErrors]) -> float:
     """That of the last pass, measured as a trial's are."""
-    return errors[-1].loss / rows.units if rows.kind == scaling.NUMBERS else errors[-1].squared
+    return errors[-1].loss / rows.units if rows.kind == codes.NUMBERS else errors[-1].squared
 
 
 class _Run(NamedTuple):
@@ -104,8 +105,8 @@ def _judged(rows: ScaledRows, preset: Preset, held: Array, runs: list[_Run]) -> 
     outputs, network = np.concatenate([run.outputs for run in runs]), runs[-1].network
     targets, weights = rows.targets(held), rows.weights[held]
     own = losses(network, outputs, targets) * weights
-    errors = own if rows.kind == scaling.NUMBERS else squares(outputs, targets) * weights
-    errors = errors / (1 if rows.kind == scaling.LABELS else rows.units)
+    errors = own if rows.kind == codes.NUMBERS else squares(outputs, targets) * weights
+    errors = errors / (1 if rows.kind == codes.LABELS else rows.units)
     training_error = float(np.mean([last_error(rows, run.errors) for run in runs]))
     training_loss = float(np.mean([run.errors[-1].loss for run in runs]))
     return Trial(preset, held, outputs, errors, training_error, own, training_loss, network)
@@ -138,7 +139,7 @@ def choose(
     fit_passes = training.pass_count(settings, count, candidates[0].steps)
     if settings.max_iter or not settings.shuffle or count < _FEWEST_TO_CHOOSE:
         candidates = candidates[:1]
-    is_of_use = len(candidates) > 1 or rows.kind == scaling.NUMBERS
+    is_of_use = len(candidates) > 1 or rows.kind == codes.NUMBERS
     if not is_of_use or settings.solves or fit_passes == 1 or count < _FEWEST_ROWS:
         return candidates[0], None
     passes = max(round(_PASS_SHARE * fit_passes), min(_FEWEST_PASSES, fit_passes))
@@ -178,7 +179,7 @@ def held_out(
 
 def is_skewed(rows: ScaledRows, trial: Trial) -> bool:
     """Whether the target is a skewed amount that the trial partly explains."""
-    if rows.kind != scaling.NUMBERS or rows.units > 1 or rows.scaler.options.loss != "squared":
+    if rows.kind != codes.NUMBERS or rows.units > 1 or rows.scaler.options.loss != "squared":
         return False
     centre, spread, *_, floor = rows.scaler.target_scales[:, 0]
     return bool(floor == 0 and spread > _SKEWED * centre and trial.errors.mean() < _PREDICTABLE)
@@ -191,7 +192,7 @@ def precisions(rows: ScaledRows, net: Engine) -> Array:
     all the small ones. So rows count less as a trial's network expects more of them. Since that
     depends on the inputs alone, the aim is still the mean.
     """
-    factors, centre = np.ones(len(rows.weights)), rows.scaler.target_scales[scaling.CENTRE, 0]
+    factors, centre = np.ones(len(rows.weights)), rows.scaler.target_scales[CENTRE, 0]
     expected = rows.scaler.predictions(rows.outputs(net, rows.numbers))[:, 0]
     factors[rows.numbers] = (np.maximum(expected, 0) / centre + 0.1) ** -0.5
     return factors

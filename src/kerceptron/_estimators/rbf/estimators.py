@@ -9,15 +9,15 @@ from sklearn.utils import check_random_state
 
 from kerceptron._description import Array
 from kerceptron._estimators.base import Estimator
-from kerceptron._estimators.batch import Batch
-from kerceptron._estimators.fitted_state import FittedState
-from kerceptron._estimators.rbf import probabilities, stream, training
+from kerceptron._estimators.rbf import stream, training
 from kerceptron._estimators.rbf.settings import Settings
-from kerceptron._estimators.stream.calibration import FitResult
 from kerceptron._estimators.supply import Supply
 from kerceptron._estimators.tasks import Classifier, Regressor
-from kerceptron._inputs.scaler import ScalerOptions
 from kerceptron._layers import ExplicitLayer
+from kerceptron._model import Model
+from kerceptron._model.batch import Batch
+from kerceptron._model.hand_over import FitResult
+from kerceptron._model.scaler import ScalerOptions
 from kerceptron.features import RadialBasis
 
 # So far out that distinct values stay distinct, and frozen, because the centres are in its units.
@@ -120,21 +120,19 @@ class _RBF(Estimator):
     def _seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31))
 
-    def _fit_network(
-        self, fitted: FittedState, batch: Batch, supply: Supply, rng: Any
-    ) -> FitResult:
+    def _fit_network(self, fitted: Model, batch: Batch, supply: Supply, rng: Any) -> FitResult:
         fit = training.fit(fitted, batch, Settings.checked(self), self._seed(), self._progress)
         for warning in fit.warnings:
             warnings.warn(warning, stacklevel=3)
         return FitResult(fit.notes)
 
-    def _start_network(self, fitted: FittedState) -> dict[str, Any]:
+    def _start_network(self, fitted: Model) -> dict[str, Any]:
         return stream.start(fitted, Settings.checked(self), self._seed())
 
-    def _restart(self, fitted: FittedState) -> None:
+    def _restart(self, fitted: Model) -> None:
         stream.restart(fitted, Settings.checked(self), self._notes)
 
-    def _change_network(self, fitted: FittedState, changed: set[str]) -> None:
+    def _change_network(self, fitted: Model, changed: set[str]) -> None:
         if changed:
             raise self._needs_refit(changed)
 
@@ -224,11 +222,3 @@ class RBFClassifier(Classifier, _RBF):
         class_weight: dict[Any, float] | str | None = None,
     ) -> None:
         self._store(locals())
-
-    @property
-    def _fitted(self) -> FittedState:
-        """Its outputs are least-squares fits of 0 and 1, which become logits by a line."""
-        fitted = super()._fitted
-        usual = probabilities.usual_sharpness(fitted.targets.units)
-        fitted.sharpness, fitted.midpoint = self._notes.get("sharpness") or usual, 0.5
-        return fitted

@@ -6,9 +6,10 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
-from kerceptron._core import scaling
+from kerceptron._core import codes
 from kerceptron._description import Array
 
+MIDPOINT = 0.5
 CALIBRATION_ROWS = 4000
 
 
@@ -26,7 +27,7 @@ def fitted_sharpness(
         return None
     outputs, targets, weights = outputs[usable], targets[usable], weights[usable]
     held_out = targets + (outputs - targets) / (1 - leverages[usable, None]) - 0.5
-    if kind == scaling.INDICATORS:  # each column is a choice between two classes
+    if kind == codes.INDICATORS:  # each column is a choice between two classes
         weights = np.repeat(weights, targets.shape[1])
         held_out = np.column_stack([held_out.ravel(), np.zeros(held_out.size)])
         targets = np.column_stack([targets.ravel(), 1 - targets.ravel()])

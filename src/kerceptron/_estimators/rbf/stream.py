@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from kerceptron._estimators import table_survey
-from kerceptron._estimators.batch import Batch
-from kerceptron._estimators.fitted_state import FittedState
-from kerceptron._estimators.rbf import training
+from kerceptron._core.codes import NUMBERS
+from kerceptron._estimators.rbf import probabilities, training
 from kerceptron._estimators.rbf.settings import Settings
 from kerceptron._layers import ExplicitLayer
+from kerceptron._model import Model
+from kerceptron._model.batch import Batch
 from kerceptron.features import RadialBasis
 from kerceptron.updates import RLS
 
@@ -24,7 +24,7 @@ _FEWEST_KEPT = 1024
 _ROWS_PER_CENTER = 4
 
 
-def start(fitted: FittedState, settings: Settings, seed: int) -> dict[str, Any]:
+def start(fitted: Model, settings: Settings, seed: int) -> dict[str, Any]:
     """Give it a network that stands in until a row has been learned. Returns the notes."""
     if settings.centers is not None:
         training.given_centers(fitted, settings)  # refuses them now, if ever
@@ -34,20 +34,23 @@ def start(fitted: FittedState, settings: Settings, seed: int) -> dict[str, Any]:
     basis = RadialBasis(np.zeros((1, fitted.columns.width)), function=settings.function)
     layer = ExplicitLayer(max(fitted.targets.units, 1), basis, bias=True, update=RLS())
     fitted.adopt(training.network(layer))
-    fitted.restart_at = 1
+    fitted.restart_at, fitted.midpoint = (
+        1,
+        probabilities.MIDPOINT * (fitted.targets.kind != NUMBERS),
+    )
     return {"seed": seed, "alpha": 1.0, "elbow": None}
 
 
-def restart(fitted: FittedState, settings: Settings, notes: dict[str, Any]) -> None:
+def restart(fitted: Model, settings: Settings, notes: dict[str, Any]) -> None:
     """Only the last fit gives its warnings. Those of the others would soon be out of date."""
     fits: list[training.Fit] = []
 
-    def learn(draft: FittedState, batch: Batch) -> None:
+    def learn(draft: Model, batch: Batch) -> None:
         no_bar = functools.partial(tqdm, None, None, disable=True)
         fits.append(training.fit(draft, batch, settings, notes["seed"], no_bar))
         notes.update(fits[0].notes)
 
     last_at = max(_FEWEST_KEPT, _ROWS_PER_CENTER * (settings.n_centers or 0))
-    table_survey.restart(fitted, learn, last_at)
+    fitted.restart(learn, last_at)
     for caution in fits[0].warnings if fits and not fitted.restart_at else ():
-        warnings.warn(caution, stacklevel=9)
+        warnings.warn(caution, stacklevel=8)

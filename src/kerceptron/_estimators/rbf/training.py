@@ -9,10 +9,8 @@ from scipy.linalg import LinAlgWarning
 from scipy.spatial.distance import cdist
 
 from kerceptron import schedules
-from kerceptron._core import scaling
+from kerceptron._core import codes
 from kerceptron._description import Array
-from kerceptron._estimators.batch import Batch
-from kerceptron._estimators.fitted_state import FittedState
 from kerceptron._estimators.passes import Passes
 from kerceptron._estimators.rbf import probabilities, solve
 from kerceptron._estimators.rbf.centers import (
@@ -25,10 +23,12 @@ from kerceptron._estimators.rbf.centers import (
 from kerceptron._estimators.rbf.settings import MOST_FOR_LMS, Settings
 from kerceptron._estimators.rbf.solve import Slice
 from kerceptron._estimators.scaled_rows import ScaledRows
-from kerceptron._estimators.stream.answering import scaled
 from kerceptron._inputs.reading import read
-from kerceptron._inputs.scaler import Scaler
 from kerceptron._layers import ExplicitLayer, Weights
+from kerceptron._model import Model
+from kerceptron._model.batch import Batch
+from kerceptron._model.measuring import FAR
+from kerceptron._model.scaler import FLOOR, LOWER_BOUND, Scaler
 from kerceptron._network import Engine, Network, engine_of, network_of
 from kerceptron._system.interruptible import BRIEF_OPERATIONS
 from kerceptron.features import _RADIAL_FUNCTIONS, RadialBasis
@@ -60,7 +60,7 @@ class Fit(NamedTuple):
 class _Rows(ScaledRows):
     """Scaled as they are taken, with a random sample of them."""
 
-    def __init__(self, fitted: FittedState, batch: Batch, least: int, rng: Any) -> None:
+    def __init__(self, fitted: Model, batch: Batch, least: int, rng: Any) -> None:
         super().__init__(fitted, batch, cells_kept=0)
         self.sampled = self.sample(
             max(min(_SAMPLE_ROWS, _SAMPLE_CELLS // self.width), 2 * least), rng
@@ -69,7 +69,7 @@ class _Rows(ScaledRows):
         self.distinct = len(distinct([self.points]))
 
     def targets(self, rows: Array) -> Array:
-        if self.kind != scaling.NUMBERS:
+        if self.kind != codes.NUMBERS:
             return self.scaler.targets(self._batch.Y[rows])
         mean, spread = self.scaler.target_units()  # not cut off, or it would not interpolate
         return (self._batch.Y[rows] - mean) / spread
@@ -99,12 +99,10 @@ def _give_units(scaler: Scaler) -> None:
     """They stand still for good, so a target that has been constant needs one too, to vary in."""
     centres, spreads = scaler.target_units()
     spreads[spreads == 0] = np.where(centres != 0, np.abs(centres), 1.0)[spreads == 0]
-    scaler.target_scales[scaling.LOWER_BOUND : scaling.FLOOR] += np.outer(
-        [-1, 1], scaling.FAR * spreads
-    )
+    scaler.target_scales[LOWER_BOUND:FLOOR] += np.outer([-1, 1], FAR * spreads)
 
 
-def given_centers(fitted: FittedState, settings: Settings) -> Array:
+def given_centers(fitted: Model, settings: Settings) -> Array:
     try:
         table = read(fitted.columns, settings.centers, "the model")
     except ValueError as error:
@@ -113,12 +111,10 @@ def given_centers(fitted: FittedState, settings: Settings) -> Array:
         raise ValueError("centers has no rows")
     settings.check_count(table.shape[0])
     settings.check_limit(table.shape[0])
-    return scaled(fitted, table)
+    return fitted.inputs(lambda _: table)
 
 
-def _place(
-    fitted: FittedState, rows: _Rows, settings: Settings, seed: int
-) -> tuple[Array, Array | None]:
+def _place(fitted: Model, rows: _Rows, settings: Settings, seed: int) -> tuple[Array, Array | None]:
     """The scaled centres, and the k-means curve if it chose their number."""
     if settings.centers is not None:
         return given_centers(fitted, settings), None
@@ -184,13 +180,13 @@ def _descend(basis: RadialBasis, rows: _Rows, alpha: float, rng: Any, progress: 
     network_of(net).set_layer(0, schedule=schedules.Linear(passes * count))
     with progress(passes * count) as bar:
         curve = [each.errors.squared for each in Passes(rows, rng).run(net, passes, bar.update)]
-    if rows.kind != scaling.LABELS:  # the curve sums over the targets
+    if rows.kind != codes.LABELS:  # the curve sums over the targets
         curve = [error * rows.units for error in curve]
     learned = network_of(net).parameters(0)
     assert isinstance(learned, Weights)
     net = _lms(learned, basis, rows, alpha, _STREAM_SHARE)
     notes: dict[str, Any] = {"alpha": alpha, "loss_curve": curve}
-    if rows.kind != scaling.NUMBERS:
+    if rows.kind != codes.NUMBERS:
         sample = rows.sampled[: probabilities.CALIBRATION_ROWS]
         outputs = network_of(net).predict(rows.inputs(sample))
         notes["sharpness"] = probabilities.fitted_sharpness(
@@ -229,7 +225,7 @@ def _solve(
         (state,) = net.states()
         net.set_states([{**state, "covariance": covariance}], 0)
     notes: dict[str, Any] = {"alpha": alpha}
-    if rows.kind != scaling.NUMBERS:
+    if rows.kind != codes.NUMBERS:
         sample = rows.sampled[: probabilities.CALIBRATION_ROWS]
         outputs, leverages = [], []
         for part in rows.slices(basis, sample):
@@ -245,9 +241,7 @@ def _solve(
     return Fit(net, notes, warnings)
 
 
-def fit(
-    fitted: FittedState, batch: Batch, settings: Settings, seed: int, progress: Progress
-) -> Fit:
+def fit(fitted: Model, batch: Batch, settings: Settings, seed: int, progress: Progress) -> Fit:
     """Give the fitted state a network that is ready to go on as a stream. The batch is measured."""
     _give_units(fitted.scaler)
     rng = np.random.default_rng(seed)
@@ -266,4 +260,7 @@ def fit(
         result.warnings.append(UserWarning(f"{message}, so the model has that many centres."))
     result.notes["elbow"] = curve
     fitted.adopt(result.network)
+    if rows.kind != codes.NUMBERS:  # its outputs are least-squares fits of 0 and 1
+        sharpness = result.notes.pop("sharpness") or probabilities.usual_sharpness(rows.units)
+        fitted.sharpness, fitted.midpoint = sharpness, probabilities.MIDPOINT
     return result

@@ -6,9 +6,9 @@ descriptions are objects. Nothing else in the library knows an old format.
 
 from typing import Any
 
-from kerceptron._storage.upgrades import format_1, format_2
+from kerceptron._storage.upgrades import format_1, format_2, format_3
 
-VERSION = 3
+VERSION = 4
 State = dict[str, Any]
 
 
@@ -29,11 +29,15 @@ def upgrade(class_name: str, state: State, header: State) -> State:
             format_1.network(state)
         if version < 3:
             format_2.network(state)
+        if version < 4:
+            format_3.network(state)
     elif state.get("pipeline") is not None:
         if version < 2:
             format_1.estimator(class_name, state)
         if version < 3:
             format_2.estimator(state, header.get("training_table"))
+        if version < 4:
+            format_3.estimator(class_name, state)
     return state
 
 

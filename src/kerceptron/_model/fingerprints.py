@@ -1,0 +1,108 @@
+"""Hashes by which copies of a row get the same treatment, with no search for them.
+
+A row's *tag* depends on its dense cells alone, so it is known before the label is. It is plain
+arithmetic, which ONNX repeats, and it is the same for float32 and float64. A row's *hash* also
+covers its sparse part and its targets, and chooses its mark: see `_core/slots.py`.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from kerceptron._core.counting import each
+from kerceptron._core.jit import ONLY_FLOAT64, array_type, compiled, entry_point, inlined
+from kerceptron._core.slots import MARKS, mixed
+from kerceptron._core.structs import Struct, Vector64, finder
+from kerceptron._core.views import bits_of, length
+from kerceptron._description import Array
+from kerceptron._inputs.columns import Columns
+from kerceptron._inputs.table import Table
+from kerceptron._inputs.values import FLOAT64
+from kerceptron._model.calls import NO_ROWS, Call, ManyRows, find_call, rows_of
+
+TAGS = 1 << 24  # a float32 holds each. A larger cell, such as a time, keeps all its digits
+_MOST_DIFFERING = 0.05
+
+
+class Fingerprints(Struct):
+    factors: Vector64  # of the columns
+    are_codes: Vector64  # 1 for a category, of whose cell only the fraction lasts
+
+    def __init__(self, columns: Columns) -> None:
+        super().__init__()
+        self.factors = np.sqrt(1_234_567.0 * np.arange(1, columns.count + 1) + 89)
+        self.are_codes = np.zeros(columns.count)
+        self.are_codes[list(columns.category_columns)] = 1
+
+    def hashes(self, table: Table, Y: Array | None, rows: Array) -> Array:
+        """Of some rows, with their targets or without."""
+        found = [np.zeros(0, np.int64)]
+        for part in table.split(rows):
+            inputs = rows_of(table, part, len(self.factors))
+            call = ManyRows(inputs, NO_ROWS, np.zeros((len(part), 0)) if Y is None else Y[part])
+            found.append(np.empty(len(part), np.int64))
+            _hash_rows[FLOAT64](self.address, 0.0, call.address, found[-1])
+        return np.concatenate(found)
+
+
+def copies(hashes: Array, Y: Array) -> Array | None:
+    """For each row, the first that has the same hash of its cells.
+
+    None if such rows often differ in their targets, since they then come again by chance.
+    """
+    _, firsts, groups = np.unique(hashes, return_index=True, return_inverse=True)
+    differing = np.unique(groups[(Y[firsts[groups]] != Y).any(axis=1)])
+    return firsts[groups] if len(differing) < _MOST_DIFFERING * len(firsts) else None
+
+
+_find = finder(Fingerprints)
+
+
+@inlined
+def cell_term(prints: Fingerprints, cell: float, j: int) -> int:
+    """What a cell adds to its row's tag. A missing one adds nothing."""
+    lasting = cell - prints.are_codes[j] * np.floor(cell)
+    rounded = np.float64(np.float32(lasting)) if abs(lasting) < TAGS else lasting
+    product = rounded * prints.factors[j]
+    return int((product - np.floor(product)) * TAGS if product == product else 0.0)
+
+
+@compiled
+def row_tag(prints: Fingerprints, cells: Vector64) -> int:
+    tag = 0
+    for j in range(length(prints.factors)):
+        tag += cell_term(prints, cells[j], j)
+    return tag & (TAGS - 1)
+
+
+@compiled
+def cells_hash(rows: Call, r: int, tag: int) -> int:
+    found = mixed(tag + 1)
+    if length(rows.sparse_starts):
+        for entry in range(rows.sparse_starts[r], rows.sparse_starts[r + 1]):
+            found ^= mixed(mixed(rows.sparse_keys[entry]) ^ bits_of(rows.sparse_values[entry]))
+    return found
+
+
+@inlined
+def row_hash(rows: Call, r: int, tag: int) -> int:
+    found = cells_hash(rows, r, tag)
+    for i in each(length(rows.targets[r])):
+        found = mixed(found ^ bits_of(rows.targets[r, i] + 0.0))  # −0 is 0
+    return found
+
+
+@inlined
+def mark_of(hashed: Any) -> Any:
+    """It takes an array too."""
+    return 1 << (hashed % MARKS)
+
+
+@entry_point(
+    lambda real: (types.int64, real, types.int64, array_type(types.int64, 1)), dtypes=ONLY_FLOAT64
+)
+def _hash_rows(address: int, like: float, call_address: int, out: Array) -> None:
+    prints, rows = _find(address, like), find_call(call_address, like)
+    for r in range(len(out)):
+        out[r] = row_hash(rows, r, row_tag(prints, rows.cells[r]))

@@ -1,0 +1,86 @@
+"""What `fit` leaves for `predict_interval` and `novelty`, and for the stream that may follow."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kerceptron._core.codes import NUMBERS
+from kerceptron._description import Array
+from kerceptron._model import eviction, novelty, survey
+from kerceptron._model.answering import (
+    CALIBRATE,
+    FILTER,
+    LEARN_SCALES,
+    OWN_STRANGENESS,
+    PLACE_LANDMARKS,
+    answer_call,
+)
+from kerceptron._model.batch import Batch
+from kerceptron._model.calls import NO_ROWS, ManyRows, rows_of
+from kerceptron._model.intervals import FILTER_ROWS, KEPT_ERRORS
+from kerceptron._model.novelty import MEASURES
+from kerceptron._model.parts import Parts
+
+# The scales learn from the table's own errors: this many rows at each of these rates.
+_SCALE_ROWS, _SCALE_RATES = 3000, (2.0, 1.0, 0.4, 0.15)
+
+
+def _run(parts: Parts, task: int, batch: Batch, rows: Array, served: Array = NO_ROWS) -> Array:
+    out = np.zeros((len(rows), max(MEASURES, parts.targets.units)))
+    given = rows_of(batch.table, rows, parts.columns.count)
+    call, net = ManyRows(given, out, batch.Y[rows], served=served), parts.network.machine
+    answer_call[parts.scaler.dtype](parts.address, 0.0, net.for_predicting, call.address, task)
+    return out
+
+
+class FitResult(NamedTuple):
+    notes: dict[str, Any]
+    held: Array | None = None  # some rows' numbers
+    outputs: Array | None = None  # a network's for those, from before it learned them
+
+
+def hand_over(parts: Parts, batch: Batch, result: FitResult) -> None:
+    """End a fit of these rows, as `table_survey.measure` returned them."""
+    assert batch.weights is not None
+    _, held, outputs = result
+    rng, candidates = np.random.default_rng(0), np.flatnonzero(batch.weights)
+    factors = parts.scaler.weight_factors[parts.scaler.classes(batch.Y)]
+    given = batch._replace(weights=batch.weights / np.where(factors > 0, factors, 1))
+    parts.ring.fill(given, parts.scaler, rng.permutation(candidates))
+    parts.weighted = len(candidates)
+    survey.schedule(parts)
+    if not parts.is_watched:
+        return
+    _sample_novelty(parts, batch, candidates, rng)
+    if parts.targets.kind == NUMBERS:
+        for rows in batch.table.split(candidates[-FILTER_ROWS:]):
+            _run(parts, FILTER, batch, rows)
+        parts.keys.measure_spreads()
+        survey.note_constants(parts, batch.Y[candidates])
+        _learn_scales(parts, batch, candidates, rng)
+        if held is not None and outputs is not None:
+            predicted = np.ascontiguousarray(parts.scaler.predictions(outputs[-KEPT_ERRORS:]))
+            _run(parts, CALIBRATE, batch, held[-KEPT_ERRORS:], predicted)
+    columns = parts.columns
+    if columns.is_additive and (columns.word_columns or parts.network.is_full):
+        eviction.forget_evicted(parts)  # a table may exceed `max_categories` too
+        eviction.free_codes(parts)
+
+
+def _sample_novelty(
+    parts: Parts, batch: Batch, candidates: Array, rng: np.random.Generator
+) -> None:
+    """Other rows place the landmarks, or the sample would lie closer to them than new rows do."""
+    drawn = rng.choice(candidates, min(len(candidates), 4 * novelty.SAMPLE), replace=False)
+    chosen, placing = np.split(drawn, [min((len(drawn) + 1) // 2, novelty.SAMPLE)])
+    _run(parts, PLACE_LANDMARKS, batch, placing)
+    parts.novelty.sample[: len(chosen)] = _run(parts, OWN_STRANGENESS, batch, chosen)[:, :MEASURES]
+    parts.novelty.recorded = len(chosen)
+
+
+def _learn_scales(parts: Parts, batch: Batch, candidates: Array, rng: np.random.Generator) -> None:
+    count = min(_SCALE_ROWS, 2 * len(candidates))
+    for rate in _SCALE_RATES:
+        parts.intervals.set_rates(rate, in_order=False)
+        _run(parts, LEARN_SCALES, batch, rng.choice(candidates, count))
+    parts.intervals.set_rates(1.0)

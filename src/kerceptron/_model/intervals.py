@@ -1,0 +1,243 @@
+"""Conformal prediction intervals: a scale for each row's error, and the errors in such scales.
+
+The scale's logarithm is a sum of splines, of each input and of the prediction, plus a term for each
+category and a level that follows the latest errors. It descends the Laplace likelihood, whose
+gradient is |error|/scale − 1.
+A poor scale costs only width, since the quantiles of the scaled errors give the coverage.
+
+Where the noise is steady, following it only makes the scale jitter. So the level counts, and the
+splines hurry, only as far as the latest errors have foretold the next: that is the unrest.
+
+Unless the user tells what was served, the error of a late answer is the error just before learning,
+plus how far the network moves within a delay. Rehearsed rows show that, since the ring keeps their
+first outputs.
+
+A row that comes again, as in a second epoch, has too small an error. A Bloom filter keeps it out.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from kerceptron._core.counting import each, packs
+from kerceptron._core.jit import compiled, inlined
+from kerceptron._core.simd import Pack, fma, load, magnitude, maximum, minimum, store, total
+from kerceptron._core.slots import mixed
+from kerceptron._core.structs import Integers, Matrix64, Saved, Struct, Vector64, padded_zeros
+from kerceptron._core.views import bits_of, length
+from kerceptron._description import Array, integer
+from kerceptron._inputs.values import FLOAT64, LARGEST
+
+KEPT_ERRORS = 2048
+FEWEST_ROWS = 20
+MORE_ROWS = "Let it learn more rows with partial_fit or predict_then_fit, or call fit again."
+_CATEGORY_TERMS = 1024
+FILTER_WORDS, FILTER_ROWS = 1 << 15, 1 << 15  # each of two filters has half the words
+_FULL = 2 * FILTER_ROWS  # hashes
+_MOST_CONFLICTS = 0.1
+_FILTER_BITS = 4
+KNOTS = 5  # of an input, one standard deviation apart
+OUTPUT_KNOTS = 8  # a pack of them
+_LAST_KNOT = (KNOTS - 1) / 2
+_LARGEST_GRADIENT = 4.0
+_LOWEST_LOG, _HIGHEST_LOG = -14.0, 5.0
+_UNREST_RATE, _CALM_STEP_FACTOR = 0.04, 0.15
+# The columns of `Intervals.levels`.
+SLOW, QUICK, UNREST, MOVEMENT, _LEVELS = range(5)
+_YOUNG_ROWS = 200
+_QUICK_ROWS = 14  # the quick level's memory
+
+
+class Intervals(Struct):
+    by_input: Saved[Matrix64]  # (targets · KNOTS, inputs)
+    by_output: Saved[Matrix64]  # (targets, OUTPUT_KNOTS)
+    by_category: Saved[Vector64]  # hashed, a power of two of them
+    levels: Saved[Matrix64]  # a row for each target
+    errors: Saved[Matrix64]  # a ring, (rows, targets)
+    recorded: Saved[int]  # how many rows have entered it
+    filter: Integers  # two Bloom filters, in alternate words
+    filtered: int  # hashes
+    new_rows: Saved[int]
+    conflicts: Saved[int]  # those of them whose cells had come with other targets
+    numbers: int
+    output_knots: Vector64  # in units of their spacing
+    output_spacing: float
+    input_rate: float
+    output_rate: float
+    category_rate: float
+    slow_rate: float
+    quick_rate: float
+    quick_fade: float
+    most_unrest: float
+
+    def __init__(self, numbers: int, targets: int, delay: int) -> None:
+        super().__init__()
+        self.numbers = numbers
+        self.by_input = padded_zeros(FLOAT64, numbers, targets * KNOTS)
+        self.by_output = padded_zeros(FLOAT64, OUTPUT_KNOTS, targets)
+        self.by_category = np.zeros(_CATEGORY_TERMS)
+        self.levels = np.zeros((targets, _LEVELS))
+        self.errors = np.zeros((KEPT_ERRORS, targets))
+        self.filter = np.zeros(FILTER_WORDS if targets else 0, np.int64)
+        self.output_knots, self.output_spacing = np.arange(-3.0, 5.0), 0.7
+        self.set_rates(1.0)
+        self.set_delay(delay)
+
+    def set_delay(self, delay: int) -> None:
+        """A late answer cannot follow the latest errors."""
+        self.most_unrest = _QUICK_ROWS / (_QUICK_ROWS + delay)
+
+    def set_rates(self, factor: float, *, in_order: bool = True) -> None:
+        """Only rows `in_order` have a level to follow."""
+        self.input_rate = factor * 0.03 / max(self.numbers, 8)
+        self.output_rate = self.category_rate = factor * 0.02
+        self.slow_rate = factor * 0.01
+        self.quick_rate, self.quick_fade = 0.08 * in_order, 0.93
+
+    def state(self, checkpoint: bool = True) -> dict[str, Any]:
+        """Only a checkpoint tells which rows have come."""
+        places = np.flatnonzero(self.filter[: FILTER_WORDS * checkpoint])
+        own = {
+            "places": places,
+            "words": self.filter[places],
+            "filtered": self.filtered * checkpoint,
+        }
+        return super().state() | own
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        super().restore(state)
+        self.filter[state["places"]] = state["words"]
+        self.filtered = integer("the rows filtered", state["filtered"], 0)
+
+    def take_over(self, old: "Intervals", origins: Array) -> None:
+        """`origins` is each value's old position, or −1."""
+        kept = np.flatnonzero(origins >= 0)
+        self.by_input[:, kept] = old.by_input[:, origins[kept]]
+        self.restore(old.state() | {"by_input": self.by_input})
+
+    def bounds(self, coverage: float) -> Array:
+        """The quantiles of the latest errors, in scales: `(targets, 2)`."""
+        needed = max(FEWEST_ROWS, math.ceil(1 / (1 - coverage) - 1e-9))
+        if needed > KEPT_ERRORS:
+            raise ValueError(
+                f"coverage must be at most {1 - 1 / KEPT_ERRORS:.4f}, since the model keeps "
+                f"its last {KEPT_ERRORS:,} errors"
+            )
+        count = min(self.recorded, KEPT_ERRORS)
+        if count < needed:
+            raise ValueError(
+                f"a coverage of {coverage:g} needs the errors of {needed} rows that were predicted "
+                f"before they were learned, and the model has {count}. {MORE_ROWS}"
+            )
+        errors = self.errors.take(np.arange(self.recorded - count, self.recorded) % KEPT_ERRORS, 0)
+        errors.sort(axis=0)
+        # At rank p·(n + 1), a new error falls below with probability p.
+        ranks = np.array([1 - coverage, 1 + coverage]) / 2 * (count + 1) - 1
+        lower, upper = np.transpose([np.interp(ranks, np.arange(count), each) for each in errors.T])
+        return np.column_stack([np.minimum(lower, 0), np.maximum(upper, 0)])
+
+
+@inlined
+def _hat(offset: Pack) -> Pack:
+    return maximum(1.0 - magnitude(offset), 0.0)
+
+
+@inlined
+def _output_hats(intervals: Intervals, output: float) -> Pack:
+    knots = intervals.output_knots
+    position = min(max(output / intervals.output_spacing, knots[0]), knots[OUTPUT_KNOTS - 1])
+    return _hat(load(knots, 0) - position)
+
+
+@inlined
+def _input_position(z: Vector64, j: int) -> Pack:
+    return minimum(maximum(load(z, j), -_LAST_KNOT), _LAST_KNOT) + _LAST_KNOT
+
+
+@inlined
+def category_place(intervals: Intervals, column: int, cell: float) -> int:
+    tag = bits_of(cell - np.floor(cell)) if cell == cell else 1
+    return mixed(mixed(tag) + column) & (length(intervals.by_category) - 1)
+
+
+@compiled
+def error_scale(
+    intervals: Intervals, z: Vector64, target: int, output: float, categories: float
+) -> float:
+    """The mean absolute error to expect of a row with the standardised values `z`.
+
+    It is in the network's units. `categories` is the sum of their terms.
+    """
+    terms = _output_hats(intervals, output) * load(intervals.by_output[target], 0)
+    for j in packs(z, intervals.numbers):
+        position = _input_position(z, j)
+        for knot in range(KNOTS):
+            weights = intervals.by_input[target * KNOTS + knot]
+            terms = fma(_hat(position - knot), load(weights, j), terms)
+    levels = intervals.levels[target]
+    logarithm = total(terms) + categories + levels[SLOW] + levels[UNREST] * levels[QUICK]
+    return math.exp(min(max(logarithm, _LOWEST_LOG), _HIGHEST_LOG))
+
+
+@compiled
+def learn_scale(
+    intervals: Intervals, z: Vector64, target: int, output: float, error: float, scale: float
+) -> float:
+    """`scale` is the row's, and `error` is in the same units.
+
+    Returns the gradient, for the terms of its categories.
+    """
+    gradient = min(abs(error) / scale - 1.0, _LARGEST_GRADIENT)
+    if scale <= math.exp(_LOWEST_LOG) if gradient < 0 else scale >= math.exp(_HIGHEST_LOG):
+        return 0.0
+    levels, by_output = intervals.levels[target], intervals.by_output[target]
+    unrest = levels[UNREST] + _UNREST_RATE * gradient * levels[QUICK]
+    levels[UNREST] = min(max(unrest, 0.0), intervals.most_unrest)
+    levels[QUICK] = intervals.quick_fade * levels[QUICK] + intervals.quick_rate * gradient
+    youth = _YOUNG_ROWS / (_YOUNG_ROWS + intervals.recorded)
+    damped = gradient * max(levels[UNREST], youth, _CALM_STEP_FACTOR)
+    levels[SLOW] += intervals.slow_rate * damped
+    step = intervals.output_rate * damped
+    store(by_output, 0, fma(_output_hats(intervals, output), step, load(by_output, 0)))
+    step = intervals.input_rate * damped
+    for j in packs(z, intervals.numbers):
+        position = _input_position(z, j)
+        for knot in range(KNOTS):
+            weights = intervals.by_input[target * KNOTS + knot]
+            store(weights, j, fma(_hat(position - knot), step, load(weights, j)))
+    return gradient
+
+
+@inlined
+def keep_error(intervals: Intervals, target: int, scaled_error: float) -> None:
+    """A row's targets come in their order. The ring's length is a power of two."""
+    intervals.recorded += target == 0
+    place = (intervals.recorded - 1) & (length(intervals.errors) - 1)
+    intervals.errors[place, target] = min(max(scaled_error, -LARGEST), LARGEST)
+
+
+@inlined
+def _has_come(intervals: Intervals, hashed: int) -> bool:
+    """Enter a hash in the filter that is filling. When that is full, the other is wiped."""
+    words, bits = intervals.filter, 0
+    first, filling = (hashed >> 36) & (length(words) - 2), intervals.filtered // _FULL % 2
+    for k in range(_FILTER_BITS):
+        bits |= 1 << ((hashed >> 6 * k) & 63)
+    has_come = words[first] & bits == bits or words[first + 1] & bits == bits
+    if intervals.filtered % _FULL == 0 and intervals.filtered > _FULL:
+        for k in each(length(words) >> 1):
+            words[2 * k + filling] = 0
+    words[first + filling] |= bits
+    intervals.filtered += 1
+    return has_come
+
+
+@compiled
+def is_copy(intervals: Intervals, of_cells: int, hashed: int) -> bool:
+    """Whether the row has come before, in a stream whose equal cells seldom differ in their targets."""
+    cells_have_come, has_come = _has_come(intervals, of_cells), _has_come(intervals, hashed)
+    intervals.new_rows += not has_come
+    intervals.conflicts += cells_have_come and not has_come
+    return has_come and intervals.conflicts < _MOST_CONFLICTS * intervals.new_rows

@@ -1,0 +1,262 @@
+"""The parts of a model, kept in step as it gains columns, classes and keys.
+
+The compiled loops reach all of them through this one struct. Only `Model` lets others at it.
+"""
+
+import functools
+import struct
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any
+
+import numpy as np
+
+from kerceptron._core.codes import NUMBERS
+from kerceptron._core.structs import (
+    LINK,
+    IntegerMatrix,
+    Integers,
+    Struct,
+    Vector64,
+    finder,
+    padded_zeros,
+)
+from kerceptron._inputs.columns import Columns
+from kerceptron._inputs.table import Table
+from kerceptron._inputs.targets import Targets
+from kerceptron._model.calls import Call, OneRow
+from kerceptron._model.drift import Drift
+from kerceptron._model.fingerprints import Fingerprints
+from kerceptron._model.intervals import Intervals
+from kerceptron._model.keys import MOST_COLUMNS, MOST_OUTPUTS, Keys
+from kerceptron._model.levels import Levels, change_units
+from kerceptron._model.novelty import Novelty
+from kerceptron._model.report import Report
+from kerceptron._model.ring import Ring
+from kerceptron._model.scaler import CENTRE, HEAVIEST, SPREAD, Scaled, Scaler, ScalerOptions
+from kerceptron._network import Engine
+from kerceptron._network.additive import ASIDE
+from kerceptron.losses import _described
+
+_BLOCK = 32  # the most rows that a network predicts at once
+_BY_UNIT = ("outputs", "added", "answers", "movements", "tamed", "errors", "deviations", "boosts")
+
+
+class Progress(Struct):
+    """Where a call that learns stands. The loop may stop at any row, and then goes on from here."""
+
+    done: int  # rows learned
+    stop: int
+    answered: int
+    ahead: int  # with answers, how many of the call's rows they run ahead of the labels
+    delay: int  # of the backtest
+    position: int  # how many of its rows came before the call's first
+
+    @functools.cached_property
+    def begin(self) -> Callable[..., None]:
+        """Set all fields in one call, which a single row notices."""
+        return functools.partial(struct.Struct("6q").pack_into, self._integers, 0)
+
+
+class Workspace(Struct):
+    """Links to a model's parts, and the scratch space that one thread needs to run them."""
+
+    scaler: Annotated[Scaler, LINK]
+    prints: Annotated[Fingerprints, LINK]
+    keys: Annotated[Keys, LINK]
+    ring: Annotated[Ring, LINK]
+    drift: Annotated[Drift, LINK]
+    levels: Annotated[Levels, LINK]
+    report: Annotated[Report, LINK]
+    intervals: Annotated[Intervals, LINK]
+    novelty: Annotated[Novelty, LINK]
+    is_watched: int  # whether the parts from `levels` on are in use
+    sharpness: float  # a classifier's logits are this times its sums less the midpoint
+    midpoint: float
+
+    learned: int  # rows, those of `fit` too
+    weighted: int  # those of them that had a weight
+    surveyed: int  # how many those were at the last survey
+    next_survey: int
+    births: Integers  # how many they were when each unit was added
+
+    rows: Annotated[Call, LINK]  # set by each loop as it begins
+    progress: Progress
+    scaled: Scaled
+    names: Integers  # of the keys of the row at hand
+    slots: IntegerMatrix  # for each row of a block
+    tags: Integers  # likewise
+    found: Vector64  # the levels of the unit at hand
+    # Of the row at hand, by unit.
+    outputs: Vector64  # the network's, in raw units
+    added: Vector64  # by the levels
+    answers: Vector64
+    movements: Vector64  # what a late answer's error has beyond this one's, in scales
+    tamed: Vector64  # the targets
+    errors: Vector64  # of the outputs, in spreads
+    deviations: Vector64  # of the targets from their means, likewise
+    boosts: Vector64
+    foreseen: Vector64  # of a number's error, by the levels
+
+    def prepare(self) -> None:
+        """Size the scratch space for the parts that are linked."""
+        scaler, keys, units = self.scaler, self.keys.count + 1, max(self.scaler.units, 1)
+        scaler.scratch(self.scaled, _BLOCK)
+        self.names, self.slots = np.zeros(keys, np.int64), np.zeros((_BLOCK, keys), np.int64)
+        self.tags, self.found = (
+            np.zeros(_BLOCK, np.int64),
+            padded_zeros(np.float64, self.levels.count + 1),
+        )
+        for name, vector in zip(_BY_UNIT, np.zeros((len(_BY_UNIT), units)), strict=True):
+            setattr(self, name, vector)
+        self.foreseen = np.zeros(scaler.target_scales.shape[1])
+        self.asked, self.taught = OneRow(scaler.columns, 0, units), OneRow(scaler.columns, 1, 0)
+
+
+find_workspace = finder(Workspace)
+_SHARED = [name for name, field in Workspace.fields.items() if field.is_link and name != "rows"]
+
+
+class Parts(Workspace):
+    """No part changes its shape: `arrange` builds others, which take over from them."""
+
+    network: Engine
+
+    def __init__(
+        self, columns: Columns, targets: Targets, options: ScalerOptions, keys: Keys
+    ) -> None:
+        super().__init__()
+        self.options, self.sharpness = options, 1.0
+        self.class_weight: Any = None
+        self.delay: int | None = None
+        # `weighted` at the last change of the columns or of the rows. The stream starts afresh
+        # when the ring has `restart_at` rows, unless that is 0.
+        self.unsettled = self.restart_at = 0
+        self.next_survey = 1
+        self.has_evicted = False
+        constants = 0 if _described(options.loss)._is_of_mean else targets.units
+        self.report, self.drift = Report(targets.kind, constants), Drift(targets.units)
+        self.births = np.zeros(targets.units, np.int64)
+        self.arrange(columns, targets, keys, 0.0)
+
+    def arrange(self, columns: Columns, targets: Targets, keys: Keys, rate: float | None) -> None:
+        """Give it new, empty parts."""
+        self.columns, self.targets, self.keys, self.prints = columns, targets, keys, keys.prints
+        keys.memory = self.options.memory
+        self.scaler = scaler = Scaler(columns, targets, self.options, keys.ids, keys.statistics)
+        self.ring = Ring(scaler, columns.entry_width, rate, self.restart_at)
+        self.levels = Levels(targets.units, keys.count, self.delay)
+        self.intervals = Intervals(scaler.numbers, scaler.target_scales.shape[1], self.levels.delay)
+        self.novelty = Novelty(scaler.numbers)
+        self.prepare()
+
+    def worker(self) -> Workspace:
+        """For another thread, which only answers."""
+        worker = Workspace()
+        for name in (*_SHARED, "sharpness", "midpoint"):
+            setattr(worker, name, getattr(self, name))
+        worker.prepare()
+        return worker
+
+    def adopt(self, network: Engine) -> None:
+        self.network = network
+
+    def set_replay(self, rate: float | None) -> None:
+        """Also makes room for the rows of the next restart."""
+        ring = Ring(self.scaler, self.columns.entry_width, rate, self.restart_at)
+        ring.restore(self.ring.state())
+        self.ring = ring
+
+    def set_delay(self, delay: int | None) -> None:
+        """What was learned of another delay says nothing of this one."""
+        if delay != self.delay:
+            self.delay, old = delay, self.levels
+            self.levels = Levels(self.targets.units, self.keys.count, delay)
+            self.levels.take_over(old, keeps_gains=False)
+            self.intervals.set_delay(self.levels.delay)
+
+    def follow_target_units(self) -> None:
+        """The keys hold their targets in the scaler's units."""
+        if self.targets.kind == NUMBERS:
+            change_units(self.keys, *self.scaler.target_scales[[CENTRE, SPREAD]])
+
+    def add_class(self, labels: Targets) -> None:
+        """It costs nothing for each key, once the keys have all the statistics that they can."""
+        keys, old = self.keys, self.scaler
+        self.births = np.append(self.births, self.weighted)
+        self.drift.widen(labels.units)
+        if keys.count and keys.outputs < min(labels.units - 1, MOST_OUTPUTS):
+            self.rearrange(targets=labels)
+        else:
+            keys.widen(labels.units)
+            self.targets, levels = labels, self.levels
+            self.scaler = Scaler(self.columns, labels, self.options, keys.ids, keys.statistics)
+            self.scaler.take_over(old)
+            self.levels = Levels(labels.units, keys.count, self.delay)
+            self.levels.take_over(levels, keeps_gains=True)
+            self.prepare()
+        if labels.units > self.network.layers[-1].units:  # it is born with its first unit
+            self.network.add_output()
+
+    def follow_columns(self, columns: Columns) -> None:
+        """A column of categories has keys from its first row on."""
+        if not columns.is_additive:  # its layout is fixed, so only the formats are new
+            self.columns = columns
+            return
+        kept = [j for j in self.keys.columns.tolist() if self.columns.kinds[j] is columns.kinds[j]]
+        chosen = list(dict.fromkeys([*kept, *columns.category_columns]))[:MOST_COLUMNS]
+        self.rearrange(columns, key_columns=chosen)
+        self.unsettled, self.next_survey = self.weighted, self.weighted + 1
+
+    def rearrange(
+        self,
+        columns: Columns | None = None,
+        targets: Targets | None = None,
+        key_columns: Sequence[int] | None = None,
+        forgets_targets: bool = False,
+    ) -> None:
+        """New keys get their statistics from the live rows, as all do if it `forgets_targets`."""
+        columns, targets = columns or self.columns, targets or self.targets
+        scaler, keys, ring = self.scaler, self.keys, self.ring
+        levels, intervals, novelty = self.levels, self.intervals, self.novelty
+        kept, slots = ring.state(), ring.latest(ring.count)
+        values, rest = np.split(kept["rows"], [scaler.numbers], axis=1)
+        cells = columns.recoded(self.columns, values[:, : scaler.columns])
+
+        chosen = keys.columns.tolist() if key_columns is None else key_columns
+        new_keys = Keys(columns, chosen, targets, keys.most)
+        if targets.kind == NUMBERS:
+            new_keys.change_units(*scaler.target_scales[[CENTRE, SPREAD]])
+        statistics = np.zeros((len(cells), len(new_keys.statistics)))
+        if forgets_targets or new_keys.names != keys.names:
+            Y, live = ring.Y(slots), np.arange(ring.count - ring.live, ring.count)
+            weights = ring.weights(slots) * scaler.weight_factors[scaler.classes(Y)]
+            tamed, weights = scaler.tamed(Y), np.minimum(weights, HEAVIEST)
+            new_keys.take_priors(tamed[live], weights[live])
+            table = Table(cells, ring.batch(slots).table.sparse)
+            statistics = new_keys.tally(table, Y, tamed, weights, live)
+        if not forgets_targets:
+            new_keys.take_over(keys)
+        else:
+            new_keys.census[:] = np.maximum(new_keys.census, keys.census)
+
+        self.arrange(columns, targets, new_keys, ring.given_rate)
+        origins = self.scaler.take_over(scaler)
+        new_values = self.scaler.values(cells, statistics)
+        is_statistic = np.arange(len(origins)) >= self.scaler.first_statistic
+        is_kept = is_statistic & (origins >= 0) & (not forgets_targets)
+        new_values[:, is_kept] = values[:, origins[is_kept]]
+        self.ring.restore(kept | {"rows": np.hstack([new_values, rest])})
+        if not forgets_targets:
+            self.levels.take_over(levels, keeps_gains=new_keys.names == keys.names)
+        self.intervals.take_over(intervals, origins)
+        self.novelty.take_over(novelty, origins)
+
+        if self.scaler.names != scaler.names:
+            origins = np.where(is_statistic & (origins < 0), ASIDE, origins)
+            self.network.follow_inputs(origins, self.scaler.categorical)
+        if self.scaler.names != scaler.names or forgets_targets:
+            self.scaler.counts[is_statistic & ~is_kept] = 0
+            self.next_survey = self.weighted + 1
+        # The ring shows the statistics of a new key, but not those of a new class.
+        if new_keys.outputs != keys.outputs and keys.count:
+            self.unsettled = self.weighted

@@ -1,0 +1,521 @@
+"""Standardisation: from a raw row to the network's inputs, targets and weight.
+
+The scales stand still here: a survey finds them, between two rows. All of it is float64, so that a
+large offset costs a column none of its digits.
+
+No row is left out. A target is cut off at its bounds and an input at its reach, which limits the
+step that one wild value can cause. The bounds widen for targets that recur.
+"""
+
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+
+from kerceptron._core import codes
+from kerceptron._core.codes import LABELS, NUMBERS
+from kerceptron._core.counting import each, packs
+from kerceptron._core.jit import array_type, compiled, entry_point, inlined
+from kerceptron._core.layout import Net
+from kerceptron._core.losses import WIDEST_LOG
+from kerceptron._core.simd import (
+    filled,
+    fma,
+    greatest,
+    if_less,
+    load,
+    magnitude,
+    maximum,
+    minimum,
+    sqrt,
+    store,
+    total,
+)
+from kerceptron._core.slots import CODE_BITS
+from kerceptron._core.structs import (
+    Integers,
+    Matrix64,
+    Saved,
+    Struct,
+    Vector,
+    Vector64,
+    finder,
+    padded_zeros,
+    restored,
+)
+from kerceptron._core.views import length, view_of
+from kerceptron._description import Array, choice, number
+from kerceptron._inputs.columns import Columns
+from kerceptron._inputs.targets import Labels, Targets
+from kerceptron._inputs.values import FLOAT64, LARGEST
+from kerceptron._model import measuring
+from kerceptron._model.measuring import FAR, Scales
+from kerceptron.losses import _described
+
+# The rows of `Scaler.target_scales`.
+CENTRE, SPREAD, LOWER_BOUND, UPPER_BOUND, FLOOR = range(5)
+SQUASH = 5.0
+CATEGORY_VALUE = 2.0  # the gap between the two values of a scaled binary column
+HEAVIEST = 1000.0  # times the usual weight
+DAY, DAYS_A_YEAR = 86_400.0, 365.2425
+EPOCH_WEEKDAY = 3.0  # 1 January 1970 was a Thursday, and Monday is 0
+CALENDAR = 3  # a time column also gives its time of day, weekday and time of year
+CODES = float(1 << CODE_BITS)
+TAME = 4.0  # spreads: under a robust loss, no mean or square takes a target from further out
+_PERIODS = np.array([DAY, 7, DAYS_A_YEAR])  # each in its own unit
+_PERIOD_SECONDS = _PERIODS * [1, DAY, DAY]
+_TIME_REACH = 5.0  # a trend in time goes on for about as long again as it was seen
+_BY_VALUE = ("centres", "inverse_spreads", "reaches", "is_complete", "counts")
+_NO_ROWS = np.zeros((0, 0))
+
+
+class ScalerOptions(NamedTuple):
+    dtype: str
+    reach: float  # scaled inputs are cut off at this many spreads
+    memory: float  # the scales follow about this many rows
+    freezes: bool  # whether they stand still once the first rows have set them
+    loss: Any = "squared"  # of numbers
+
+
+def check_class_weight(class_weight: Any) -> None:
+    if isinstance(class_weight, Mapping):
+        for label, weight in class_weight.items():
+            number(f"class_weight[{label!r}]", weight)
+    elif class_weight is not None:
+        choice("class_weight", class_weight, ["balanced"], "a dict from label to weight, or None")
+
+
+class Scaled(Struct):
+    """The rows at hand: one when learning, and a block when predicting."""
+
+    values: Vector64
+    standardised: Matrix64  # 0 for what is missing, and for a category
+    first_gaps: Vector64  # how many values are missing that never were
+    extreme: float  # the greatest magnitude among the last row's standardised values
+    unseen: int  # its categories without an input, in the one-hot layout
+    spare: Vector64
+    inputs: Vector
+
+
+class Scaler(Struct):
+    """The centres and spreads of a row's *values*, and those of its targets.
+
+    The values are its cells, the calendar of its times, a code for each whole number that is an id,
+    and its keys' statistics. A new label, column or key makes another scaler.
+    """
+
+    columns: int  # cells
+    numbers: int  # values
+    first_statistic: int
+    additive: int
+    one_hot_sizes: Integers  # of each column; 0 for a numeric one
+    category_columns: Integers
+    time_columns: Integers
+    id_columns: Integers
+    code_inputs: Integers  # the values that are codes: of categories, and then of ids
+    target_kind: int
+    loss: int  # for numbers, in their raw units
+    loss_parameter: float
+    is_robust: int  # whether the loss aims at another constant than the mean
+    steepness: float  # a factor on the network's errors
+    reaches: Saved[Vector64]  # each input is cut off at this many spreads
+    centres: Saved[Vector64]
+    inverse_spreads: Saved[Vector64]  # 0 for a constant value, and NaN for one yet to come
+    is_complete: Saved[Vector64]  # 1 for a value that has never been missing
+    counts: Saved[Vector64]  # the rows behind each value's scale
+    target_scales: Saved[Matrix64]
+    heaviest: Saved[float]  # a weight is cut off here, as it is given
+    weight_factors: Saved[Vector64]  # for each class, or one for all rows
+
+    def __init__(
+        self,
+        columns: Columns,
+        targets: Targets,
+        options: ScalerOptions,
+        ids: Sequence[int] = (),
+        statistics: Sequence[Hashable] = (),
+    ) -> None:
+        """`statistics` name the values that the keys give."""
+        super().__init__()
+        self.options, self.dtype, self.units = options, np.dtype(options.dtype), targets.units
+        times = columns.time_columns if columns.is_additive else ()
+        calendar = [("calendar", j, part) for j in times for part in range(CALENDAR)]
+        # A value keeps its name, and so its scale and its weights, while others come and go.
+        sorts = [kind if kind.has_codes else None for kind in columns.kinds]
+        self.names: list[Hashable] = [*enumerate(sorts), *calendar, *(("id", j) for j in ids)]
+        self.first_statistic = len(self.names)
+        self.names += statistics
+        of_ids = range(self.first_statistic - len(ids), self.first_statistic)
+        self.code_inputs = np.array([*columns.category_columns, *of_ids], np.int64)
+        self.categorical = tuple(self.code_inputs.tolist()) if columns.is_additive else ()
+        self.columns, self.numbers = columns.count, len(self.names)
+        self.width = self.numbers if columns.is_additive else columns.width
+        self.additive, self.target_kind = int(columns.is_additive), targets.kind
+        self.one_hot_sizes = np.array(columns.one_hot_sizes, np.int64)
+        self.category_columns = np.array(columns.category_columns, np.int64)
+        self.time_columns, self.id_columns = np.array(times, np.int64), np.array(ids, np.int64)
+        self.steepness, self.heaviest = 1.0, LARGEST
+        self.own_loss = _described(options.loss)
+        self.own_loss._install(coded := Net())
+        self.loss, self.loss_parameter = coded.loss, coded.loss_parameter
+        self.is_robust = int(not self.own_loss._is_of_mean)
+        self.lowest_target = self.own_loss._targets.lowest
+        for name in _BY_VALUE:
+            setattr(self, name, padded_zeros(FLOAT64, self.numbers))
+        self.inverse_spreads[: self.numbers] = np.nan
+        self.reaches[:] = options.reach
+        self.reaches[self.time_columns] = _TIME_REACH
+        self.counts = self.counts[: self.numbers]
+        self.target_scales = np.zeros((FLOOR + 1, targets.units * (targets.kind == NUMBERS)))
+        self.target_scales[[LOWER_BOUND, UPPER_BOUND]] = [[-LARGEST], [LARGEST]]
+        self.weight_factors = np.ones(max(targets.units, 1) if isinstance(targets, Labels) else 1)
+
+    def scratch(self, row: Scaled, block: int) -> Scaled:
+        row.values, row.spare = (padded_zeros(FLOAT64, self.numbers) for _ in range(2))
+        row.standardised = padded_zeros(FLOAT64, self.numbers, block)
+        row.first_gaps = np.zeros(block)
+        row.inputs = padded_zeros(self.dtype, self.width)
+        return row
+
+    def _views(self) -> dict[str, Array]:
+        """The saved arrays, without their padding."""
+        views = {name: getattr(self, name) for name in self.saved if name != "heaviest"}
+        return views | {name: views[name][: self.numbers] for name in _BY_VALUE}
+
+    def state(self, checkpoint: bool = True) -> dict[str, Any]:
+        return super().state() | {name: view.copy() for name, view in self._views().items()}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        """The state may come from a file."""
+        for name, view in self._views().items():
+            view[...] = restored(name, state[name], view, may_be_nan=name == "inverse_spreads")
+        sizes = (
+            self.inverse_spreads,
+            self.reaches,
+            self.counts,
+            self.target_scales[SPREAD],
+            self.weight_factors,
+        )
+        if any((each < 0).any() for each in sizes):
+            raise ValueError("the scaler holds a negative spread, count or weight")
+        number("the scaler's reach", self.options.reach, strict=True)
+        number("the scaler's memory", self.options.memory, strict=True)
+        self.heaviest = number("the heaviest weight", state["heaviest"], strict=True)
+        self.network_loss()
+
+    def network_loss(self) -> Any:
+        """The loss in the network's units. Its `steepness` follows those."""
+        if self.target_kind != NUMBERS:
+            return "cross_entropy"
+        centre, spread = self.target_scales[:LOWER_BOUND].mean(axis=1)
+        loss, self.steepness = self.own_loss._in_units(centre, spread or 1.0)
+        return self.options.loss if loss is self.own_loss else loss
+
+    def take_over(self, old: "Scaler") -> Array:
+        """Keep what an earlier scaler knew. Returns each value's position in that, or −1."""
+        positions = {name: j for j, name in enumerate(old.names)}
+        origins = np.array([positions.get(name, -1) for name in self.names], np.int64)
+        own, earlier = self._views(), old._views()
+        for name in _BY_VALUE:
+            own[name][origins >= 0] = earlier[name][origins[origins >= 0]]
+        self.target_scales[...], self.steepness = old.target_scales, old.steepness
+        self.weight_factors[: len(old.weight_factors)] = old.weight_factors
+        self.heaviest = old.heaviest
+        return origins
+
+    # The scales.
+
+    @property
+    def scales(self) -> Scales:
+        inverses = self.inverse_spreads[: self.numbers]
+        return Scales(self.centres[: self.numbers].copy(), 1 / np.where(inverses, inverses, np.inf))
+
+    @scales.setter
+    def scales(self, scales: Scales) -> None:
+        self.centres[: self.numbers] = scales.centres
+        is_constant = scales.spreads < 1 / LARGEST
+        self.inverse_spreads[: self.numbers] = 1 / np.where(is_constant, np.inf, scales.spreads)
+
+    def measured(self, values: Array) -> tuple[Scales, Array]:
+        """The scales of a sample of values, and all its moments.
+
+        A part of the calendar has a known period. While the times span less than half of that, it
+        says no more than they do, and is left out.
+        """
+        found = measuring.moments_of(values)
+        centres, spreads = measuring.input_scales(found)
+        for k, j in enumerate(self.time_columns):
+            first = self.columns + CALENDAR * k
+            parts = slice(first, first + CALENDAR)
+            is_used = (spreads[j] * 12**0.5 > _PERIOD_SECONDS / 2) & (spreads[parts] > 0)
+            centres[parts] = (_PERIODS - [0, 1, 1]) / 2
+            spreads[parts] = np.where(is_used, _PERIODS / 12**0.5, 0.0)
+        centres[self.code_inputs], spreads[self.code_inputs] = 0.0, np.nan
+        return Scales(centres, spreads), found
+
+    def measure_inputs(self, values: Array, extremes: Array | None = None) -> Array:
+        """Take the scales from a sample of values. Returns its moments.
+
+        The least and the greatest of all cells show the columns that vary only outside it.
+        """
+        (centres, spreads), found = self.measured(values)
+        if extremes is not None:
+            least, greatest = extremes
+            half_gaps = np.where(np.isclose(least, greatest, 1e-14, 0), 0, (greatest - least) / 2)
+            is_rare = np.flatnonzero(~(spreads[: self.columns] > 0) & (half_gaps >= 0))
+            is_rare = np.setdiff1d(is_rare, self.category_columns)
+            spreads[is_rare] = half_gaps[is_rare]
+            centres[is_rare] = np.clip(centres[is_rare], least[is_rare], greatest[is_rare])
+        self.scales = Scales(centres, spreads)
+        self.counts[:] = found[:, measuring.PRESENT]
+        self.is_complete[: self.numbers] = (self.counts == len(values)) & (spreads >= 0)
+        return found
+
+    def measured_targets(self, Y: Array, weights: Array, in_order: bool) -> Array:
+        """The first four rows of `target_scales`, for these rows."""
+        scales = measuring.target_scales(Y, weights, in_order)
+        if self.is_robust:
+            return measuring.around_quantile(scales, Y, self.own_loss._level)
+        return scales
+
+    def measure_targets(self, Y: Array, weights: Array, in_order: bool = False) -> None:
+        if self.target_kind == NUMBERS:
+            self.target_scales[:FLOOR] = self.measured_targets(Y, weights, in_order)
+            self.target_scales[FLOOR] = np.where(Y.min(axis=0) < 0, -LARGEST, 0)
+            self.network_loss()
+
+    def weigh(self, targets: Targets, class_weight: Any, sums: Array, counts: Array) -> None:
+        """Take each class's total weight and its rows. Other targets count as one class."""
+        given = np.ones(len(self.weight_factors))
+        if isinstance(targets, Labels) and isinstance(class_weight, Mapping) and targets.units:
+            given = targets.weights(class_weight)
+        is_balanced = class_weight == "balanced" and bool(counts.any())
+        self.weight_factors[:] = measuring.weight_factors(sums, counts, given, is_balanced)
+
+    def classes(self, Y: Array) -> Array:
+        """Each row's entry of `weight_factors`."""
+        is_labels = self.target_kind == LABELS
+        return Y[:, 0].astype(np.int64) if is_labels else np.zeros(len(Y), np.int64)
+
+    # Scaling, which changes nothing.
+
+    def _scale(self, X: Array, statistics: Array | None, values: Array, inputs: Array) -> None:
+        given = np.zeros((len(X), 0)) if statistics is None else np.ascontiguousarray(statistics)
+        row = self.scratch(Scaled(), 1)  # its own, since trials scale rows side by side
+        _scale_rows[self.dtype](self.address, row.address, X, given, values, inputs)
+
+    def values(self, X: Array, statistics: Array | None = None) -> Array:
+        """All of each row's, from its cells and its keys' statistics."""
+        values = np.empty((len(X), self.numbers))
+        self._scale(X, statistics, values, _NO_ROWS.astype(self.dtype))
+        return values
+
+    def inputs(self, X: Array, statistics: Array | None = None) -> Array:
+        """The network's inputs.
+
+        In the one-hot layout a number is standardised and squashed, and a missing one is 0. In
+        the additive one each value is only standardised, and NaN and codes pass as they are.
+        """
+        inputs = np.empty((len(X), self.width), self.dtype)
+        self._scale(X, statistics, _NO_ROWS, inputs)
+        return inputs
+
+    def targets(self, Y: Array) -> Array:
+        """The network's targets."""
+        if self.target_kind == LABELS:
+            return np.eye(self.units, dtype=self.dtype)[self.classes(Y)]
+        if self.target_kind == NUMBERS:
+            (centre, spread), Y = self.target_scales[:LOWER_BOUND], self.within_bounds(Y)
+            if self.own_loss._has_log_link:
+                Y = np.where(centre > 0, Y / np.where(centre > 0, centre, 1), 1)
+            else:
+                Y = (Y - centre) / np.where(spread > 0, spread, 1)
+        return Y.astype(self.dtype)
+
+    def within_bounds(self, Y: Array) -> Array:
+        is_numbers = self.target_kind == NUMBERS
+        return np.clip(Y, *self.target_scales[LOWER_BOUND:FLOOR]) if is_numbers else Y
+
+    def tamed(self, Y: Array) -> Array:
+        """Raw targets that are fit for means and squares, whatever the loss."""
+        if not self.is_robust:
+            return self.within_bounds(Y)
+        centres, reach = self.target_scales[CENTRE], TAME * self.target_scales[SPREAD]
+        return np.clip(self.within_bounds(Y), centres - reach, centres + reach)
+
+    def target_units(self) -> tuple[Array, Array]:
+        """The prediction before its link is the first, plus the second times the output."""
+        centres, spreads = self.target_scales[:LOWER_BOUND]
+        if self.own_loss._has_log_link:
+            return np.log(np.maximum(centres, 1e-300)), np.ones(len(centres))
+        return centres, spreads
+
+    def predictions(self, outputs: Array) -> Array:
+        """From the network's outputs to raw numbers, or to probabilities, which they are."""
+        if self.target_kind != NUMBERS:
+            return outputs
+        centres, spreads = self.target_units()
+        if self.own_loss._has_log_link:
+            return np.exp(centres + np.clip(outputs, -WIDEST_LOG, WIDEST_LOG))
+        return centres + spreads * outputs
+
+    def raw(self, inputs: Array) -> Array:
+        """Undo `inputs`. A one-hot column comes back as the code of its strongest category."""
+        count, inputs = self.columns, np.asarray(inputs, FLOAT64)
+        centres, spreads = (np.nan_to_num(each[:count]) for each in self.scales)
+        if self.additive:
+            raw = centres + inputs[:, :count] * spreads
+            raw[:, self.category_columns] = inputs[:, self.category_columns]
+            return raw
+        sizes = np.maximum(self.one_hot_sizes, 1)
+        starts = np.cumsum(sizes) - sizes
+        squashed = inputs[:, starts]
+        half = squashed**2 / (2 * SQUASH)
+        raw = centres + squashed * np.sqrt(half + np.sqrt(half**2 + 1)) * spreads
+        for j in self.category_columns:
+            raw[:, j] = np.argmax(inputs[:, starts[j] : starts[j] + sizes[j]], axis=1)
+        return raw
+
+
+find_scaler = finder(Scaler)
+find_scaled = finder(Scaled)
+
+
+@compiled
+def take_cells(scaler: Scaler, values: Vector64, cells: Vector64) -> None:
+    """Write all of a row's values but its keys' statistics."""
+    for j in range(scaler.columns):
+        values[j] = cells[j]
+    for k in each(length(scaler.time_columns)):
+        seconds = values[scaler.time_columns[k]]
+        days = np.floor(seconds / DAY)
+        first = scaler.columns + CALENDAR * k
+        values[first] = seconds - DAY * days
+        values[first + 1] = days + EPOCH_WEEKDAY - 7.0 * np.floor((days + EPOCH_WEEKDAY) / 7.0)
+        values[first + 2] = days - DAYS_A_YEAR * np.floor(days / DAYS_A_YEAR)
+    for k in each(length(scaler.id_columns)):
+        whole = np.floor(values[scaler.id_columns[k]])
+        code = whole - CODES * np.floor(whole / CODES)
+        values[scaler.code_inputs[length(scaler.category_columns) + k]] = code
+
+
+@compiled
+def _write_one_hot(scaler: Scaler, row: Scaled, standardised: Vector64, inputs: Vector) -> None:
+    """A number is squashed to z/(1 + z²/5)^¼, which grows like a root."""
+    for j in packs(standardised, scaler.columns):
+        z = load(standardised, j)
+        store(row.spare, j, z / sqrt(sqrt(fma(z, z * (1 / SQUASH), 1.0))))
+    position = row.unseen = 0
+    for j in each(scaler.columns):
+        size = scaler.one_hot_sizes[j]
+        inputs[position] = row.spare[j]
+        for code in each(size):
+            inputs[position + code] = CATEGORY_VALUE if code == np.floor(row.values[j]) else 0.0
+        row.unseen += size > 0 and row.values[j] < 0
+        position += max(size, 1)
+
+
+@compiled
+def scale_inputs(scaler: Scaler, row: Scaled, r: int, inputs: Vector) -> None:
+    """From `row.values` to the network's `inputs`, for row `r` of a block."""
+    values, with_gaps, standardised = row.values, row.spare, row.standardised[r]
+    extremes = first_gaps = filled(values, 0.0)
+    for j in packs(values, scaler.numbers):
+        z = (load(values, j) - load(scaler.centres, j)) * load(scaler.inverse_spreads, j)
+        reach = load(scaler.reaches, j)
+        store(with_gaps, j, minimum(reach, maximum(0.0 - reach, z)))
+        cut = minimum(FAR, maximum(-FAR, z))
+        first_gaps += if_less(-math.inf, cut, 0.0, load(scaler.is_complete, j))  # NaN fails
+        z = if_less(-math.inf, cut, z, 0.0)
+        store(standardised, j, minimum(reach, maximum(0.0 - reach, z)))
+        extremes = maximum(extremes, magnitude(z))
+    row.extreme = greatest(extremes)
+    row.first_gaps[r] = total(first_gaps)
+    if not scaler.additive:
+        _write_one_hot(scaler, row, standardised, inputs)
+        return
+    for j in range(scaler.numbers):
+        inputs[j] = with_gaps[j]
+    for k in each(length(scaler.code_inputs)):
+        j = scaler.code_inputs[k]
+        inputs[j] = -1.0 if values[j] >= CODES or values[j] < 0 else np.floor(values[j])
+
+
+@inlined
+def target_of(scaler: Scaler, raw: Vector64, unit: int) -> float:
+    """What a unit should have answered, in raw units."""
+    return 1.0 * (unit == raw[0]) if scaler.target_kind == LABELS else raw[unit]
+
+
+@inlined
+def bounded_target(scaler: Scaler, raw: Vector64, unit: int) -> float:
+    target, scales = target_of(scaler, raw, unit), scaler.target_scales
+    if scaler.target_kind != NUMBERS:
+        return target
+    return min(max(target, scales[LOWER_BOUND, unit]), scales[UPPER_BOUND, unit])
+
+
+@inlined
+def tame_target(scaler: Scaler, raw: Vector64, unit: int) -> float:
+    """As `Scaler.tamed` gives it."""
+    target = bounded_target(scaler, raw, unit)
+    if not scaler.is_robust:
+        return target
+    centre, reach = scaler.target_scales[CENTRE, unit], TAME * scaler.target_scales[SPREAD, unit]
+    return min(max(target, centre - reach), centre + reach)
+
+
+@inlined
+def unit_of(scaler: Scaler, unit: int) -> float:
+    """In which a unit's errors are measured. It is 0 while the target has been constant."""
+    return scaler.target_scales[SPREAD, unit] if scaler.target_kind == NUMBERS else 1.0
+
+
+@compiled
+def scale_targets(scaler: Scaler, raw: Vector64, targets: Vector, units: int) -> bool:
+    """Fill the network's `targets`. Returns whether one was cut off."""
+    scales, is_cut = scaler.target_scales, False
+    for i in each(units):
+        target = bounded_target(scaler, raw, i)
+        if scaler.target_kind == NUMBERS:
+            is_cut |= target != raw[i]
+            centre, spread = scales[CENTRE, i], scales[SPREAD, i]
+            if scaler.loss == codes.TWEEDIE:  # the log link takes the targets over their mean
+                target = target / centre if centre > 0 else 1.0
+            else:
+                target = (target - centre) / spread if spread > 0 else 0.0
+        targets[i] = target
+    return is_cut
+
+
+@inlined
+def scale_weight(scaler: Scaler, weight: float, raw_targets: Vector64) -> float:
+    unit = int(raw_targets[0]) if scaler.target_kind == LABELS else 0
+    return min(min(weight, scaler.heaviest) * scaler.weight_factors[unit], HEAVIEST)
+
+
+def _arguments(real: Any) -> tuple[Any, ...]:
+    given = array_type(types.float64, 2, readonly=True)
+    return types.int64, types.int64, given, given, array_type(types.float64, 2), array_type(real, 2)
+
+
+@entry_point(_arguments)
+def _scale_rows(
+    address: int, row_address: int, X: Array, statistics: Array, values: Array, inputs: Array
+) -> None:
+    """Write the `values` of rows of cells and statistics, or their `inputs`: whichever has rows."""
+    scaler, row = find_scaler(address, inputs), find_scaled(row_address, inputs)
+    cells, first_statistic = view_of(X), scaler.numbers - statistics.shape[1]
+    for r in range(X.shape[0]):
+        take_cells(scaler, row.values, cells[r])
+        for j in range(statistics.shape[1]):
+            row.values[first_statistic + j] = statistics[r, j]
+        if values.shape[0]:
+            for j in range(values.shape[1]):
+                values[r, j] = row.values[j]
+        else:
+            scale_inputs(scaler, row, 0, row.inputs)
+            for j in range(inputs.shape[1]):
+                inputs[r, j] = row.inputs[j]
