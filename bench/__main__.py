@@ -29,7 +29,7 @@ STUDIES = {
     "errors": (
         *("fresh_data", "against_boosting", "streams", "intervals", "sparse", "against_svm"),
         *("novelty", "stream_shocks", "shapley", "dask_error", "budgets", "rbf", "depth"),
-        *("one_pass", "kafbox"),
+        *("one_pass", "kafbox", "ablation"),
     ),
 }
 

@@ -47,6 +47,8 @@ STREAMS |= _entries(
     classification="flights gas_drift nomao outdoor ozone",
     regression="beijing_pm25 etth1 metro_traffic",
 )
+KEYED_STREAMS = _entries("ids/{}.csv.gz", "ad_installs grocery_discount", "movielens")
+KEYED_STREAMS |= _entries("panels/{}.csv.gz", "", "oj_sales pbs_scripts")
 SPARSE = _entries("sparse/{}.libsvm.gz", "ag_news banking77 sms_spam spam_corpus w8a")
 SPARSE |= _entries("sparse/{}.npz", "banking77_embedded")
 
@@ -70,7 +72,7 @@ def load(data: Path | None, name: str) -> Dataset:
     """Counts of words become TF-IDF, and sentence vectors get a length of 1."""
     if name in fresh_sets.SOURCES:
         return Dataset(name, *fresh_sets.read(name), fresh_sets.SOURCES[name].classifies)
-    entry = (TABLES | STREAMS | SPARSE)[name]
+    entry = (TABLES | STREAMS | KEYED_STREAMS | SPARSE)[name]
     path = tables.locate(data, entry.file)
     if path.name.endswith(".csv.gz"):
         X, y = tables.inputs_and_targets(pd.read_csv(path))

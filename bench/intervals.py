@@ -33,7 +33,7 @@ def on_table(dataset: datasets.Dataset) -> np.ndarray:
 
 def with_instant_labels(stream: datasets.Dataset) -> np.ndarray:
     X, y, first = stream.X, stream.y, len(stream.y) // 10
-    model, covered = MLKRegressor(random_state=0).partial_fit(X[:first], y[:first]), []
+    model, covered = MLKRegressor(delay=0, random_state=0).partial_fit(X[:first], y[:first]), []
     for row in range(first, len(y), STRIDE):
         next_row = X[row : row + 1]
         bands = [model.predict_interval(next_row, coverage=each) for each in COVERAGES]
@@ -49,8 +49,6 @@ def with_late_labels(stream: datasets.Dataset) -> float:
         X, y = stream.X[block], stream.y[block]
         if block.start >= len(stream.y) // 10:
             covered.extend(_inside(model.predict_interval(X), y))
-        elif block.start:
-            model.predict(X)
         model.partial_fit(X, y)
     return 100 * float(np.mean(covered))
 

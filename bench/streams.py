@@ -19,7 +19,7 @@ PEERS = {
     },
     "now": {"Vowpal Wabbit": "vowpal_wabbit_now", "forest": "forest_now"},
 }
-VARIANTS = ({"replay": 0}, {"replay": 2}, {"forgetting": 0.999})
+VARIANTS = ({"replay": 0}, {"replay": 0.5}, {"forgetting": 0.999})
 
 
 def _default(stream: datasets.Dataset, **options: Any) -> Any:
@@ -47,7 +47,7 @@ def late_error(stream: datasets.Dataset, **options: Any) -> float:
 
 def instant_error(stream: datasets.Dataset, **options: Any) -> float:
     first, *blocks = datasets.blocks(len(stream.y))
-    model, method = _started(stream, first, **options), _method(stream)
+    model, method = _started(stream, first, delay=0, **options), _method(stream)
     answers = [model.predict_then_fit(stream.X[x], stream.y[x], method=method) for x in blocks]
     return datasets.stream_error(np.concatenate(answers), stream)
 

@@ -1,6 +1,5 @@
 """A default stream's time and memory at a usual load and at ten times it."""
 
-import collections
 import multiprocessing
 import tempfile
 import time
@@ -19,9 +18,8 @@ from bench.workloads import law
 from kerceptron import MLKRegressor
 
 COLUMNS = 16
-USUAL = {"Rows": 1_000_000, "Ids": 100_000, "Labels waiting": 10_000}
-ID_ROWS, SERVED_ROWS = 2_000_000, 500_000
-LARGE_CALL, SMALL_CALL = 20_000, 1000
+USUAL = {"Rows": 1_000_000, "Ids": 100_000}
+ID_ROWS, LARGE_CALL = 2_000_000, 20_000
 
 
 def _batches(rows: int, size: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -51,19 +49,7 @@ def many_ids(model: MLKRegressor, ids: int) -> list[float]:
     return times
 
 
-def many_waiting(model: MLKRegressor, delay: int) -> list[float]:
-    """A row's time is that of predicting it and, `delay` rows later, learning it."""
-    batches, waiting, times = _batches(SERVED_ROWS, SMALL_CALL), collections.deque(), []
-    model.partial_fit(*next(batches))
-    for X, y in batches:
-        predicting = _microseconds(model.predict, X)
-        waiting.append((X, y))
-        if len(waiting) * SMALL_CALL > delay:
-            times.append(predicting + _microseconds(model.partial_fit, *waiting.popleft()))
-    return times
-
-
-LOADS = {"Rows": many_rows, "Ids": many_ids, "Labels waiting": many_waiting}
+LOADS = {"Rows": many_rows, "Ids": many_ids}
 
 
 def measure(load: str, amount: int) -> list[str]:
@@ -73,9 +59,8 @@ def measure(load: str, amount: int) -> list[str]:
     with tempfile.TemporaryDirectory() as folder:
         model.save(path := Path(folder, "model.npz"), checkpoint=True)
         saved = path.stat().st_size
-    served = model.stream_report_["served_rows"] / model.n_samples_seen_
     figures = np.median(times[len(times) // 2 :]), resident / 1e6, saved / 1e6
-    return [load, f"{amount:,}", *map(figure, figures), f"{served:.0%}" if served else "–"]
+    return [load, f"{amount:,}", *map(figure, figures)]
 
 
 def run(data: Path | None) -> None:
@@ -87,5 +72,5 @@ def run(data: Path | None) -> None:
             for load, usual in USUAL.items()
             for factor in (1, 10)
         ]
-    header = ["Load", "Amount", "µs a row", "Resident MB", "Checkpoint, MB", "Answers found"]
+    header = ["Load", "Amount", "µs a row", "Resident MB", "Checkpoint, MB"]
     publish("ten_times_the_load", table(header, rows))

@@ -28,6 +28,7 @@ ORDER = [
     "_inputs",
     "_storage",
     "_network",
+    "_model",
     "_estimators",
     "_onnx",
     "_cost",

@@ -142,7 +142,7 @@ def test_many_quoted_whole_numbers_are_not_classes_in_silence(run):
 
 def test_rules_from_the_metadata_of_format_2_become_the_columns_own(run, spelt):
     model = kerceptron.MLKRegressor().partial_fit(spelt, np.zeros(len(spelt)))
-    pipeline = {"columns": model._state.columns.state()}
+    pipeline = {"columns": model._model.columns.state()}
     note = {"targets": [4], "missing": ["-77"], "formats_met": ["%d.%m.%Y"], "keep_case": False}
     format_2._cell_rules(pipeline, note)
     depth, _, zone, day = Columns.from_state(pipeline["columns"]).dense

@@ -19,7 +19,7 @@ from sklearn import metrics
 
 from kerceptron import MLKClassifier, MLKRegressor
 from kerceptron._estimators.mlk.streaming import predict_late
-from kerceptron._estimators.stream.delay import Delay
+from kerceptron._model import Backtest
 
 both = pytest.mark.parametrize("kind", KINDS)
 METHODS = {MLKClassifier: "predict_proba", MLKRegressor: "predict"}
@@ -57,10 +57,10 @@ def test_a_late_label_is_unknown_until_it_arrives():
 def test_a_delay_can_span_batches(kind, size):
     X, y = problem(kind, 300)
     y = y + (np.arange(300) > 140)
-    whole, batched, late, pieces = quick(kind), quick(kind), Delay(20), []
+    whole, batched, late, pieces = quick(kind), quick(kind), Backtest(20), []
     expected = whole.predict_then_fit(X, y, delay=20)
     for start in range(0, 300, size):
-        part = slice(start - late.waiting, start + size)
+        part = slice(start - len(late.waiting), start + size)
         pieces.append(
             predict_late(batched, X[part], y[part], None, "predict", late, part.stop < 300)
         )

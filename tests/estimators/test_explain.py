@@ -88,7 +88,7 @@ def by_jacobian(model, X):
                 line = here + (np.arange(100)[:, None] + 0.5) / 100 * step
                 own += net.jacobian(line).mean(axis=0)[0] * step / 2
                 here += step
-    return (shares - shares.mean(axis=0)) * model._state.scaler.target_units()[1]
+    return (shares - shares.mean(axis=0)) * model._model.scaler.target_units()[1]
 
 
 PLAIN_LAYOUTS = [
@@ -148,7 +148,7 @@ def test_calendar_gaps_and_the_statistics_of_keys_count_as_their_columns():
         [np.sin(hours * np.pi / 12), 0 * hours, np.cos(shops), 2 * is_missing, items % 4]
     )
     model = quick(MLKRegressor, max_iter=8).fit(frame, terms.sum(axis=1))
-    assert model._state.keys.count == 3
+    assert model._model.keys.count == 3
     assert rms(checked(model, frame)[:, :-1] - (terms - terms.mean(axis=0))).max() < 0.25
 
 
@@ -160,7 +160,7 @@ def test_words_count_as_their_column(method):
     frame = pd.DataFrame({"x": rng.normal(size=3000), "text": list(map(" ".join, words[chosen]))})
     terms = np.column_stack([frame["x"], worth[chosen].sum(axis=1)])
     model = getattr(quick(MLKRegressor, max_iter=8), method)(frame[500:], terms[500:].sum(axis=1))
-    assert model._state.columns.word_columns == (1,)
+    assert model._model.columns.word_columns == (1,)
     shares = checked(model, frame[:500])
     assert (rms(shares[:, :-1] - (terms - terms.mean(axis=0))[:500]) < [0.2, 0.6]).all()
     assert np.ptp(shares[:, -1]) < 1e-4
@@ -213,16 +213,16 @@ def wandering(kind, by_shop, rows=6000):
     frame = pd.DataFrame({"x": X[:, 0], "noise": X[:, 1], "shop": shops.astype(str)})
     model = quick(kind, random_state=1)
     model.predict_then_fit(frame.astype({"shop": "category"}), y if kind is MLKRegressor else y > 0)
-    assert model._state.levels.total_gain > 0.3
+    assert model._model.levels.total_gain > 0.3
     return model, frame.astype({"shop": "category"})[-500:]
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_keys_levels_belong_to_its_column(kind):
     model, frame = wandering(kind, by_shop=True)
-    gains = model._state.levels.gains.copy()
+    gains = model._model.levels.gains.copy()
     shares = checked(model, frame)
-    assert_array_equal(model._state.levels.gains, gains)
+    assert_array_equal(model._model.levels.gains, gains)
     other = frame.assign(shop=np.roll(frame["shop"], 1))
     change = before_link(model, other) - before_link(model, frame)
     assert rms(model.explain(other)[:, 2] - shares[:, 2] - change) < 0.25 * rms(change)
@@ -259,7 +259,7 @@ def test_a_saved_model_explains_alike_and_goes_on(kind, checkpoint, tmp_path):
     model = quick(kind).fit(X, y)
     model.save(tmp_path / "model", checkpoint=checkpoint)
     loaded = kerceptron.load(tmp_path / "model")
-    assert bool(loaded._state.replay.count) == checkpoint
+    assert bool(loaded._model.ring.count) == checkpoint
     for each in (loaded, copy.deepcopy(loaded), pickle.loads(pickle.dumps(loaded))):
         assert_array_equal(each.explain(X), model.explain(X))
         assert_array_equal(each.feature_importances_, model.feature_importances_)
@@ -324,7 +324,7 @@ def test_the_hashed_keys_of_dicts_go_to_the_base():
     model = for_river.MLKRegressor(budget=16, seed=0)
     for row in rows:
         model.learn_one(row, sum(map(len, row)))
-    assert model._model._state.columns.sparse_width
+    assert model._model._model.columns.sparse_width
     checked(model._model, rows[-20:])
 
 

@@ -22,7 +22,7 @@ def customers(rows, count, seed=0):
 def test_a_row_is_kept_with_the_statistics_of_the_rows_before_it():
     frame, y = customers(3000, 20)
     frame["id"] = frame["id"].astype("category")
-    ring = quick(MLKRegressor).partial_fit(frame, y)._state.replay
+    ring = quick(MLKRegressor).partial_fit(frame, y)._model.ring
     found = ring.values(ring.latest(ring.count))[:, 3:]
     targets = pd.Series(y)
     prior = targets.expanding().mean().shift()
@@ -40,7 +40,7 @@ def test_no_row_sees_its_own_label(method):
     frame, noise = customers(4000, 1500)[0], inputs(4000, 1, seed=3)[:, 0]
     frame["id"] = frame["id"].astype("category")
     model = getattr(quick(MLKRegressor), method)(frame, noise)
-    ring = model._state.replay
+    ring = model._model.ring
     slots = ring.latest(ring.count)
     assert abs(np.corrcoef(ring.values(slots)[:, 3], ring.Y(slots)[:, 0])[0, 1]) < 0.06
 
@@ -51,7 +51,7 @@ def test_whole_numbers_are_ids_if_they_act_so_and_not_otherwise(method):
     frame["price"] = np.random.default_rng(1).integers(1000, size=len(y))
     y = y + frame["price"].to_numpy() / 500
     model = getattr(MLKRegressor(random_state=0), method)(frame[:10_000], y[:10_000])
-    assert sorted(model._state.keys.columns) == [0, 1]
+    assert sorted(model._model.keys.columns) == [0, 1]
     assert model.score(frame[10_000:], y[10_000:]) > 0.85
 
 
@@ -61,7 +61,7 @@ def test_a_measure_that_repeats_within_groups_is_no_id():
     groups = np.repeat(np.arange(1000), 5)
     y = (effects + 2e-6 * sizes)[groups] + 0.5 * rng.normal(size=5000)
     model = MLKRegressor(max_iter=2, random_state=0).fit(sizes[groups, None], y)
-    assert not model._state.keys.count
+    assert not model._model.keys.count
 
 
 @pytest.mark.parametrize("shape", ["classes", "targets"])
@@ -89,7 +89,7 @@ def test_cuts_change_no_bit_while_keys_are_evicted(kind):
     whole.partial_fit(frame, y)
     for part in np.split(np.arange(3000), [1, 2, 63, 64, 700, 701, 2048]):
         pieces.partial_fit(frame.iloc[part], y[part])
-    assert whole._state.keys.slots.used <= 128
+    assert whole._model.keys.slots.used <= 128
     assert sum(map(len, pieces.categories_.values())) <= 128
     assert_same_model(pieces, whole, frame, y)
 
@@ -112,7 +112,7 @@ def test_onnx_carries_the_keys_and_the_levels(shape, tmp_path):
     model = quick(MLKRegressor if Y.dtype == float else MLKClassifier)
     model.set_params(**{"loss": "poisson"} if shape == "count" else {})
     model.predict_then_fit(frame[:5000], Y[:5000])
-    assert model._state.levels.total_gain > 0.1
+    assert model._model.levels.total_gain > 0.1
     model.to_onnx(tmp_path / "model.onnx")
     new = frame[5000:].copy()
     new.iloc[:5, :2] = [10**6, "new"]

@@ -10,15 +10,15 @@ from problems import KINDS, assert_same_model, inputs, problem, quick, skill, wa
 from scipy import sparse
 
 from kerceptron import MLKRegressor
-from kerceptron._estimators.stream import replay
+from kerceptron._model import ring
 
 both = pytest.mark.parametrize("kind", KINDS)
 
 
 @pytest.fixture
 def small_buffer(monkeypatch):
-    monkeypatch.setattr(replay, "MOST_ROWS", 50)
-    monkeypatch.setattr(replay, "MOST_ENTRIES", 200)
+    monkeypatch.setattr(ring, "MOST_ROWS", 50)
+    monkeypatch.setattr(ring, "MOST_ENTRIES", 200)
 
 
 def sparse_rows(count):
@@ -29,14 +29,14 @@ def sparse_rows(count):
 
 
 def kept(model):
-    return model._state.replay.state()
+    return model._model.ring.state()
 
 
 def test_it_holds_the_latest_rows_that_have_a_weight(small_buffer):
     X, y = problem(MLKRegressor, 170)
     weights = np.arange(170) % 3 > 0
     rows = kept(quick(MLKRegressor).partial_fit(X, y, weights))["rows"]
-    np.testing.assert_array_equal(rows, np.column_stack([X, weights, y])[weights][-50:])
+    np.testing.assert_array_equal(rows[:, :6], np.column_stack([X, weights, y])[weights][-50:])
 
 
 def test_sparse_rows_leave_when_their_entries_need_the_room(small_buffer):
@@ -99,7 +99,7 @@ def test_the_buffer_forgets_the_categories_that_were_evicted():
     whole.partial_fit(frame, y)
     for start in range(0, 900, 50):
         pieces.partial_fit(frame[start : start + 50], y[start : start + 50])
-    values = pieces._state.columns.dense[1].vocabulary.values
+    values = pieces._model.columns.dense[1].vocabulary.values
     codes = kept(pieces)["rows"][:, 1] // 1
     held = [
         (values[int(code)], name)

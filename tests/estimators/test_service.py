@@ -11,7 +11,6 @@ from scipy.signal import lfilter
 from sklearn import metrics
 
 from kerceptron import MLKClassifier, MLKRegressor
-from kerceptron._estimators.stream import served
 
 both = pytest.mark.parametrize("kind", KINDS)
 
@@ -114,11 +113,11 @@ def test_bad_answers_are_refused_before_any_row(kind, told, message):
 def test_rows_that_come_again_are_no_evidence(method):
     X, y = problem(MLKRegressor)
     model = getattr(quick(MLKRegressor), method)(X, y)
-    errors, order = model._state.intervals.recorded, np.random.default_rng(0).permutation(600)
+    errors, order = model._model.intervals.recorded, np.random.default_rng(0).permutation(600)
     model.predict_then_fit(X[order], y[order])
     report = model.stream_report_
     assert (report["served_rows"], report["repeated_rows"]) == (0, 600)
-    assert model._state.intervals.recorded == errors
+    assert model._model.intervals.recorded == errors
 
 
 def test_a_short_call_claims_no_delay_that_it_cannot_give():
@@ -134,7 +133,7 @@ def test_levels_add_nothing_after_a_backfill_and_much_after_instant_labels():
     assert "never served" in str(backfilled.stream_report_)
     plain = backfilled.network_.predict(backfilled.scale(X))[:, 0]
     assert np.corrcoef(backfilled.predict(X), plain)[0, 1] > 1 - 1e-9
-    assert not backfilled._state.levels.gains.any()
+    assert not backfilled._model.levels.gains.any()
     assert np.std((serving.predict_then_fit(X, y) - y)[1000:]) < np.std(y - X[:, 0]) / 2
 
 
@@ -144,7 +143,7 @@ def test_the_gains_suit_the_real_delay():
     for delay in (0, 300):
         model = quick(MLKRegressor)
         model.predict_then_fit(X, y, delay=delay)
-        gains[delay] = model._state.levels.gains
+        gains[delay] = model._model.levels.gains
         assert gains[delay].min() >= 0 and gains[delay].sum() <= 1 + 1e-9
     assert gains[0][0] > 0.7 and gains[300][0] < 0.1  # those of the last error
 

@@ -168,7 +168,9 @@ def _step_rows(zero: Pack, i: int, layer: Layer) -> None:
 @inlined
 def _step_dense(net: Net, layer: Layer) -> None:
     additive, schedule = layer.additive, layer.schedule
-    if schedule.code == codes.ADAPTIVE_SCHEDULE:  # a category ages by its own rows
+    if schedule.code == codes.ADAPTIVE_SCHEDULE:  # what is seldom on ages more slowly
+        for e in each(additive.tail_count):
+            additive.step_values[e] /= math.sqrt(schedule.factor)
         for e in range(additive.first_category, additive.count):
             age = layer.slots.uses[additive.rows[e] - layer.count] / KEY_TIME_SCALE
             additive.step_values[e] *= net.key_pace / (math.sqrt(1.0 + age) * schedule.factor)

@@ -126,13 +126,14 @@ def measure(shards: Shards, fitted: Model, size: int, rng: np.random.Generator) 
     key_statistics.describe(fitted, shards)
     layout = shared((Columns.from_state(fitted.columns.state({})), fitted.keys.ids))
     tasks = [dask.delayed(_second_look)(shards[k], x.rows, layout) for k, x in enumerate(looks)]
-    described, uses = zip(*dask.compute(*tasks), strict=True)
-    statistics = np.vstack(described) if fitted.keys.count else None
+    has_keys = fitted.scaler.categorical or fitted.columns.entry_width
+    found = dask.compute(*tasks) if has_keys else ()
+    statistics = np.vstack([each[0] for each in found]) if fitted.keys.count else None
     least, greatest = np.stack([look.extremes for look in looks], axis=1)
     extremes = np.array([np.fmin.reduce(least), np.fmax.reduce(greatest)])
     fitted.scaler.measure_inputs(fitted.scaler.values(cells, statistics), extremes)
     return Measures(
-        KeyUses.joined(uses),
+        KeyUses.joined(each[1] for each in found),
         Batch(Table(cells, entries), Y, weights / weights.mean(), statistics=statistics),
         _means_differ([look.moments for look in looks]) or _classes_differ(shards.counts),
     )

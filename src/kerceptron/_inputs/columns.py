@@ -222,6 +222,7 @@ class Columns:
             "sparse_indices": self.sparse_indices,
             "limits": {j: each.limit for j, each in vocabularies if each.limit},
             "ordered": [j for j, each in vocabularies if each.is_ordered],
+            "folded_tags": [j for j, each in vocabularies if each.folds_tags],
             "is_additive": self.is_additive,
             "sparse_width": self.sparse_width,
             "matching": self.matching,
@@ -243,7 +244,9 @@ class Columns:
             j: Words(values, state["words"][j])
             if kinds[j] is Kind.WORDS
             else Vocabulary(
-                values, state["limits"].get(j), j in state["ordered"], j in state["spellings"]
+                values,
+                state["limits"].get(j),
+                *(j in state[x] for x in ("ordered", "spellings", "folded_tags")),
             )
             for j, values in state["categories"].items()
         }

@@ -19,12 +19,8 @@ TAG_BITS = 28  # a code and a tag fit a float64 together
 _TAGS = 1 << TAG_BITS
 
 
-def tag(value: Any) -> int:
-    """A hash that is the same for all forms of a value, and in every process."""
-    return _tag(meaning(value))
-
-
 def _tag(meant: Any) -> int:
+    """A hash that is the same in every process."""
     text = meant if type(meant) is str else spelling(meant)
     return zlib.crc32(text.encode(errors="surrogatepass")) % _TAGS
 
@@ -50,6 +46,7 @@ class Vocabulary:
     value whether or not it has a code.
 
     It never grows past `limit`, if there is one. `is_ordered` says that the user chose the order.
+    Tags ignore case only under `folds_tags`, which the keys of a file of format 3 may rest on.
     """
 
     def __init__(
@@ -58,11 +55,12 @@ class Vocabulary:
         limit: int | None = None,
         is_ordered: bool = False,
         folds_case: bool = False,
+        folds_tags: bool = False,
     ) -> None:
         self.values = list(values)
         self.limit = None if limit is None else integer("limit", limit, max(1, len(self.values)))
         self.is_ordered = is_ordered
-        self.folds_case = folds_case
+        self.folds_case, self.folds_tags = folds_case, folds_tags
         self.spellings: dict[int, list[str]] = {}  # by code, the other ones that were learned
         self._meaning = _folded_meaning if folds_case else meaning
         self.cells: dict[Any, float] = {}
@@ -119,7 +117,7 @@ class Vocabulary:
         code = self.find(value)
         if code != UNSEEN:
             return self.cells[self.values[code]]
-        return math.nan if is_gap(value) else UNSEEN + _tag(self._meaning(value)) / _TAGS
+        return math.nan if is_gap(value) else UNSEEN + _tag(meaning(value)) / _TAGS
 
     def learn(self, value: Any) -> tuple[float, bool]:
         """A value's cell, and whether it has just joined, which it does if there is room."""
@@ -181,7 +179,7 @@ class Vocabulary:
 
     def _index(self, value: Any, code: int) -> None:
         meant = self._meaning(value)
-        self.cells[value] = code + _tag(meant) / _TAGS
+        self.cells[value] = code + _tag(meant if self.folds_tags else meaning(value)) / _TAGS
         if meant != value and spelling(meant) != value:
             self._unusual.setdefault(meant, []).append(code)
 

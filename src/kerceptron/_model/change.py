@@ -37,7 +37,8 @@ def _have_moved(parts: Parts, new: Array, before: Array) -> bool:
         for rows in (was, now, *np.array_split(now, 2))
     )
     usual = own.spreads + 2 * np.abs(second.centres - first.centres)
-    return bool((np.abs(own.centres - old.centres) > _APART * usual).any())
+    has_spread = own.spreads > _APART**2 * parts.scaler.scales.spreads[: parts.columns.count]
+    return bool(((np.abs(own.centres - old.centres) > _APART * usual) | has_spread).any())
 
 
 def _follows_other_units(parts: Parts, new: Array) -> bool:
@@ -67,10 +68,6 @@ def follow_change(parts: Parts) -> None:
     parts.unsettled = parts.weighted - ring.live
     parts.drift.notice(parts.learned)
     survey.survey(parts)
-    Y = ring.Y(new)
-    tame = np.argmax((parts.scaler.within_bounds(Y) != Y).any(axis=1)[::-1])
-    if tame >= BLOCK // 2:  # a burst has ended
-        ring.live, new = int(tame), new[-tame:]
     ours, constant = _errors(parts, new)
     if ours > constant:
         survey.start_afresh(parts)

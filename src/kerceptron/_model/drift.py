@@ -1,9 +1,9 @@
 """Change detection: Page's cumulative sums (CUSUM) over blocks of rows.
 
 A network that cannot reconcile its new rows with those that it rehearses shows it in its errors:
-their mean leans to one side, they go with its own outputs or against them, or they are larger than usual. Each
-block measures these in the deviations that the stream's blocks usually have. One block adds so
-little that only what lasts for four raises the alarm.
+their mean leans to one side, they go with its own outputs or against them, or they are larger than
+usual. Each block measures these in the deviations that the stream's blocks usually have. One block
+adds so little that only what lasts for four raises the alarm.
 """
 
 import math
@@ -14,6 +14,7 @@ from kerceptron._core.counting import each
 from kerceptron._core.jit import compiled, inlined
 from kerceptron._core.structs import Integers, Matrix64, Saved, Struct, Vector64
 from kerceptron._core.views import length
+from kerceptron._description import Array
 
 BLOCK = 128  # rows
 THRESHOLD, _LARGEST_STEP = 8.0, 2.0  # deviations
@@ -39,13 +40,11 @@ class Drift(Struct):
     usual_deviation: Saved[float]
     rows: Saved[Integers]  # a ring, of those at which a lasting change was noticed
     noticed: Saved[int]
-    threshold: float
 
     def __init__(self, units: int) -> None:
         super().__init__()
         self.signs, self.rows = np.zeros((0, _COLUMNS)), np.zeros(_KEPT_DRIFTS, np.int64)
         self.widen(units)
-        self.threshold = THRESHOLD
 
     def widen(self, units: int) -> None:
         known = len(self.signs)
@@ -60,6 +59,13 @@ class Drift(Struct):
         signs[:, _SUM] *= factor**powers
         signs[_LEAN:, [_SQUARES, _USUAL_SQUARES]] *= factor ** (2 * powers[_LEAN:, None])
         signs[_SIZE, _USUAL] += math.log(factor)
+
+    def expect(self, errors: Array, deviations: Array) -> None:
+        """Take the usual ones from a table's rows: by row and unit, and in spreads."""
+        self.usual_error = float(np.linalg.norm(errors, axis=1).mean())
+        self.usual_deviation = float(np.linalg.norm(deviations, axis=1).mean())
+        self.signs[_SIZE, _USUAL] = math.log(self.usual_error + 1e-30)
+        self.age = BLOCK * min(len(errors) // BLOCK, _BLOCKS_REMEMBERED)
 
     def calm_down(self) -> None:
         """The errors from here on are the usual ones."""
@@ -107,7 +113,7 @@ def _end_block(drift: Drift, is_grown: bool) -> None:
             step = min((-surprise if side else surprise) - slack, _LARGEST_STEP)
             sign[_EVIDENCE + side] = evidence = max(sign[_EVIDENCE + side] + step, 0.0)
             sign[_RISING + side] = sign[_RISING + side] + 1 if evidence > 0 else 0
-            if evidence >= drift.threshold:
+            if evidence >= THRESHOLD:
                 drift.alarm = max(drift.alarm, BLOCK * int(sign[_RISING + side]))
 
 

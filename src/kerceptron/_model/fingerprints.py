@@ -49,11 +49,12 @@ class Fingerprints(Struct):
 def copies(hashes: Array, Y: Array) -> Array | None:
     """For each row, the first that has the same hash of its cells.
 
-    None if such rows often differ in their targets, since they then come again by chance.
+    None if no two have, or if such rows often differ in their targets, and so are equal by chance.
     """
     _, firsts, groups = np.unique(hashes, return_index=True, return_inverse=True)
     differing = np.unique(groups[(Y[firsts[groups]] != Y).any(axis=1)])
-    return firsts[groups] if len(differing) < _MOST_DIFFERING * len(firsts) else None
+    are_copies = len(firsts) < len(Y) and len(differing) < _MOST_DIFFERING * len(firsts)
+    return firsts[groups] if are_copies else None
 
 
 _find = finder(Fingerprints)

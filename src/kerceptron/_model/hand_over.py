@@ -20,6 +20,7 @@ from kerceptron._model.calls import NO_ROWS, ManyRows, rows_of
 from kerceptron._model.intervals import FILTER_ROWS, KEPT_ERRORS
 from kerceptron._model.novelty import MEASURES
 from kerceptron._model.parts import Parts
+from kerceptron._model.scaler import SPREAD
 
 # The scales learn from the table's own errors: this many rows at each of these rates.
 _SCALE_ROWS, _SCALE_RATES = 3000, (2.0, 1.0, 0.4, 0.15)
@@ -52,6 +53,13 @@ def hand_over(parts: Parts, batch: Batch, result: FitResult) -> None:
     if not parts.is_watched:
         return
     _sample_novelty(parts, batch, candidates, rng)
+    if held is not None and outputs is not None and len(held):
+        Y, predicted = parts.scaler.tamed(batch.Y[held]), parts.scaler.predictions(outputs)
+        units = (
+            parts.scaler.target_scales[SPREAD] + 1e-300 if parts.targets.kind == NUMBERS else 1.0
+        )
+        Y = Y if parts.targets.kind == NUMBERS else parts.scaler.targets(Y)
+        parts.drift.expect((Y - predicted) / units, (Y - Y.mean(axis=0)) / units)
     if parts.targets.kind == NUMBERS:
         for rows in batch.table.split(candidates[-FILTER_ROWS:]):
             _run(parts, FILTER, batch, rows)

@@ -236,7 +236,7 @@ def _has_come(intervals: Intervals, hashed: int) -> bool:
 
 @compiled
 def is_copy(intervals: Intervals, of_cells: int, hashed: int) -> bool:
-    """Whether the row has come before, in a stream whose equal cells seldom differ in their targets."""
+    """Whether it has come before, in a stream whose equal cells seldom differ in their targets."""
     cells_have_come, has_come = _has_come(intervals, of_cells), _has_come(intervals, hashed)
     intervals.new_rows += not has_come
     intervals.conflicts += cells_have_come and not has_come

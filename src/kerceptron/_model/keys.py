@@ -62,7 +62,7 @@ NO_VALUE = -(2**54)  # "missing" is a value like any other
 VALUE_TAGS = 1 << 28  # the fraction of a category's cell counts in these
 PER_KEY = ("keys", "uses", "marks", "records")
 _FARTHEST = 1e12  # units, so that a float32 holds the sums
-_SAMPLE = 4096
+_SAMPLE, _ROWS_A_NEW_ONE = 4096, 16
 
 
 class Keys(Struct):
@@ -114,8 +114,8 @@ class Keys(Struct):
         return [*own, own][: self.count]
 
     @property
-    def statistics(self) -> list[Hashable]:
-        """The names of the values that they give."""
+    def statistics(self) -> list[tuple[Any, ...]]:
+        """The names of the values that they give. Those of their counts end in None."""
         return [("key", name, part) for name in self.names for part in [*range(self.outputs), None]]
 
     # The table.
@@ -228,9 +228,16 @@ class Keys(Struct):
         return statistics
 
     def describe(self, table: Table) -> Array:
-        """The statistics that rows would get if they were learned now."""
+        """The statistics for the rows of a table that has been counted.
+
+        A few get those of new keys, or the network would not learn what to answer for such.
+        """
         nothing = np.zeros((table.shape[0], 1))
-        return self.tally(table, nothing, nothing, nothing[:, 0], np.arange(len(nothing)))
+        statistics = self.tally(table, nothing, nothing, nothing[:, 0], np.arange(len(nothing)))
+        priors = np.pad(self.priors[self.has_labels :], (0, 1))[: self.outputs]
+        as_new = sample_of(len(nothing), len(nothing) // _ROWS_A_NEW_ONE)
+        statistics[as_new] = np.tile([*priors, 1.0], self.count)
+        return statistics
 
     # Saving.
 

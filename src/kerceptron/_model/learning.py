@@ -14,7 +14,7 @@ from kerceptron._core.counting import each
 from kerceptron._core.denormals import flush_denormals_for, restore_denormals
 from kerceptron._core.jit import compiled, entry_point, inlined
 from kerceptron._core.layout import Net, find_net
-from kerceptron._core.loops import call_step, forget_sparse, select_sparse
+from kerceptron._core.loops import call_forward, call_step, forget_sparse, select_sparse
 from kerceptron._core.schedule import AGE
 from kerceptron._core.slots import EVERY_MARK, has_room
 from kerceptron._core.structs import Vector64
@@ -35,7 +35,7 @@ from kerceptron._model.calls import find_call
 from kerceptron._model.drift import error_share, watch_errors
 from kerceptron._model.fingerprints import cells_hash, mark_of, row_hash, row_tag
 from kerceptron._model.intervals import MOVEMENT, is_copy
-from kerceptron._model.keys import add_row, add_to_priors, look_up
+from kerceptron._model.keys import add_row, add_to_priors, doubt, look_up
 from kerceptron._model.levels import (
     add_evidence,
     end_evidence,
@@ -50,7 +50,9 @@ from kerceptron._model.parts import Workspace, find_workspace
 from kerceptron._model.report import DELAYS, LATE, LIMITED, MISSING, UNSEEN, score_row
 from kerceptron._model.ring import draw_row, end_draw, set_rate, store_row
 from kerceptron._model.scaler import (
+    CENTRE,
     FLOOR,
+    bounded_target,
     scale_inputs,
     scale_targets,
     scale_weight,
@@ -66,7 +68,7 @@ _NOISY = 0.15  # of the mean target's error. Below it, even small errors are mos
 _MOVEMENT_FACTOR = 1.4  # rehearsal favours young rows, and holds the outputs of old ones still
 _NOISE_AGEING = 12.0  # pure noise makes a regressor settle as if it were this much older again
 _NOISE_CAUTION = 1.2  # it raises the power of the pace by this much
-_NUMBERS_KEY_PACE = 2.0
+_PULL = 1.0  # spreads
 _SOONEST_SURVEY = 256  # rows after the last, for a target beyond its bounds
 
 
@@ -109,7 +111,7 @@ def _earn_gains(work: Workspace, weight: float) -> None:
                 levels, keys, slots, work.tags[0], i, output, True, work.found
             )
             add_evidence(levels, i, work.found, work.tamed[i] - output, unit, weight)
-    end_evidence(levels, weight)
+    end_evidence(levels, weight, work.weighted)
 
 
 @inlined
@@ -162,6 +164,17 @@ def _take_off(work: Workspace, net: Net, foreseen: Vector64) -> None:
             net.target[i] -= foreseen[i] / unit_of(work.scaler, i)
 
 
+@inlined
+def _limit_pull(work: Workspace, net: Net, raw: Vector64, outputs: Vector64) -> None:
+    """A target beyond its bounds pulls no harder than one that is a spread from the output."""
+    scaler = work.scaler
+    for i in each(length(work.foreseen) if scaler.loss != codes.TWEEDIE else 0):
+        spread = unit_of(scaler, i)
+        if bounded_target(scaler, raw, i) != raw[i] and spread > 0 and not math.isnan(outputs[i]):
+            output = (outputs[i] - scaler.target_scales[CENTRE, i]) / spread
+            net.target[i] = min(max(net.target[i], output - _PULL), output + _PULL)
+
+
 @compiled
 def _learn(work: Workspace, net: Net, r: int) -> int:
     scaler, rows, keys, progress = work.scaler, work.rows, work.keys, work.progress
@@ -185,6 +198,10 @@ def _learn(work: Workspace, net: Net, r: int) -> int:
     select_sparse(net, r)
     present(work, net, r, 0)
     is_cut, points = scale_targets(scaler, raw, net.target, last.units), last.count
+    if is_cut:
+        call_forward(net.forward_address, net, r, 1, net.depth)
+        find_outputs(work, net, 0)
+        _limit_pull(work, net, raw, work.outputs)
     if weight > 0:
         refresh_copies(work.levels, keys, work.slots[0], work.weighted)
     for i in each(length(work.foreseen)):
@@ -221,8 +238,10 @@ def _measure_movement(work: Workspace, net: Net, values: Vector64) -> None:
     """Of the outputs for the row that was just rehearsed."""
     ring = work.ring
     find_outputs(work, net, 0)
+    look_up(work.keys, values, work.names, work.slots[0])
+    doubted = doubt(work.keys, work.slots[0])
     for i in each(length(work.intervals.levels)):
-        scale = unit_of(work.scaler, i) * own_scale(work, net, 0, values, i, 0.0)
+        scale = unit_of(work.scaler, i) * own_scale(work, net, 0, values, i, doubted)
         moved = _MOVEMENT_FACTOR * (work.outputs[i] - ring.outputs[i])
         if scale > 0 and not math.isnan(moved):
             work.intervals.levels[i, MOVEMENT] = moved / scale
@@ -234,7 +253,8 @@ def _rehearse(work: Workspace, net: Net) -> int:
     scaler, ring, scaled = work.scaler, work.ring, work.scaled
     while ring.owed >= 1 and ring.live:
         weight = scale_weight(scaler, draw_row(ring, net, scaled.values), ring.targets)
-        scale_targets(scaler, ring.targets, net.target, net.layers[net.depth - 1].units)
+        if scale_targets(scaler, ring.targets, net.target, net.layers[net.depth - 1].units):
+            _limit_pull(work, net, ring.targets, ring.outputs)
         scale_inputs(scaler, scaled, 0, net.layers[0].passes.x[0])
         _take_off(work, net, ring.foreseen)
         net.rehearses = 1
@@ -266,7 +286,7 @@ def _set_pace(work: Workspace, net: Net) -> None:
     is_numbers, pace = work.scaler.target_kind == NUMBERS, set_rate(work.ring, work.weighted)
     noise = error_share(work.drift) ** 4
     net.pace = pace ** (1.0 + _NOISE_CAUTION * noise) if pace < 1 else 1.0
-    net.key_pace = pace * (_NUMBERS_KEY_PACE if is_numbers else 1.0)
+    net.key_pace = pace
     net.ageing = _NOISE_AGEING * noise * noise if is_numbers else 0.0
     net.small_error = _small_error(work, net)
 

@@ -31,9 +31,7 @@ FADE = 0.5  # the weight of one of a key's rows, over that of its next
 ROW_TAGS, COPY_TAGS, PERIOD = FOLDS, FOLDS + RECENT, FOLDS + 2 * RECENT
 # In an output's block: those rows' errors and targets, and then the copy's two levels.
 ERRORS, TARGETS, COPY = FOLDS, FOLDS + RECENT, FOLDS + 2 * RECENT
-_RIDGE, _MEMORY = 10.0, 5e4  # rows
-# All rows of a period meet the same copies, so a long period tells little about them.
-_CAUTION, _CAUTIOUS_DELAY = 3.0, 500
+_RIDGE, _LEAST_MEMORY, _MEMORY = 10.0, 500, 5e4  # rows
 _ROWS_A_SOLUTION, _MOVES = 16, 2
 
 
@@ -52,7 +50,6 @@ class Levels(Struct):
     energy: Saved[float]  # of the errors' squares
     evidence: Saved[float]  # of the weights
     pending: Saved[int]  # rows since the last solution
-    caution: float  # a penalty on how far the common levels stray from their copies
 
     def __init__(self, units: int, keys: int, delay: int | None) -> None:
         super().__init__()
@@ -64,7 +61,6 @@ class Levels(Struct):
         # A copy's age runs from 0 to the period, and so is the delay on average.
         self.delay = LONG_DELAY if delay is None else delay
         self.period = 2 * self.delay + 1
-        self.caution = _CAUTION * self.delay / (self.delay + _CAUTIOUS_DELAY)
 
     def take_over(self, old: "Levels", keeps_gains: bool) -> None:
         more = [(0, len(self.recent) - len(old.recent)), (0, 0)]
@@ -214,9 +210,6 @@ def add_evidence(
         for j in packs(found, levels.count):
             store(row, j, fma(load(found, j), factor, load(row, j)))
         levels.agreements[f] += factor * error / spread
-    for f in range(COMMON):
-        strayed = (levels.recent[unit, f] - levels.copy[unit, f]) / spread
-        levels.products[f, f] += levels.caution * weight * strayed * strayed
     levels.energy += weight * (error / spread) ** 2
 
 
@@ -251,7 +244,7 @@ def _move_gain(levels: Levels, ridge: float) -> None:
 
 
 @compiled
-def end_evidence(levels: Levels, weight: float) -> None:
+def end_evidence(levels: Levels, weight: float, position: int) -> None:
     """After the last unit of a row. Now and then the gains follow the evidence."""
     levels.evidence += weight
     levels.pending += 1
@@ -260,7 +253,8 @@ def end_evidence(levels: Levels, weight: float) -> None:
     levels.pending = 0
     for _ in each(_MOVES):
         _move_gain(levels, _RIDGE * levels.energy / levels.evidence)
-    kept = 1.0 - _ROWS_A_SOLUTION / _MEMORY
+    memory = min(_LEAST_MEMORY + position / 4, _MEMORY)  # a young network soon changes
+    kept = 1.0 - _ROWS_A_SOLUTION / memory
     for f in each(levels.count):
         rescale(levels.products[f], kept, levels.count)
     rescale(levels.agreements, kept, levels.count)

@@ -49,7 +49,7 @@ def sample_of(count: int, size: int) -> Array:
     if count <= size:
         return np.arange(count)
     steps = np.arange(size)
-    return ((steps + steps * _GOLDEN % 1) * (count / size)).astype(np.int64)
+    return ((steps + steps * _GOLDEN % 1) * (count / max(size, 1))).astype(np.int64)
 
 
 @compiled
@@ -115,7 +115,7 @@ def input_scales(found: Array) -> Scales:
 
 
 def _vouched(excess: Array, blocks: Array, width: float, rows: int) -> float:
-    """How far beyond the fences a target may lie, given how far the outliers do, in which blocks."""
+    """How far beyond the fences a target may lie, given how far the outliers do, and when."""
     largest = np.sort(np.maximum.reduceat(excess, np.flatnonzero(np.diff(blocks, prepend=-1))))
     recurring = len(largest) - max(2, int(_STRAY_SHARE * rows))
     if recurring <= 0:

@@ -157,9 +157,6 @@ class Parts(Workspace):
         worker.prepare()
         return worker
 
-    def adopt(self, network: Engine) -> None:
-        self.network = network
-
     def set_replay(self, rate: float | None) -> None:
         """Also makes room for the rows of the next restart."""
         ring = Ring(self.scaler, self.columns.entry_width, rate, self.restart_at)

@@ -68,6 +68,7 @@ _PERIODS = np.array([DAY, 7, DAYS_A_YEAR])  # each in its own unit
 _PERIOD_SECONDS = _PERIODS * [1, DAY, DAY]
 _TIME_REACH = 5.0  # a trend in time goes on for about as long again as it was seen
 _BY_VALUE = ("centres", "inverse_spreads", "reaches", "is_complete", "counts")
+_COUNT_SPREAD = 0.25  # at least, of a key's 1/√(1 + rows), or a new key would lie far out
 _NO_ROWS = np.zeros((0, 0))
 
 
@@ -135,7 +136,7 @@ class Scaler(Struct):
         targets: Targets,
         options: ScalerOptions,
         ids: Sequence[int] = (),
-        statistics: Sequence[Hashable] = (),
+        statistics: Sequence[tuple[Any, ...]] = (),
     ) -> None:
         """`statistics` name the values that the keys give."""
         super().__init__()
@@ -146,6 +147,7 @@ class Scaler(Struct):
         sorts = [kind if kind.has_codes else None for kind in columns.kinds]
         self.names: list[Hashable] = [*enumerate(sorts), *calendar, *(("id", j) for j in ids)]
         self.first_statistic = len(self.names)
+        self._counts = [j for j, name in enumerate(statistics, len(self.names)) if name[-1] is None]
         self.names += statistics
         of_ids = range(self.first_statistic - len(ids), self.first_statistic)
         self.code_inputs = np.array([*columns.category_columns, *of_ids], np.int64)
@@ -252,6 +254,7 @@ class Scaler(Struct):
             is_used = (spreads[j] * 12**0.5 > _PERIOD_SECONDS / 2) & (spreads[parts] > 0)
             centres[parts] = (_PERIODS - [0, 1, 1]) / 2
             spreads[parts] = np.where(is_used, _PERIODS / 12**0.5, 0.0)
+        spreads[self._counts] = np.maximum(spreads[self._counts], _COUNT_SPREAD)
         centres[self.code_inputs], spreads[self.code_inputs] = 0.0, np.nan
         return Scales(centres, spreads), found
 

@@ -155,7 +155,7 @@ def measure_targets(parts: Parts, slots: Array, weights: Array) -> bool:
 
 
 def measure_inputs(parts: Parts, slots: Array, fresh: int) -> Array:
-    """Move the scales towards the rows', by the share of them that is `fresh`. Returns measuring."""
+    """Move the scales towards the rows', by the share of them that is `fresh`. Returns moments."""
     scaler, values = parts.scaler, sample(parts, slots)
     old, (new, found) = scaler.scales, scaler.measured(values)
     present = found[:, measuring.PRESENT] / len(values)

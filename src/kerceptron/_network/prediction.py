@@ -26,6 +26,6 @@ def predict_all(
             check_values(X, machine.design.layers[0], float(np.finfo(dtype).max))
 
     # Scratch space belongs to a machine, so each further thread gets a copy.
-    workers = [machine, *(machine.rebuilt() for _ in range(min(threads, len(X) // size) - 1))]
+    workers = [machine, *(machine.twin() for _ in range(min(threads, len(X) // size) - 1))]
     share_out(workers, slices(len(X), size, max(X.shape[1], 1)), predict_part)
     return out

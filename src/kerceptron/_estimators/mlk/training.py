@@ -95,6 +95,8 @@ def _start(
     specs = recipe.layers(plan.settings, plan.preset.rates, geometry, rows, schedule)
     if plan.draws_support and budget and budget.size and isinstance(specs[-1], DualLayer):
         drawn = rows.draw(min(budget.size, len(rows.numbers)), rng)
+        if budget.policy == "spread":  # or the rows themselves would fill the free places
+            drawn = np.resize(drawn, budget.size)
         if plan.settings.is_additive:
             before = first_layer.probe(plan.preset)[0]
         else:

@@ -1,0 +1,172 @@
+"""What each mechanism of a stream is worth: it is switched off, in a process of its own."""
+
+import math
+import multiprocessing
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.stats import gmean
+
+from bench import datasets, situations, streams
+from bench.report import publish, table
+from bench.timing import figure
+from kerceptron._core import jit
+from kerceptron._core.cache import Cache
+
+SEEDS, MOST_ROWS = range(3), 50_000
+
+
+class Situation(NamedTuple):
+    title: str
+    error: Callable[[np.random.Generator], float]
+
+
+class Mechanism(NamedTuple):
+    title: str
+    off: dict[str, Any]  # names within `kerceptron._model`, and what takes their places
+    situation: Situation | None = None
+    is_compiled: bool = False
+
+
+def _giving(value: Any) -> Callable[..., Any]:
+    return lambda *_: value
+
+
+def _shock(title: str) -> Situation:
+    return Situation(f"{title}: rows to recover", partial(situations.recovery, title))
+
+
+def _bands(title: str, error: Callable[[np.random.Generator], float]) -> Situation:
+    return Situation(f"{title}: per cent outside the 90% bands", error)
+
+
+NOISE = Situation("Mostly noise: RMSE from the truth", situations.mostly_noise)
+WANDERING = Situation("A wandering level, with `delay=0`: RMSE", situations.wandering_level)
+CUSTOMERS = Situation("Numbered customers: RMSE", situations.numbered_customers)
+MECHANISMS = (
+    Mechanism("Rehearsal", {"ring._USUAL_RATE": 0.0, "ring._YOUNG_RATE": 0.0}, None, True),
+    Mechanism("More of it while young", {"ring._YOUTH": 0.0}),
+    Mechanism("Shorter steps in noise", {"learning._NOISE_CAUTION": 0.0}, NOISE, True),
+    Mechanism("Faster ageing in noise", {"learning._NOISE_AGEING": 0.0}, NOISE, True),
+    Mechanism(
+        "Fewer steps on small errors",
+        {"learning._SMALL_ERROR": 0.0},
+        Situation("A settled stream: µs a row", situations.settled_time),
+        True,
+    ),
+    Mechanism("The keys' statistics", {"keys.SHRINK": 1e12}, CUSTOMERS, True),
+    Mechanism("Whole numbers as ids", {"ids._MOST_CANDIDATES": 0}, CUSTOMERS),
+    Mechanism("Levels", {"levels._MOVES": 0}, WANDERING, True),
+    Mechanism(
+        "Taking what they foresee off the target",
+        {"learning.foreseen_error": jit.inlined(lambda levels, unit: 0.0)},
+        WANDERING,
+        True,
+    ),
+    Mechanism(
+        "The limit on a wild target's pull",
+        {"learning._PULL": math.inf},
+        Situation("After 20 wild targets: RMSE", situations.after_wild_targets),
+        True,
+    ),
+    Mechanism("Noticing a change", {"drift.THRESHOLD": math.inf}, _shock("One term changes"), True),
+    Mechanism(
+        "Keeping the rows if an input has jumped",
+        {"change._have_moved": _giving(False)},
+        Situation("After a sale: RMSE", situations.after_a_sale),
+    ),
+    Mechanism(
+        "Trying the new rows' own scales",
+        {"change._follows_other_units": _giving(False)},
+        _shock("A column changes its unit"),
+    ),
+    Mechanism(
+        "Starting afresh",
+        {"survey.start_afresh": _giving(None)},
+        _shock("The target changes sign"),
+    ),
+    Mechanism(
+        "Handing on a trend",
+        {"survey._follow_trends": _giving(None)},
+        Situation("Beyond the last time: RMSE", situations.trend),
+    ),
+    Mechanism(
+        "A new class's own rate",
+        {"learning._boost_new_classes": jit.inlined(lambda work, net: None)},
+        Situation("Its first 20 rows: per cent missed", situations.new_class),
+        True,
+    ),
+    Mechanism(
+        "The network's movement within a delay",
+        {"learning._MOVEMENT_FACTOR": 0.0},
+        _bands("Late labels", situations.bands_with_late_labels),
+        True,
+    ),
+    Mechanism(
+        "The filter for rows that come again",
+        {"intervals._MOST_CONFLICTS": 0.0},
+        _bands("Ten epochs", situations.bands_after_epochs),
+        True,
+    ),
+    Mechanism(
+        "Doubt about a little-known key",
+        {"keys.Keys.measure_spreads": _giving(None)},
+        _bands("New customers", situations.bands_of_new_customers),
+    ),
+)
+
+
+class _AlteredCache(Cache):
+    """It compiles the model's two loops anew, and keeps nothing."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        return None if "_call_" in self.name else super().load_overload(signature, context)
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        pass
+
+
+def switch_off(mechanism: Mechanism) -> None:
+    for name, value in mechanism.off.items():
+        owner, attribute = f"kerceptron._model.{name}".rsplit(".", 1)
+        getattr(resolve_name(owner), attribute)  # a name that has gone must not pass for no gain
+        setattr(resolve_name(owner), attribute, value)
+    if mechanism.is_compiled:
+        jit.Cache = _AlteredCache
+
+
+def errors(data: Path | None, index: int | None) -> tuple[dict[str, float], dict[str, float]]:
+    """By real stream and by situation, without this mechanism or with all."""
+    chosen = MECHANISMS if index is None else [MECHANISMS[index]]
+    if index is not None:
+        switch_off(chosen[0])
+    real = {}
+    for name in datasets.STREAMS | datasets.KEYED_STREAMS:
+        stream = datasets.load(data, name)
+        real[name] = streams.late_error(
+            stream._replace(X=stream.X[:MOST_ROWS], y=stream.y[:MOST_ROWS])
+        )
+    return real, {
+        title: float(np.median([error(np.random.default_rng(seed)) for seed in SEEDS]))
+        for title, error in dict(each.situation for each in chosen if each.situation).items()
+    }
+
+
+def run(data: Path | None) -> None:
+    with ProcessPoolExecutor(
+        2, multiprocessing.get_context("spawn"), max_tasks_per_child=1
+    ) as pool:
+        (real, generated), *found = pool.map(partial(errors, data), [None, *range(len(MECHANISMS))])
+    rows = []
+    for mechanism, (own_real, own) in zip(MECHANISMS, found, strict=True):
+        ratio = gmean([datasets.ratio(name, own_real[name], real[name]) for name in real])
+        cells = [[title, figure(generated[title]), figure(own[title])] for title in own]
+        rows.append([mechanism.title, f"{ratio:.3f}", *(cells[0] if cells else [""] * 3)])
+    publish(
+        "ablation", table(["Mechanism", "Real streams", "Its situation", "With", "Without"], rows)
+    )

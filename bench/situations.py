@@ -1,0 +1,120 @@
+"""Generated streams, each of which one mechanism of the model is there for. Lower is better."""
+
+import copy
+import time
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.signal import lfilter
+
+from bench import stream_shocks
+from bench.workloads import law
+from kerceptron import MLKClassifier, MLKRegressor
+
+Rng = np.random.Generator
+
+
+def _regressor(**options: Any) -> MLKRegressor:
+    return MLKRegressor(random_state=0, **options)
+
+
+def _rmse(answers: Any, truth: Any) -> float:
+    return float(np.sqrt(np.mean((answers - truth) ** 2)))
+
+
+def _uncovered(bands: np.ndarray, y: np.ndarray) -> float:
+    return float(100 * np.mean((y < bands[:, 0]) | (y > bands[:, 1])))
+
+
+def _rows(rng: Rng, count: int, noise: float = 0.1) -> tuple[np.ndarray, np.ndarray]:
+    X = rng.normal(size=(count, stream_shocks.COLUMNS))
+    return X, law(X) + noise * rng.normal(size=count)
+
+
+def _wandering(rng: Rng, count: int, memory: float) -> tuple[np.ndarray, np.ndarray]:
+    X, y = _rows(rng, count)
+    return X, y + lfilter([(1 - memory**2) ** 0.5], [1, -memory], rng.normal(size=count))
+
+
+def _customers(rng: Rng, ids: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
+    X, y = _rows(rng, len(ids), noise=0.3)
+    return pd.DataFrame(X).add_prefix("x").assign(id=ids), y + rng.normal(size=ids.max() + 1)[ids]
+
+
+def recovery(shock: str, rng: Rng) -> float:
+    calm = _regressor().partial_fit(*_rows(rng, stream_shocks.BEFORE))
+    rows = stream_shocks.rows_to_recover(copy.deepcopy(calm), stream_shocks.SHOCKS[shock], rng)
+    return float(min(rows, stream_shocks.AFTER))
+
+
+def after_wild_targets(rng: Rng) -> float:
+    X, y = _rows(rng, 21_000)
+    y[20_000:20_020] = 9999
+    return _rmse(_regressor().predict_then_fit(X, y)[-500:], law(X)[-500:])
+
+
+def after_a_sale(rng: Rng) -> float:
+    X, y = _rows(rng, 22_000)
+    is_sale = np.arange(len(y)) >= 20_000
+    model = _regressor().partial_fit(np.column_stack([X, is_sale]), np.where(is_sale, 5 - y, y))
+    X, y = _rows(rng, 1000)
+    return _rmse(model.predict(np.column_stack([X, np.zeros(len(y))])), y)
+
+
+def mostly_noise(rng: Rng) -> float:
+    model, X = _regressor().partial_fit(*_rows(rng, 20_000, noise=4.0)), _rows(rng, 2000)[0]
+    return _rmse(model.predict(X), law(X))
+
+
+def wandering_level(rng: Rng) -> float:
+    X, y = _wandering(rng, 12_000, 0.97)
+    return _rmse(_regressor(delay=0).predict_then_fit(X, y)[4000:], y[4000:])
+
+
+def trend(rng: Rng) -> float:
+    X = pd.DataFrame({"time": pd.date_range("2024-01-01", periods=3400, freq="h")})
+    y = np.arange(len(X)) / 1000 + rng.normal(0, 0.01, len(X))
+    return _rmse(_regressor().partial_fit(X[:3000], y[:3000]).predict(X[3000:]), y[3000:])
+
+
+def numbered_customers(rng: Rng) -> float:
+    X, y = _customers(rng, rng.integers(1000, size=30_000))
+    return _rmse(_regressor().predict_then_fit(X, y)[-5000:], y[-5000:])
+
+
+def new_class(rng: Rng) -> float:
+    centres, y = np.array([[0, 0, 0], [2, 0, 0], [0, 5, 5]]), rng.integers(2, size=102_000)
+    y[100_000::100] = 2
+    model = MLKClassifier(random_state=0).partial_fit(centres[y] + rng.normal(size=(len(y), 3)), y)
+    return float(100 * np.mean(model.predict(centres[2] + rng.normal(size=(1000, 3))) != 2))
+
+
+def bands_with_late_labels(rng: Rng) -> float:
+    X, y = _wandering(rng, 30_000, 0.9995)
+    model, missed = _regressor().partial_fit(X[:5000], y[:5000]), []
+    for part in np.split(np.arange(5000, len(y)), 25):
+        missed.append(_uncovered(model.predict_interval(X[part]), y[part]))
+        model.partial_fit(X[part], y[part])
+    return float(np.mean(missed))
+
+
+def bands_after_epochs(rng: Rng) -> float:
+    (X, y), model = _rows(rng, 2600, noise=1.0), _regressor()
+    for _ in range(10):
+        model.partial_fit(X[:600], y[:600])
+    return _uncovered(model.predict_interval(X[600:]), y[600:])
+
+
+def bands_of_new_customers(rng: Rng) -> float:
+    X, y = _customers(rng, np.append(rng.integers(500, size=20_000), np.arange(500, 1500)))
+    X["id"] = "c" + X["id"].astype(str)
+    model = _regressor().partial_fit(X[:20_000], y[:20_000])
+    return _uncovered(model.predict_interval(X[20_000:]), y[20_000:])
+
+
+def settled_time(rng: Rng) -> float:
+    model, later = _regressor().partial_fit(*_rows(rng, 200_000, 0.3)), _rows(rng, 200_000, 0.3)
+    start = time.process_time()
+    model.partial_fit(*later)
+    return 1e6 * (time.process_time() - start) / len(later[1])
