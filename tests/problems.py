@@ -45,7 +45,6 @@ def checkpointed(model, folder):
 
 
 def assert_same_weights(left, right):
-    """What was served moves the levels, and never these."""
     np.testing.assert_equal(left.network_._engine.states(), right.network_._engine.states())
 
 

@@ -100,14 +100,18 @@ def code_spans(text):
 
 @pytest.mark.parametrize("page", ["maths.md", "architecture.md"])
 def test_the_functions_of_the_core_that_a_page_names_exist(page):
-    core = {each.stem for each in (ROOT / "src" / "kerceptron" / "_core").glob("*.py")}
+    files = [*ROOT.glob("src/kerceptron/_model/*.py"), *ROOT.glob("src/kerceptron/_core/*.py")]
+    core = {each.stem: each.parent.name for each in files}
     spans = [span.partition(".") for span in code_spans(without_blocks(ROOT / "docs" / page))]
     named = [
         (module, name) for module, _, name in spans if module in core and name not in ("", "py")
     ]
     assert named
     for module, name in named:
-        assert hasattr(importlib.import_module(f"kerceptron._core.{module}"), name), (module, name)
+        assert hasattr(importlib.import_module(f"kerceptron.{core[module]}.{module}"), name), (
+            module,
+            name,
+        )
 
 
 def test_the_architecture_names_all_that_is_imported_from_numbas_insides():

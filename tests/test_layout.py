@@ -1,4 +1,4 @@
-"""Imports point one way, and only `_network/` knows the machine."""
+"""Imports point one way, and only a model and a network take their locks."""
 
 import ast
 import collections
@@ -60,10 +60,13 @@ def test_a_part_imports_only_the_parts_before_it(path):
     assert set(imported_parts(path)) <= set(ORDER[: ORDER.index(part_of(path)) + 1])
 
 
-def test_only_the_network_knows_the_machine():
-    pattern = re.compile(r"\._machine\b|_network\.machine\b")
-    knowing = {part_of(path) for path in FILES if pattern.search(path.read_text("utf-8"))}
-    assert knowing == {"_network"}
+def test_only_the_owners_of_the_locks_take_them():
+    taking = {path.name for path in FILES if re.search(r"locks\.lock\b", path.read_text("utf-8"))}
+    assert "model.py" in taking
+    assert {part_of(path) for path in FILES if path.name in taking - {"model.py"}} <= {
+        "_network",
+        "_system",
+    }
 
 
 # Their members with an underscore are for the library, and are hidden only from users.

@@ -76,7 +76,7 @@ def test_a_pipe_keeps_every_row_before_a_mistake(run, waves, request, has_model,
     assert Path("m.npz").read_bytes() == earlier if has_model else rows_in("m.npz") == 900
 
     waves[900:].to_csv("rest.csv", index=False)
-    run(f"{TRAIN} - --resume --delay 0", stdin="rest.csv")
+    run(f"{TRAIN} - --resume", stdin="rest.csv")
     assert not Path("m.npz.checkpoint").exists()
     if "--delay" not in flags:
         assert_learned_in_order(waves, budget=16)

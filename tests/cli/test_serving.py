@@ -15,7 +15,7 @@ from kerceptron._cli.readers import sources
 def test_a_delay_spans_the_whole_file(run, waves, monkeypatch, source, delay):
     monkeypatch.setattr(sources, "PIECE_BYTES", 4000)
     result = run(f"train {source} --model m.npz --budget 16 --delay {delay}", stdin="waves.csv")
-    X, model = waves[["a", "b"]], MLKRegressor(budget=16, random_state=0)
+    X, model = waves[["a", "b"]], MLKRegressor(budget=16, delay=delay, random_state=0)
     errors = (model.predict_then_fit(X, waves["y"], delay=delay) - waves["y"])[delay + 1 :]
     assert f"RMSE {np.sqrt(np.mean(errors**2)):.5g} over {len(errors):,} rows" in result.out
     assert repr(model.stream_report_) in result.out

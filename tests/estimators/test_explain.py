@@ -211,7 +211,7 @@ def wandering(kind, by_shop, rows=6000):
     walks = np.sin(np.arange(rows)[:, None] / rng.uniform(40, 80, 20) + np.arange(20))
     y = 3 * walks[np.arange(rows), shops * by_shop] + X[:, 0]
     frame = pd.DataFrame({"x": X[:, 0], "noise": X[:, 1], "shop": shops.astype(str)})
-    model = quick(kind, random_state=1)
+    model = quick(kind, delay=0, random_state=1)
     model.predict_then_fit(frame.astype({"shop": "category"}), y if kind is MLKRegressor else y > 0)
     assert model._model.levels.total_gain > 0.3
     return model, frame.astype({"shop": "category"})[-500:]

@@ -19,20 +19,23 @@ def customers(rows, count, seed=0):
     return frame, rng.normal(size=count)[ids] + shops % 2 + rng.normal(0, 0.2, rows)
 
 
-def test_a_row_is_kept_with_the_statistics_of_the_rows_before_it():
+def test_a_row_is_kept_with_the_statistics_of_the_earlier_rows_of_other_folds():
     frame, y = customers(3000, 20)
     frame["id"] = frame["id"].astype("category")
-    ring = quick(MLKRegressor).partial_fit(frame, y)._model.ring
-    found = ring.values(ring.latest(ring.count))[:, 3:]
-    targets = pd.Series(y)
-    prior = targets.expanding().mean().shift()
-    for k, key in enumerate([["id"], ["shop"], ["id", "shop"]]):
-        groups = targets.groupby([frame[name] for name in key], observed=True)
-        count, summed = groups.cumcount(), groups.cumsum() - y
-        expected = np.column_stack([(summed + 2 * prior) / (count + 2), (1 + count) ** -0.5])
-        # A few of the first rows were wild, by the scales of still fewer, and were not counted.
-        is_close = np.isclose(found[1000:, 2 * k : 2 * k + 2], expected[1000:], atol=0.02)
-        assert is_close.mean() > 0.97
+    model = quick(MLKRegressor).partial_fit(frame, y)._model
+    ring = model.ring
+    values = ring.values(ring.latest(ring.count))
+    cells, found = values[:, :3], values[:, 3:]
+    lasting = np.float32(cells - np.floor(cells) * [1, 1, 0])
+    terms = np.floor(lasting * model.prints.factors % 1 * 2**24)
+    folds, prior = terms.sum(axis=1) % 2**24 // 2**21, pd.Series(y).expanding().mean().shift()
+    for k, name in enumerate(["id", "shop"]):
+        is_same = np.equal.outer(*[frame[name].to_numpy()] * 2)
+        is_seen = np.tril(is_same & np.not_equal.outer(folds, folds))
+        count = is_seen.sum(axis=1)
+        expected = np.column_stack([(is_seen @ y + 2 * prior) / (count + 2), (1 + count) ** -0.5])
+        # The very first targets were cut off, by the bounds of still fewer.
+        assert np.isclose(found[1000:, 2 * k : 2 * k + 2], expected[1000:], atol=0.02).mean() > 0.97
 
 
 @methods

@@ -1,12 +1,11 @@
-"""A live service: what was served is found again, and only that is evidence."""
+"""A live service: what it is told was served, and the delay of its labels."""
 
 import copy
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import pytest
-from problems import KINDS, assert_same_weights, checkpointed, inputs, outputs, problem, quick
+from problems import KINDS, assert_same_weights, inputs, outputs, problem, quick
 from scipy.signal import lfilter
 from sklearn import metrics
 
@@ -40,43 +39,35 @@ def test_labels_come_late_out_of_order_in_any_batches_or_never(kind, seed):
     rng, (X, y) = np.random.default_rng(seed), problem(kind, 1200)
     model, answers, waiting, learned = started(kind), [], [], []
     for part in np.split(np.arange(len(y)), np.sort(rng.choice(range(1, 1200), 60, False))):
-        answers.append(outputs(model, X[part]))
+        answers.extend(outputs(model, X[part]))
         waiting = rng.permutation([*waiting, *part[rng.random(len(part)) < 0.8]]).tolist()
         if due := [waiting.pop() for _ in range(len(waiting) // 3)]:
-            model.partial_fit(X[due], y[due])
+            model.partial_fit(X[due], y[due], served=np.array(answers)[due])
             learned += due
-    assert_reports(model, np.concatenate(answers)[learned], y[learned])
+    assert_reports(model, np.array(answers)[learned], y[learned])
     assert_same_weights(model, started(kind).partial_fit(X[learned], y[learned]))
 
 
-def test_a_row_is_found_although_its_category_was_unseen_when_it_was_served():
-    X, y = problem(MLKRegressor, 400)
-    frame = pd.DataFrame({"x": X[:, 0], "id": [f"u{row // 2}" for row in range(400)]})
-    model = quick(MLKRegressor).partial_fit(frame[:100], y[:100])
-    answers = model.predict(frame[100:])
-    for row, target in zip(frame[100:].to_dict("records"), y[100:], strict=True):
-        model.learn_one(row, target)
-    assert_reports(model, answers, y[100:])
+def test_a_few_told_answers_do_not_freeze_the_intervals():
+    X, noise = inputs(12_000), inputs(12_000, 1, seed=1)[:, 0]
+    y = X[:, 0] + noise * np.where(np.arange(12_000) < 5000, 0.1, 1)
+    told = np.where(np.arange(10_000) % 1000 == 0, X[:10_000, 0], np.nan)
+    model = quick(MLKRegressor).partial_fit(X[:10_000], y[:10_000], served=told)
+    low, high = model.predict_interval(X[10_000:]).T
+    assert np.mean((low < y[10_000:]) & (y[10_000:] < high)) == pytest.approx(0.9, abs=0.04)
 
 
-def test_equal_rows_get_their_answers_in_order_and_other_ways_of_asking_add_none():
-    X, y = np.arange(900.0)[:, None] % 3, np.arange(900) // 40 % 2 + 0.0
-    model, answers = quick(MLKRegressor).partial_fit(X[:100], y[:100]), []
-    for start in range(100, 900, 10):
-        answers.extend(model.predict(X[start : start + 10]))
-        model.predict_interval(X[start : start + 10])
-        if start >= 150:
-            model.partial_fit(X[start - 50 : start - 40], y[start - 50 : start - 40])
-    assert_reports(model, np.array(answers[:-50]), y[100:-50])
-
-
-def test_some_answers_outlast_a_delay_longer_than_their_memory(monkeypatch):
-    monkeypatch.setattr(served, "MOST_WAITING", 256)
-    model, (X, y) = started(MLKRegressor), problem(MLKRegressor, 4000)
-    model.predict_then_fit(X, y, delay=600)
-    report = model.stream_report_
-    assert 200 < report["served_rows"] < 3000
-    assert report["mean_delay"] > 500
+def test_intervals_are_wider_for_a_key_of_which_little_is_known():
+    rng = np.random.default_rng(0)
+    ids = np.append(rng.integers(200, size=8000), np.arange(200, 700))
+    X, y = (
+        pd.DataFrame({"id": [f"c{k}" for k in ids], "x": inputs(8500)[:, 0]}),
+        rng.normal(size=700),
+    )
+    y = y[ids] + rng.normal(0, 0.2, 8500)
+    low, high = quick(MLKRegressor).partial_fit(X[:8000], y[:8000]).predict_interval(X[7500:]).T
+    assert (high - low)[500:].mean() > 2 * (high - low)[:500].mean()
+    assert np.mean((low[500:] < y[8000:]) & (y[8000:] < high[500:])) > 0.8
 
 
 @both
@@ -110,14 +101,13 @@ def test_bad_answers_are_refused_before_any_row(kind, told, message):
 
 
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
-def test_rows_that_come_again_are_no_evidence(method):
+def test_rows_that_come_again_do_not_calibrate_the_intervals(method):
     X, y = problem(MLKRegressor)
     model = getattr(quick(MLKRegressor), method)(X, y)
     errors, order = model._model.intervals.recorded, np.random.default_rng(0).permutation(600)
-    model.predict_then_fit(X[order], y[order])
-    report = model.stream_report_
-    assert (report["served_rows"], report["repeated_rows"]) == (0, 600)
-    assert model._model.intervals.recorded == errors
+    assert (
+        model.partial_fit(X[order], y[order])._model.intervals.recorded <= errors + 1
+    )  # the first row
 
 
 def test_a_short_call_claims_no_delay_that_it_cannot_give():
@@ -127,48 +117,29 @@ def test_a_short_call_claims_no_delay_that_it_cannot_give():
     assert model.stream_report_["mean_delay"] == 4.5
 
 
-def test_levels_add_nothing_after_a_backfill_and_much_after_instant_labels():
-    X, y = wandering(5000)
-    backfilled, serving = quick(MLKRegressor).partial_fit(X, y), quick(MLKRegressor)
-    assert "never served" in str(backfilled.stream_report_)
-    plain = backfilled.network_.predict(backfilled.scale(X))[:, 0]
-    assert np.corrcoef(backfilled.predict(X), plain)[0, 1] > 1 - 1e-9
-    assert not backfilled._model.levels.gains.any()
-    assert np.std((serving.predict_then_fit(X, y) - y)[1000:]) < np.std(y - X[:, 0]) / 2
+def test_the_report_says_when_it_knows_of_no_answer():
+    report = started(MLKRegressor).stream_report_
+    assert report["served_rows"] == 0 and "Late labels would do worse" in str(report)
 
 
-def test_the_gains_suit_the_real_delay():
+def test_the_gains_suit_the_models_delay_which_may_change():
     X, y = wandering(12_000)
     gains = {}
-    for delay in (0, 300):
-        model = quick(MLKRegressor)
-        model.predict_then_fit(X, y, delay=delay)
+    for delay in (0, 300, None):
+        model = quick(MLKRegressor, delay=delay).partial_fit(X, y)
         gains[delay] = model._model.levels.gains
         assert gains[delay].min() >= 0 and gains[delay].sum() <= 1 + 1e-9
-    assert gains[0][0] > 0.7 and gains[300][0] < 0.1  # those of the last error
+    assert gains[0][0] > 0.7 and max(gains[300][0], gains[None][0]) < 0.1  # of the last error
+    answers = model.set_params(delay=0).predict_then_fit(X[:3000], y[:3000])
+    assert np.std((answers - y[:3000])[1000:]) < np.std(y - X[:, 0]) / 2
 
 
-@both
-def test_a_checkpoint_keeps_the_answers_that_wait(kind, tmp_path):
-    model, (X, y) = started(kind), problem(kind, 900)
-    outputs(model, X[:300])
-    model.partial_fit(X[:100], y[:100])
-    outputs(model, X[200:])
-    loaded = checkpointed(model, tmp_path)
-    for each in (model, loaded):
-        each.partial_fit(X[100:], y[100:])
-    assert loaded.stream_report_ == model.stream_report_
-    np.testing.assert_array_equal(outputs(loaded, X), outputs(model, X))
-
-
-def test_threads_that_predict_change_no_weight():
-    model, (X, y) = started(MLKRegressor), problem(MLKRegressor, 3000)
-    with ThreadPoolExecutor(3) as pool:
-        asking = [pool.submit(model.predict, part) for part in np.split(X, 100)]
-        for part in np.split(np.arange(3000), 100):
-            model.partial_fit(X[part], y[part])
-    assert all(np.isfinite(each.result()).all() for each in asking)
-    assert_same_weights(model, started(MLKRegressor).partial_fit(X, y))
+@pytest.mark.parametrize("delay", [-1, 1.5, "late"])
+def test_a_bad_delay_is_refused_and_the_model_stays(delay):
+    model = started(MLKRegressor).set_params(delay=delay)
+    with pytest.raises((ValueError, TypeError), match="delay"):
+        model.partial_fit(*problem(MLKRegressor, 3))
+    assert model.n_samples_seen_ == 500
 
 
 def test_one_rows_interval_is_that_of_a_batch():

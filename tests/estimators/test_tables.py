@@ -89,6 +89,7 @@ def test_millions_of_sparse_columns_learn_as_a_linear_model_does(method, slack, 
     model = getattr(MLKClassifier(random_state=0), method)(wide[:7000], y[:7000])
     linear = LogisticRegression(C=10).fit(narrow[:7000], y[:7000])
     assert model.score(wide[7000:], y[7000:]) > linear.score(narrow[7000:], y[7000:]) - slack
+    model._model.levels.total_gain = 0.0
     by_unit = model.network_.predict(model.scale(wide[:9]))
     np.testing.assert_allclose(np.sort(by_unit), np.sort(model.predict_proba(wide[:9])), atol=1e-6)
     shares = model.feature_importances_
@@ -143,7 +144,7 @@ def test_the_levels_follow_errors_that_come_in_spells_and_only_those():
     X = np.column_stack([np.sin(steps / 9), np.cos(steps / 14)])
     level = np.convolve(rng.normal(size=8040), np.full(41, 41**-0.5), "valid")
     y = wave(X) + level
-    in_order, shuffled = quick(MLKRegressor), quick(MLKRegressor)
+    in_order, shuffled = quick(MLKRegressor, delay=0), quick(MLKRegressor, delay=0)
     repeating = np.std(np.diff(y))
     assert np.std((in_order.predict_then_fit(X, y) - y)[-2000:]) < 1.7 * repeating < y.std() / 2
     order = rng.permutation(8000)

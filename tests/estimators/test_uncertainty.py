@@ -66,7 +66,7 @@ def test_late_labels_widen_the_intervals():
         covered.append(coverage_of(late.predict_interval(X[part]), walk[part]))
         late.partial_fit(X[part], walk[part])
     assert np.mean(covered[10:]) == pytest.approx(0.9, abs=0.06)
-    at_once = quick(MLKRegressor)
+    at_once = quick(MLKRegressor, delay=0)
     at_once.predict_then_fit(X, walk)
     assert (
         np.diff(late.predict_interval(X)).mean() > 2 * np.diff(at_once.predict_interval(X)).mean()

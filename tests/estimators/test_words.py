@@ -144,14 +144,6 @@ def test_cuts_change_no_bit(most):
     assert_array_equal(whole.predict_proba(X[:5]), whole.predict_proba(X)[:5])
 
 
-def test_a_row_is_known_again_once_its_words_are():
-    X, y = reviews(400)
-    X.loc[200:, "said"] += [f" new{k // 4}" for k in range(200)]
-    model = MLKClassifier(random_state=0).partial_fit(X[:200], y[:200])
-    model.predict(X[200:])
-    assert model.partial_fit(X[200:], y[200:]).stream_report_["served_rows"] == 200
-
-
 @both_ways
 def test_memory_is_fixed_and_the_graph_still_agrees(way, tmp_path):
     X, y = jobs(3000)

@@ -219,7 +219,8 @@ def test_a_unit_added_later_is_one_whose_targets_were_zero_until_then(spec):
     X, Y = rows(80, 19)
     Y[:40, 2:] = 0
     grown.learn(X[:40], Y[:40, :2])
-    grown._engine.machine = grown._engine.machine.widened(17)
+    for _ in range(17):
+        grown._engine.add_output()
     assert_close(grown.learn(X[40:], Y[40:]), wide.learn(X, Y)[40:])
 
 

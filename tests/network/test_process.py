@@ -168,5 +168,5 @@ print(*(each._function.__name__ for each in jit._ENTRY_POINTS if each))
 
 def test_a_fit_loads_only_the_loops_that_it_runs():
     loaded = set(output_of(start_python("-c", FIRST_FIT)).split())
-    assert "answer_stream" in loaded
-    assert loaded.isdisjoint({"learn_stream", "least_squares"})
+    assert "answer_call" in loaded
+    assert loaded.isdisjoint({"learn_call", "least_squares"})

@@ -162,7 +162,7 @@ def test_the_file_holds_plain_arrays_without_padding_and_a_json_header(path):
     with np.load(path, allow_pickle=False) as archive:
         arrays = dict(archive)
     header = json.loads(arrays.pop("header").tobytes())
-    assert (header["format"], header["version"]) == ("kerceptron", 3)
+    assert (header["format"], header["version"]) == ("kerceptron", 4)
     sizes = {size for array in arrays.values() for size in array.shape}
     assert sizes <= {1, 2, 3, 15, 16, trained("kernel_rls").support_sizes[0]}
 

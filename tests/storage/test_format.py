@@ -121,7 +121,7 @@ def test_the_manual_names_every_class_and_every_key_of_the_files():
     page = (FIXTURES.parents[1] / "docs" / "file-format.md").read_text("utf-8")
     page += (FIXTURES.parents[1] / "docs" / "api.md").read_text("utf-8")
     names = {name for names in _header._CLASSES.values() for name in names.split()}
-    for path in CURRENT + sorted(FIXTURES.glob(f"v{VERSION}/tables/*or.npz")):
+    for path in CURRENT + sorted(FIXTURES.glob(f"v{VERSION}/*/*or.npz")):
         with np.load(path) as file:
             names.update(keys_of(json.loads(file["header"].tobytes())))
     assert sorted(names - set(re.findall(r"[$\w]+", "".join(re.findall("`.*?`", page))))) == []

@@ -50,6 +50,7 @@ from kerceptron._core.views import length
 _FOLD_BELOW = 1e-15
 _PEAK_FADE = 0.9  # at each use, so that one wild value does not slow its column for good
 _WORD_SHARE = 0.4  # of the units' steps: the linear path should carry most of what words say
+_FAR_TAIL = 6.0  # deviations. A value so far out is too rare to age at all
 _PATH_SHARE = 0.5  # of the fall of the loss that a row allows
 
 
@@ -170,7 +171,8 @@ def _step_dense(net: Net, layer: Layer) -> None:
     additive, schedule = layer.additive, layer.schedule
     if schedule.code == codes.ADAPTIVE_SCHEDULE:  # what is seldom on ages more slowly
         for e in each(additive.tail_count):
-            additive.step_values[e] /= math.sqrt(schedule.factor)
+            is_far = abs(additive.step_values[e]) > _FAR_TAIL
+            additive.step_values[e] /= schedule.factor if is_far else math.sqrt(schedule.factor)
         for e in range(additive.first_category, additive.count):
             age = layer.slots.uses[additive.rows[e] - layer.count] / KEY_TIME_SCALE
             additive.step_values[e] *= net.key_pace / (math.sqrt(1.0 + age) * schedule.factor)

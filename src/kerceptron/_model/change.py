@@ -19,11 +19,9 @@ _BETTER = 0.7  # of the squared error
 
 def _errors(parts: Parts, slots: Array) -> tuple[float, float]:
     """The squared errors on some kept rows: of the network, and of their own mean."""
-    scaler, network = parts.scaler, parts.network
-    batch, rows = parts.ring.batch(slots), np.arange(len(slots))
-    inputs, entries = scaler.inputs(*batch.cells(rows)), batch.table.take_sparse(rows)
-    outputs = scaler.predictions(network.hidden(inputs, entries, len(network.layers)))
-    Y = scaler.tamed(batch.Y) if len(scaler.target_scales.T) else scaler.targets(batch.Y)
+    scaler, Y = parts.scaler, parts.ring.Y(slots)
+    outputs = scaler.predictions(survey.outputs_of(parts, slots))
+    Y = scaler.tamed(Y) if len(scaler.target_scales.T) else scaler.targets(Y)
     return float(np.mean((outputs - Y) ** 2)), float(Y.var(axis=0).mean())
 
 

@@ -52,6 +52,8 @@ from kerceptron._model.ring import draw_row, end_draw, set_rate, store_row
 from kerceptron._model.scaler import (
     CENTRE,
     FLOOR,
+    LOWER_BOUND,
+    UPPER_BOUND,
     bounded_target,
     scale_inputs,
     scale_targets,
@@ -167,11 +169,13 @@ def _take_off(work: Workspace, net: Net, foreseen: Vector64) -> None:
 @inlined
 def _limit_pull(work: Workspace, net: Net, raw: Vector64, outputs: Vector64) -> None:
     """A target beyond its bounds pulls no harder than one that is a spread from the output."""
-    scaler = work.scaler
+    scaler, scales = work.scaler, work.scaler.target_scales
     for i in each(length(work.foreseen) if scaler.loss != codes.TWEEDIE else 0):
         spread = unit_of(scaler, i)
-        if bounded_target(scaler, raw, i) != raw[i] and spread > 0 and not math.isnan(outputs[i]):
-            output = (outputs[i] - scaler.target_scales[CENTRE, i]) / spread
+        if bounded_target(scaler, raw, i) != raw[i] and spread > 0:
+            # A rehearsed row's first output may be unknown, or as wild as its target.
+            is_sound = scales[LOWER_BOUND, i] < outputs[i] < scales[UPPER_BOUND, i]
+            output = (outputs[i] - scales[CENTRE, i]) / spread if is_sound else 0.0
             net.target[i] = min(max(net.target[i], output - _PULL), output + _PULL)
 
 

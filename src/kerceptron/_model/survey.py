@@ -16,7 +16,7 @@ from kerceptron._model.scaler import CENTRE, LOWER_BOUND, SPREAD, UPPER_BOUND
 
 _LONGEST_GAP, _STEADY_GAP = 8192, 32768  # rows between two surveys
 _STEADY, _STEADY_ROWS = 0.25, 4096  # of the spread: past so many rows, a smaller move is left out
-_FEW_ROWS = 128
+_FEW_ROWS, _PRESENT_ROWS = 128, 64
 _SAMPLE_CELLS = 1 << 17
 _RECENCY = 4.0  # the latest rows weigh so many times their share
 _HEAVIEST = 100.0  # times the weights that are among the greatest thousandth
@@ -65,6 +65,12 @@ def sample(parts: Parts, slots: Array) -> Array:
     """The values of a sample of these rows."""
     size = np.clip(_SAMPLE_CELLS // max(parts.scaler.numbers, 1), 128, SURVEYED_ROWS)
     return parts.ring.values(slots[measuring.sample_of(len(slots), size)])
+
+
+def outputs_of(parts: Parts, slots: Array) -> Array:
+    batch, rows, network = parts.ring.batch(slots), np.arange(len(slots)), parts.network
+    inputs, entries = parts.scaler.inputs(*batch.cells(rows)), batch.table.take_sparse(rows)
+    return network.hidden(inputs, entries, len(network.layers))
 
 
 def is_far(old: Scales, new: Scales) -> Array:
@@ -229,11 +235,15 @@ def survey(parts: Parts) -> None:
         return
     is_numbers = parts.targets.kind == NUMBERS
     is_lost = is_numbers and measure_targets(parts, slots, weights)
-    scales = parts.scaler.scales
+    scales, latest = parts.scaler.scales, slots[-_PRESENT_ROWS:]
+    has_trend = is_numbers and len(parts.scaler.time_columns) > 0
+    before = outputs_of(parts, latest) if has_trend else None
     found = measure_inputs(parts, slots, fresh)
     if is_numbers:
         parts.keys.measure_spreads()
+    if before is not None:  # a time's scale moves at every survey, and the answers must not
         _follow_trends(parts, slots)
+        parts.network.shift_outputs(np.mean(before - outputs_of(parts, latest), axis=0))
     is_steady = np.allclose(scales, parts.scaler.scales, 1e-9, 0, equal_nan=True)
     schedule(parts, _STEADY_GAP if is_steady and memory >= _STEADY_GAP else _LONGEST_GAP)
     if is_lost:

@@ -109,6 +109,9 @@ class Engine:
             weights = state["coefficients"][row, path]
             weights += shares * (slopes / state["scale"][path] - weights)
 
+    def shift_outputs(self, offsets: Array) -> None:
+        self.machine.layers[-1].bias[: len(offsets)] += offsets
+
     # Changes, each of which builds another machine.
 
     def change(self, design: Design) -> None:

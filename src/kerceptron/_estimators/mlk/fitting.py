@@ -13,6 +13,7 @@ from kerceptron._estimators.scaled_rows import ScaledRows
 from kerceptron._model import Model
 from kerceptron._model.batch import Batch
 from kerceptron._model.hand_over import FitResult
+from kerceptron._model.scaler import LOWER_BOUND
 
 _MOST_AGE = 10  # passes
 
@@ -54,7 +55,10 @@ def fit(
 
 def solve_again(fitted: Model, batch: Batch, settings: Settings, seed: int) -> None:
     """Give the draft of a young least-squares stream a network that has learned its rows."""
-    rows = ScaledRows(fitted, batch)
+    centres, spreads = fitted.scaler.target_scales[:LOWER_BOUND]
+    is_cut = fitted.scaler.within_bounds(batch.Y) != batch.Y  # these pull as little as on a stream
+    Y = np.where(is_cut, np.clip(batch.Y, centres - spreads, centres + spreads), batch.Y)
+    rows = ScaledRows(fitted, batch._replace(Y=Y))
     network = stream_recipe.start(StreamInit(rows, settings, np.random.default_rng(seed)), settings)
     learn_orders(network, rows, rows.numbers[None], lambda _: None)
     fitted.adopt(network)

@@ -1,0 +1,275 @@
+"""What holds by construction, on seeded random streams."""
+
+import copy
+import itertools
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+from problems import KINDS, outputs, quick
+from scipy import sparse
+
+from kerceptron import MLKClassifier, MLKRegressor, load, losses
+from kerceptron._network.machine import Machine
+
+both = pytest.mark.parametrize("kind", KINDS)
+seeded = pytest.mark.parametrize("seed", range(3))
+
+
+def named(ids, prefix="k"):
+    return [f"{prefix}{each}" for each in ids]
+
+
+def shops(kind, rng, rows):
+    ids, x = rng.integers(60, size=rows), rng.normal(size=rows)
+    X = pd.DataFrame({"shop": named(ids), "x": np.where(rng.random(rows) < 0.1, np.nan, x)})
+    y = x + ids % 3 + np.sin(np.arange(rows) / 30)
+    return X, y if kind is MLKRegressor else np.digitize(y, [0.5, 1.5])
+
+
+def whole_state(model):
+    return model._model.state(checkpoint=True)
+
+
+def rmse(answers, truth):
+    return np.sqrt(np.mean((answers - truth) ** 2))
+
+
+# Predicting changes nothing.
+
+
+def looks(model, X, y, folder):
+    """Every call that only answers."""
+    row = X.iloc[0].to_dict()
+    found = [model.predict, model.novelty, model.explain, model.scale]
+    found += [getattr(model, x) for x in ("predict_proba", "predict_interval") if hasattr(model, x)]
+    return [
+        *(lambda look=look: look(X) for look in found),
+        lambda: model.predict_one(row),
+        lambda: model.score(X, y),
+        lambda: (model.feature_importances_, model.stream_report_),
+        lambda: (pickle.dumps(model), model.save(folder / "model")),
+    ]
+
+
+@both
+@seeded
+@pytest.mark.parametrize("threads", [1, 3])
+def test_no_call_that_answers_changes_any_state(kind, seed, threads, tmp_path):
+    rng = np.random.default_rng(seed)
+    X, y = shops(kind, rng, 1500)
+    watched, twin = (quick(kind, delay=seed).partial_fit(X[:300], y[:300]) for _ in range(2))
+    asked = X[-40:].assign(shop=named(rng.integers(90, size=40)))  # some were never seen
+    calls = looks(watched, asked, y[-40:], tmp_path)
+    with ThreadPoolExecutor(threads) as pool:
+        for part in np.split(np.arange(300, 1500), np.sort(rng.choice(1200, 5))):
+            asking = [pool.submit(calls[k]) for k in rng.integers(len(calls), size=5)]
+            watched.partial_fit(X.iloc[part], y[part])
+            for each in asking:
+                each.result()
+    np.testing.assert_equal(whole_state(watched), whole_state(twin.partial_fit(X[300:], y[300:])))
+
+
+@both
+def test_a_backtest_teaches_what_partial_fit_does_at_any_delay(kind):
+    X, y = shops(kind, np.random.default_rng(0), 1500)
+    plain = quick(kind).partial_fit(X, y)
+    for delay in (0, 70):
+        tested = quick(kind)
+        tested.predict_then_fit(X, y, delay=delay)
+        np.testing.assert_array_equal(outputs(tested, X), outputs(plain, X))
+
+
+# No row sees its own label.
+
+
+@both
+@seeded
+def test_an_answer_does_not_depend_on_its_own_label_or_a_later_one(kind, seed):
+    rng = np.random.default_rng(seed)
+    X, y = shops(kind, rng, 300)
+    order, row = rng.integers(300, size=1200), rng.integers(600, 1100)  # rows come again
+    X, y = X.iloc[order], y[order]
+    other = np.append(y[:row], (y[row:] + 1) % 3)
+    method = "predict" if kind is MLKRegressor else "predict_proba"
+    left, right = (quick(kind, delay=0).predict_then_fit(X, x, method=method) for x in (y, other))
+    np.testing.assert_array_equal(left[: row + 1], right[: row + 1])
+    assert (left[row + 1 :] != right[row + 1 :]).any()
+
+
+@seeded
+@pytest.mark.parametrize("way", ["fit", "partial_fit"])
+def test_the_statistics_of_a_row_hold_none_of_its_labels_however_often_it_comes(way, seed):
+    """Two rows swap their labels, which keeps the mean of all. Only their neighbours notice."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"shop": named(np.arange(600) % 40), "x": rng.normal(size=600)})
+    y, pair = rng.integers(2, size=600), [3, 4]
+    y[pair], copies = [0, 1], np.tile(np.arange(600), 3)
+    swapped = y.copy()
+    swapped[pair] = [1, 0]
+    statistics = []
+    for labels in (y, swapped):
+        model = getattr(quick(MLKClassifier), way)(X.iloc[copies], labels[copies])._model
+        rows = model.keys.tally(
+            model.ring.batch(model.ring.latest(model.ring.count)).table,
+            *np.zeros((2, 1800, 1)),
+            np.zeros(1800),
+            np.arange(1800),
+        )
+        x = model.ring.values(model.ring.latest(1800))[:, 1]
+        statistics.append(pd.Series(rows[:, 0], x).groupby(level=0).first().loc[X["x"]].to_numpy())
+    moved = ~np.isclose(*statistics, atol=1e-6)
+    assert not moved[pair].any()
+    assert moved[np.isin(np.arange(600) % 40, pair)].mean() > 0.6
+
+
+@seeded
+@pytest.mark.parametrize("delay", [0, None])
+def test_coin_tosses_cannot_be_foretold_from_ids_that_repeat(seed, delay):
+    rng = np.random.default_rng(seed)
+    X, y = pd.DataFrame({"user": named(rng.integers(400, size=8000))}), rng.integers(2, size=8000)
+    assert np.mean((quick(MLKClassifier, delay=delay).predict_then_fit(X, y) == y)[4000:]) < 0.53
+
+
+@seeded
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_rows_that_are_only_an_id_get_its_rate(seed, is_sparse):
+    rng = np.random.default_rng(seed)
+    rates, ids = rng.beta(1, 6, 50), np.append(rng.integers(50, size=20_000), np.arange(50))
+    X = sparse.eye_array(200, format="csr")[ids] if is_sparse else pd.DataFrame({"ad": named(ids)})
+    model = quick(MLKClassifier).partial_fit(X[:-50], rng.random(20_000) < rates[ids[:-50]])
+    assert rmse(model.predict_proba(X[-50:])[:, 1], rates) < rates.std() * 0.6
+
+
+# No row is dropped.
+
+
+@seeded
+def test_a_large_value_that_recurs_is_learned_and_a_single_one_does_no_harm(seed):
+    rng = np.random.default_rng(seed)
+    X = np.column_stack([rng.normal(size=12_000), rng.random(12_000) < 0.02])
+    truth = X[:, 0] + 200 * X[:, 1]
+    y = truth + rng.normal(0, 0.3, len(X))
+    y[rng.integers(6000)] = 1e12
+    errors, is_sale = quick(MLKRegressor).partial_fit(X, y).predict(X) - truth, X[:, 1] > 0
+    assert abs(errors[is_sale].mean()) < 30
+    assert np.abs(errors[~is_sale]).mean() < 3
+
+
+@seeded
+def test_a_far_input_that_recurs_is_learned(seed):
+    rng = np.random.default_rng(seed)
+    is_huge = rng.random(30_000) < 0.01
+    X = np.where(is_huge, rng.uniform(1e4, 1e5, 30_000), rng.lognormal(2, 0.5, 30_000))[:, None]
+    model = quick(MLKClassifier).partial_fit(X, rng.random(30_000) < np.where(is_huge, 0.9, 0.01))
+    usual, huge = model.predict_proba([[8.0], [5e4]])[:, 1]
+    assert usual < 0.05 < 0.6 < huge
+
+
+@seeded
+@pytest.mark.parametrize("way", ["fit", "partial_fit"])
+@pytest.mark.parametrize("loss", [losses.Huber(0.3), losses.Quantile(0.5)], ids=repr)
+def test_a_robust_loss_ignores_how_large_the_outliers_are(loss, way, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(5000, 2))
+    junk = (rng.random(5000) < 0.03) * rng.uniform(0.1, 1, 5000)
+    y = X[:, 0] + rng.normal(0, 0.1, 5000)
+    for size in (1e2, 1e8):
+        model = getattr(quick(MLKRegressor, loss=loss), way)(X, y + size * junk)
+        assert rmse(model.predict(X), X[:, 0]) < 0.2
+
+
+@seeded
+@pytest.mark.parametrize("age", [2000, 60_000])
+def test_a_new_class_is_learned_from_thirty_rows_at_any_age(age, seed):
+    rng, centres = np.random.default_rng(seed), np.array([[0, 0, 0], [2, 0, 0], [0, 6, 6]])
+    y = rng.integers(2, size=age + 1500)
+    y[age::50] = 2
+    model = quick(MLKClassifier).partial_fit(centres[y] + rng.normal(size=(len(y), 3)), y)
+    assert np.mean(model.predict(centres[2] + rng.normal(size=(300, 3))) == 2) > 0.8
+
+
+@seeded
+@pytest.mark.parametrize("factor", [0.1, 10])
+@pytest.mark.parametrize("loss", ["squared", "poisson"])
+def test_a_fall_is_followed_like_a_rise(loss, factor, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(24_000, 2))
+    rates = 10 * np.exp(X[:, 0] / 2) * np.where(np.arange(len(X)) < 20_000, 1, factor)
+    model = quick(MLKRegressor, loss=loss).partial_fit(X, rng.poisson(rates))
+    assert model.predict(X[-2000:]).mean() == pytest.approx(rates[-2000:].mean(), rel=0.2)
+
+
+@seeded
+def test_a_trend_in_time_goes_on(seed):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"time": pd.date_range("2020-01-01", periods=2500, freq="37min")})
+    y = rng.choice([-1, 1]) * np.arange(2500) + rng.normal(0, 20, 2500)
+    model = quick(MLKRegressor).partial_fit(X[:2000], y[:2000])
+    assert rmse(model.predict(X[2000:]), y[2000:]) < rmse(y[1999], y[2000:]) / 3
+
+
+# A plain save holds no row.
+
+
+@pytest.mark.parametrize("epochs", [0, 1, 4], ids="{} epochs".format)
+@pytest.mark.parametrize("filler", [None, "", "n/a@example.org"])
+def test_no_plain_file_holds_an_address_or_a_row(epochs, filler, tmp_path):
+    rng = np.random.default_rng(epochs)
+    mails = [f"person{k}@example.org" for k in range(400)]
+    X = pd.DataFrame(rng.normal(50, 9, (400, 3))).add_prefix("x")
+    X["mail"] = np.where(rng.random(400) < 0.4, filler, mails)
+    y, model = rng.uniform(1e4, 9e4, 400), quick(MLKRegressor, budget=256)
+    for order in rng.permuted(np.tile(np.arange(400), (epochs, 1)), axis=1):
+        model.partial_fit(X.iloc[order], y[order])
+    (model if epochs else model.fit(X, y)).save(tmp_path / "model")
+    model.to_onnx(tmp_path / "graph")
+    for held in (*(path.read_bytes() for path in tmp_path.iterdir()), pickle.dumps(model)):
+        assert not any(mail.encode() in held for mail in mails)
+        assert sum(value.tobytes() in held for value in y) <= 1  # the last one is a level
+    landmarks = load(tmp_path / "model")._model.novelty.landmarks[:3].T
+    assert np.abs(model.scale(X)[:, None, :3] - landmarks).max(axis=2).min() > 1e-4
+
+
+# One owner.
+
+
+def test_a_reader_sees_one_model_while_a_learner_adds_columns_and_classes():
+    rng = np.random.default_rng(0)
+    model = quick(MLKClassifier)
+    for x in rng.normal(size=100).tolist():
+        model.learn_one({"c0": x}, int(x > 0))
+    with ThreadPoolExecutor(1) as pool:
+        rows = [({f"c{k // 20}": 1.0 * k, "c0": 0.5}, k // 40) for k in range(300)]
+        learning = pool.submit(list, itertools.starmap(model.learn_one, rows))
+        while not learning.done():
+            chances = model.predict_proba([{"c0": 0.5}] * 100)
+            assert (chances == chances[0]).all() and chances[0].sum() == pytest.approx(1)
+        learning.result()
+
+
+def test_eviction_and_a_new_class_leave_the_tables_of_keys_where_they_are(monkeypatch):
+    rng = np.random.default_rng(0)
+
+    def rows(count, classes):
+        ids = pd.DataFrame(
+            {"id": named(rng.integers(10**6, size=count) % rng.choice([50, 10**6], count))}
+        )
+        return ids, rng.integers(classes, size=count)
+
+    model = quick(MLKClassifier, max_categories=512).partial_fit(*rows(3000, 10))
+    keys, weights = model._model.keys.records, model._model.network.machine.layers[0].coefficients
+    before = copy.deepcopy(model).categories_[0]
+    rebuilt = Machine.rebuilt
+
+    def without_keys(machine, design=None, states=None, **options):
+        assert not len(states[0]["keys"])
+        return rebuilt(machine, design, states, **options)
+
+    monkeypatch.setattr(Machine, "rebuilt", without_keys)
+    model.partial_fit(*rows(3000, 11))
+    assert len(model.classes_) == 11 and model.categories_[0] != before
+    assert model._model.keys.records is keys
+    assert np.shares_memory(model._model.network.machine.layers[0].coefficients, weights)
