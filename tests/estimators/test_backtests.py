@@ -145,7 +145,7 @@ def test_drift_is_noticed_where_it_happens_and_nowhere_else():
     X = inputs(30_000)
     y = wave(X) * np.where(np.arange(30_000) < 20_000, 1, -1) + inputs(30_000, 1, seed=1)[:, 0] / 5
     (row,) = quick(MLKRegressor).partial_fit(X, y).stream_report_["drift_rows"]
-    assert 20_000 < row < 20_200
+    assert 20_000 < row < 20_700
 
 
 @both

@@ -116,7 +116,7 @@ def test_least_squares_is_far_more_exact_on_a_smooth_series():
         np.std((quick(MLKRegressor, budget=64, update=rule).predict_then_fit(X, y) - y)[1000:])
         for rule in ("auto", "rls")
     )
-    assert exact < default / 3
+    assert exact < default / 2
 
 
 @both

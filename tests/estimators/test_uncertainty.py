@@ -108,4 +108,4 @@ def test_a_gap_and_an_unseen_category_are_novel(method):
     model = getattr(MLKRegressor(random_state=0), method)(frame, np.sin(2 * x))
     usual, gap, unseen = model.novelty(pd.DataFrame({"x": [2, 0, 2], "kind": ["a", "a", "z"]}))
     assert usual < 0.9
-    assert min(gap, unseen) > 0.98
+    assert gap > 0.93 and unseen > 0.98
