@@ -73,7 +73,7 @@ def test_the_core_splits_as_the_documented_rule_does():
         "".join(alphabet[k] for k in rng.integers(0, len(alphabet), n)) for n in [*range(40)] * 9
     ]
     found, digests = split(texts, 3, {}), {}
-    assert set(found.words.values()) == {x for text in texts for x in words_of(text)}
+    assert {each.value[1] for each in found.words} == {x for text in texts for x in words_of(text)}
     for r, words in enumerate(map(words_of, texts)):
         values = found.entries.part(r, r + 1).values
         assert len(values) == len(set(words)) + len(set(itertools.pairwise(words)))

@@ -96,6 +96,7 @@ def test_dates_that_may_be_read_either_way_draw_a_warning():
 def test_a_stream_reads_words_as_values_from_the_row_that_shows_it(values, row, wanted):
     X = [{"c": value} for value in values]
     table = read(first_columns(as_source(X), True, False), X, "M", 0)
+    table.commit(len(X))
     assert list(table.changes) == [0, row]
     kept = table.changes[row].recoded(table.changes[0], table.take(slice(row)))
     assert kept[:, 0].tolist() == list(wanted)

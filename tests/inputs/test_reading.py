@@ -30,6 +30,7 @@ def streamed(parts, columns=None, position=0):
     columns, rows, kinds = columns or fresh(parts[0]), [], {}
     for part in parts:
         table = read(columns, part, "M", position + len(rows))
+        table.commit(table.shape[0])
         for row in range(table.shape[0]):
             if row in table.changes:
                 columns = table.changes[row]
@@ -134,6 +135,7 @@ def test_a_word_is_refused_by_its_cell_once_numbers_are_final(values):
 def test_kept_rows_are_recoded_as_the_new_kind_reads_them(values):
     X = dicts(values)
     table = read(fresh(X), X, "M", 0)
+    table.commit(len(X))
     old, new = table.changes[0], table.changes[len(X) - 1]
     found = new.recoded(old, table.take(slice(len(X) - 1)))
     np.testing.assert_array_equal(found, read(new, X[:-1], "M").values)
@@ -147,7 +149,9 @@ def test_a_failed_call_leaves_the_columns_as_they_were(rows):
     with pytest.raises(ValueError, match=f"row {rows}, column 'x'"):
         read(columns, [*X, {"x": np.inf}], "M", 1)
     assert columns.state() == before
-    read(columns, X, "M", 1).take_back(1)
+    table = read(columns, X, "M", 1)
+    assert columns.state() == before
+    table.commit(1)
     assert columns.state() == streamed([[{"c": "1.5", "n": 1, "x": 0.5}, X[0]]])[2].state()
 
 
@@ -170,7 +174,9 @@ def test_a_cell_has_the_same_fraction_before_and_after_it_has_a_code():
     fraction = zlib.crc32(b"7") % 2**28 / 2**28
     for position, code in [(None, -1), (1, 1), (None, 1)]:
         for form in (7, 7.0, "7"):
-            assert read_one(columns, {"c": form}, "M", position).values[0, 0] == code + fraction
+            table = read_one(columns, {"c": form}, "M", position)
+            table.commit(1)
+            assert table.values[0, 0] == code + fraction
 
 
 def words(rows):

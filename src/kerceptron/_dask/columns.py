@@ -78,7 +78,9 @@ def of_partition(X: Any) -> PartitionColumns:
     source = as_source(X)
     count = source.shape[1]
     if sparse.issparse(source.matrix):
-        return PartitionColumns(count, None, None, None, large_counts(source.matrix))
+        return PartitionColumns(
+            count, None, None, None, large_counts(source.matrix.indices, source.matrix.data)
+        )
     parts = []
     for j, name in enumerate(source.names or range(count)):
         with naming(name):

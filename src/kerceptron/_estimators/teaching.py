@@ -72,13 +72,8 @@ def teach(
         reader, position = read_one if is_one else read, fitted.learned
         is_told = model._has_warned and (is_one or fitted.columns.is_keyed)
         table = reader(fitted.columns, X, type(model).__name__, position, is_told)
-        try:
-            y = as_targets(y, table.shape[0])
-            batch = checked_batch(table, y, sample_weight, fitted.targets)
-            return _teach(model, fitted, batch, classes, served, late)
-        except BaseException:
-            table.take_back(fitted.learned - position)
-            raise
+        batch = checked_batch(table, as_targets(y, table.shape[0]), sample_weight, fitted.targets)
+        return _teach(model, fitted, batch, classes, served, late)
 
 
 def _start(
@@ -92,9 +87,7 @@ def _start(
     """Begin a stream, unless another thread has. The stack holds it for its first rows."""
 
     def give_up(error: Any, *_: Any) -> None:
-        if error and fitted.learned:
-            batch.table.take_back(fitted.learned)
-        elif error:
+        if error and not fitted.learned:
             del model._model
 
     with _FIRST_CALL:

@@ -4,19 +4,13 @@ import contextlib
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from typing import TypeVar
+from collections.abc import Iterator
 
 from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
 
-from kerceptron._estimators.passes import Advance
 from kerceptron._network.slices import thread_count
 from kerceptron._system.locks import reopened_in_child
-
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 
 
 def allowed_threads(n_jobs: int | None) -> int:
@@ -32,25 +26,6 @@ def allowed_threads(n_jobs: int | None) -> int:
     if share.isdecimal() and int(share):
         return min(int(share), thread_count(-1))
     return 1 if is_worker else thread_count(-1)
-
-
-def side_by_side(
-    work: Callable[[Job, Advance], Result], jobs: Sequence[Job], threads: int
-) -> list[Result]:
-    """`work` calls its second argument now and then, which ends it after an error or Ctrl-C."""
-    stopped = threading.Event()
-
-    def advance(_: int) -> None:
-        if stopped.is_set():
-            raise CancelledError
-
-    if min(threads, len(jobs)) == 1:
-        return [work(job, advance) for job in jobs]
-    with ThreadPoolExecutor(threads) as pool:
-        try:
-            return list(pool.map(work, jobs, [advance] * len(jobs)))
-        finally:
-            stopped.set()
 
 
 class _SerialBlas:

@@ -1,5 +1,6 @@
 """The cells of one column of any container. Python looks at each distinct value at most once."""
 
+import contextlib
 import datetime
 import functools
 import itertools
@@ -29,6 +30,7 @@ from kerceptron._inputs.words import LONGEST, is_too_long
 # The distinct values in the order in which they first come, and each row's place among them.
 Factors = tuple[list[Any], Array]
 _BLOCK = 1024  # values that are converted in one call; a stray one slows only its own block
+_FEW = 8  # are converted faster one by one
 _FLOATABLE = NUMBER_TYPES | {str, type(None)}
 
 
@@ -50,7 +52,8 @@ def factorize(values: list[Any]) -> Factors:
 
 def first_rows(places: Array) -> Array:
     """Where each of the `Factors` first comes: there the greatest place so far rises."""
-    return np.flatnonzero(np.diff(np.maximum.accumulate(places), prepend=-1))
+    greatest = np.maximum.accumulate(places)
+    return greatest.searchsorted(np.arange(greatest[-1] + 1 if len(places) else 0))
 
 
 class Cells:
@@ -84,11 +87,10 @@ class Cells:
                 return int(np.argmax(places == place))
         return None
 
-    def leading(self, stop: int) -> Iterable[tuple[int, Any]]:
-        """Rows before `stop`, in order and with their values: at least each value's first."""
+    def leading(self) -> Iterable[tuple[int, Any]]:
+        """Rows in order, with their values: at least each value's first."""
         distinct, places = self.factors
-        rows = first_rows(places[:stop])
-        return zip(rows.tolist(), map(distinct.__getitem__, places[rows].tolist()), strict=True)
+        return zip(first_rows(places).tolist(), distinct, strict=False)
 
     def part(self, start: int, stop: int) -> "Cells":
         distinct, places = self.factors
@@ -104,11 +106,17 @@ class Cells:
         return Cells(lambda: (values, places), self.declared, self._categories)
 
     def check_lengths(self) -> None:
-        distinct, places = self.factors
-        if max(map(operator.length_hint, distinct), default=0) <= LONGEST:
-            return
-        for place in itertools.compress(itertools.count(), map(is_too_long, distinct)):
-            raise CellError(distinct[place], int(np.argmax(places == place)))
+        with self.rows_named():
+            check_lengths(self.factors[0])
+
+    @contextlib.contextmanager
+    def rows_named(self) -> Iterator[None]:
+        """An error at a place among the distinct values gets its row."""
+        places = self.factors[1]
+        try:
+            yield
+        except CellError as error:
+            raise CellError(error.value, int(np.argmax(places == error.row))) from None
 
     def repeats(self) -> bool:
         """Whether two rows have the same value."""
@@ -132,14 +140,8 @@ class Cells:
         return found
 
     def numbers(self, strict: bool = True) -> Array:
-        """Numbers and seconds. Unless `strict`, any other value is missing."""
-        distinct, places = self.factors
-        try:
-            converted = [_converted(block, strict) for block in _blocks(distinct)]
-        except CellError as error:
-            place = next(place for place, value in enumerate(distinct) if value is error.value)
-            raise CellError(error.value, int(np.argmax(places == place))) from None
-        return np.concatenate([np.zeros(0), *converted])[places]
+        with self.rows_named():
+            return np.asarray(numbers_of(self.factors[0], strict))[self.factors[1]]
 
 
 class NumericCells(Cells):
@@ -155,11 +157,11 @@ class NumericCells(Cells):
         distinct = distinct[order]
         return listed(distinct), np.argsort(order)[places]
 
-    def leading(self, stop: int) -> Iterator[tuple[int, Any]]:
-        first = self.first_row()
-        if first is not None and first < stop:
-            yield first, listed(self.array[first : first + 1])[0]  # often all that is asked for
-            yield from enumerate(listed(self.array[first + 1 : stop]), first + 1)
+    def leading(self) -> Iterator[tuple[int, Any]]:
+        start, size = self.first_row(), 2  # the first value is often all that is asked for
+        while start is not None and start < len(self.array):
+            yield from enumerate(listed(self.array[start : start + size]), start)
+            start, size = start + size, _BLOCK
 
     def part(self, start: int, stop: int) -> "Cells":
         return NumericCells(self.array[start:stop])
@@ -239,18 +241,31 @@ def _as_times(values: list[Any]) -> Array | None:
     return found if np.abs(found).max() < EXACT_INTEGERS / 1e6 else None
 
 
-def _converted(values: list[Any], strict: bool) -> Array:
-    for convert in (_as_numbers, _as_times):
-        numbers = convert(values)
-        if numbers is not None:
-            return numbers
-    return np.array([cell_number(value, strict) for value in values], FLOAT64)
+def numbers_of(values: list[Any], strict: bool) -> Any:
+    """Numbers and seconds. Unless `strict`, any other value is missing."""
+    if len(values) <= _FEW:
+        return [cell_number(value, strict, place) for place, value in enumerate(values)]
+    found = np.empty(len(values))
+    for start in range(0, len(values), _BLOCK):
+        block = values[start : start + _BLOCK]
+        numbers: Any = _as_numbers(block)
+        numbers = _as_times(block) if numbers is None else numbers
+        if numbers is None:
+            numbers = [cell_number(x, strict, place) for place, x in enumerate(block, start)]
+        found[start : start + _BLOCK] = numbers
+    return found
 
 
-def cell_number(value: Any, strict: bool = True) -> float:
+def check_lengths(values: list[Any]) -> None:
+    if max(map(operator.length_hint, values), default=0) > LONGEST:
+        for place in itertools.compress(itertools.count(), map(is_too_long, values)):
+            raise CellError(values[place], place)
+
+
+def cell_number(value: Any, strict: bool = True, row: int = 0) -> float:
     try:
         return to_number(value)
     except (TypeError, ValueError):
         if strict:
-            raise CellError(value) from None
+            raise CellError(value, row) from None
         return math.nan

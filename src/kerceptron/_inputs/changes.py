@@ -5,14 +5,13 @@ Each change comes at the row that causes it, so how the rows are cut into calls 
 
 import dataclasses
 import itertools
-import sys
 from collections.abc import Hashable
 
-from kerceptron._inputs.cells import CellError, Cells
+from kerceptron._inputs.cells import CellError, factorize
 from kerceptron._inputs.column import Column, Kind, decided
 from kerceptron._inputs.columns import MOST_SPARSE_COLUMNS, Columns
 from kerceptron._inputs.errors import naming
-from kerceptron._inputs.first_values import FIRST_ROWS, Watch
+from kerceptron._inputs.first_values import FirstValues
 from kerceptron._inputs.sources import Source
 from kerceptron._inputs.words import is_too_long
 
@@ -45,8 +44,9 @@ def dense_keys(source: Source, columns: Columns) -> tuple[dict[int, list[Hashabl
 class Changes:
     """`courses[j]` has what column j becomes, by row. A new column starts with its first entry."""
 
-    def __init__(self, columns: Columns, watch: Watch) -> None:
-        self._start, self._watch = columns, watch
+    def __init__(self, columns: Columns, position: int) -> None:
+        self._start, self._position = columns, position
+        self._seen: dict[Hashable, FirstValues] = {}  # with this call's values too
         self.courses: dict[int, dict[int, Column]] = {}
         self.names = [column.name for column in columns.dense]
         self.is_sparse = bool(columns.sparse_width)
@@ -65,30 +65,47 @@ class Changes:
                     dense.append(source.column(key, given[key]))
                     self.courses[len(self.names)] = {row: dense[-1]}
                     self.names.append(key)
-        for j, column in enumerate(dense):
+        is_settled = not (columns.first_values or columns.undecided_columns or self.courses)
+        for j, column in enumerate(() if is_settled else dense):
             place = j if given is None else given.get(column.name)
             is_open = column.kind is Kind.UNDECIDED or column.name in columns.first_values
             if place is not None and is_open:
                 with naming(column.name):
-                    course = self._course(j, column, source.cells(place))
-                self.courses.setdefault(j, {}).update(course)
+                    self._watch(j, column, source, place)
 
-    def _course(self, j: int, column: Column, cells: Cells) -> dict[int, Column]:
-        start = cells.formatted(column.format).first_row()
-        first, course = self._watch.of(column, j), {}
-        for row, value in cells.leading(sys.maxsize if start is None else start + FIRST_ROWS):
-            position = self._watch.position + row
+    def _watch(self, j: int, column: Column, source: Source, place: int) -> None:
+        first, few = self._start.first_values.get(column.name), source.listed(place)
+        if first and (few is not None or column.kind is Kind.CATEGORY):
+            distinct = source.cells(place).factors[0] if few is None else factorize(few)[0]
+            if first.values.keys() >= {*distinct} - {None}:
+                return
+        first = self._seen[column.name] = first.copy() if first else FirstValues(j, column.format)
+        cells = source.cells(place)
+        for row, value in cells.leading():
+            position = self._position + row
             if first.is_over(position):
                 break
             if is_too_long(value) and cells.declared != "category":
                 raise CellError(value, row)
             first.see(value, position, cells.declared)
             if first.changes(column):
-                column = course[row] = decided(column, first.found, cells.categories, True)
+                column = decided(column, first.found, cells.categories, True)
+                self.courses.setdefault(j, {})[row] = column
                 if column.kind is Kind.CATEGORY and column.vocabulary is not None:
-                    for earlier in first.categories(position):
-                        column.vocabulary.learn(column.format.word(earlier))
-        return course
+                    column.vocabulary.learn(map(column.format.word, first.categories(position)))
+
+    @property
+    def is_watching(self) -> bool:
+        return bool(self._seen or self._start.first_values)
+
+    def commit(self, rows: int) -> None:
+        """The model has learned so many. It forgets the first values of kinds that are final."""
+        known, position = self._start.first_values, self._position + rows
+        for name, first in (known | self._seen).items():
+            first = first if first.is_over(position) else first.before(position)
+            known[name] = first
+            if first.is_over(position) or not first.values:
+                del known[name]
 
     def scale(self, name: Hashable, row: int) -> None:
         """Make a sparse column dense, from this row on."""

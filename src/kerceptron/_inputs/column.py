@@ -41,6 +41,11 @@ class Column(NamedTuple):
     format: Format = PLAIN
 
     @property
+    def takes_numbers(self) -> bool:
+        """Whether a number is its own cell."""
+        return self.kind in (Kind.NUMBER, Kind.UNDECIDED) and not self.format.changes_numbers
+
+    @property
     def label(self) -> str:
         """What a message calls it."""
         return f"column {self.name!r}"

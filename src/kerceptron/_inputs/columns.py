@@ -40,7 +40,7 @@ class Columns:
     scaled: int = 0  # the last dense columns, which have left the sparse part
     # By name, of the columns whose kind may still change.
     first_values: dict[Hashable, FirstValues] = dataclasses.field(default_factory=dict)
-    reader: ClassVar[Any] = None  # `reading` keeps its own here, for each instance
+    filler: ClassVar[Any] = None  # `rows` keeps its own here, for each instance
 
     def __post_init__(self) -> None:
         choice("matching", self.matching, MATCHING)
@@ -141,6 +141,10 @@ class Columns:
     @functools.cached_property
     def undecided_columns(self) -> tuple[int, ...]:
         return self._of_kind(Kind.UNDECIDED)
+
+    @functools.cached_property
+    def plain_columns(self) -> tuple[int, ...]:
+        return tuple(j for j, column in enumerate(self.dense) if column.takes_numbers)
 
     @functools.cached_property
     def vocabularies(self) -> dict[int, Vocabulary]:

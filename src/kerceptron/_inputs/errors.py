@@ -1,7 +1,8 @@
 """What the user is told of a cell, or a name, that the model cannot take."""
 
 import contextlib
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
+from typing import Any
 
 from kerceptron._description import WrongKindError
 from kerceptron._inputs.cells import CellError
@@ -17,32 +18,37 @@ _TOO_LARGE = f"infinity, and anything beyond {LARGEST:g}, is refused. Write a mi
 SHOWN = 20  # names in a message
 
 
-@contextlib.contextmanager
-def naming(name: Hashable, is_key: bool = False, start: int = 0) -> Iterator[None]:
+class naming(contextlib.AbstractContextManager[None]):
     """Say where a bad value stands. The cells begin at row `start`."""
-    try:
-        yield
-    except CellError as error:
-        label = Column(name).label
-        if is_too_long(error.value):
-            raise ValueError(
-                f"{label} holds a text of {len(error.value):,} characters at row "
-                f"{start + error.row}, and the limit is {LONGEST:,}: cut it short"
-            ) from None
-        value = f"{error.value!r:.80} at row {start + error.row}"
-        if not isinstance(error.value, Hashable):
-            message = f"{label} holds {value}: each argument must be a string, a number or a time"
-        elif is_key:
-            message = (
-                f"{name!r} holds {value}, but it is a key of numbers. Are its values categories? "
-                f"With River: {HOW_TO_DECLARE}"
-            )
-        else:
-            message = (
-                f"{label} must hold numbers or times, as it did at first, and not {value}. If it "
-                "holds categories, give it a categorical type from the first call on."
-            )
-        raise WrongKindError(message) from None
+
+    def __init__(self, name: Hashable, is_key: bool = False, start: int = 0) -> None:
+        self._place = name, is_key, start
+
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
+        if isinstance(error, CellError):
+            raise _named(error, *self._place) from None
+
+
+def _named(error: CellError, name: Hashable, is_key: bool, start: int) -> ValueError:
+    label, value = Column(name).label, f"{error.value!r:.80} at row {start + error.row}"
+    if is_too_long(error.value):
+        return ValueError(
+            f"{label} holds a text of {len(error.value):,} characters at row "
+            f"{start + error.row}, and the limit is {LONGEST:,}: cut it short"
+        )
+    if not isinstance(error.value, Hashable):
+        return WrongKindError(
+            f"{label} holds {value}: each argument must be a string, a number or a time"
+        )
+    if is_key:
+        return WrongKindError(
+            f"{name!r} holds {value}, but it is a key of numbers. Are its values categories? "
+            f"With River: {HOW_TO_DECLARE}"
+        )
+    return WrongKindError(
+        f"{label} must hold numbers or times, as it did at first, and not {value}. If it "
+        "holds categories, give it a categorical type from the first call on."
+    )
 
 
 def too_large(value: float, row: int, name: Hashable, is_key: bool) -> ValueError:

@@ -1,5 +1,6 @@
 """The first values of a stream's column, which decide its kind and may change it again."""
 
+import copy
 import dataclasses
 import enum
 from typing import Any
@@ -34,11 +35,18 @@ class FirstValues:
         self.found = Statistics()
         self.kind, self.guess = Kind.UNDECIDED, self.found.guess
         self.end: int | None = None
+        self._may_be_sentences = False
         self._uncounted = 0  # whole numbers, which change nothing once there is one
         self._by_number: dict[float, Any] = {}
 
     def is_over(self, position: int) -> bool:
-        return self.end is not None and position >= self.end
+        """A column of a few stock phrases may turn out to be free text at any time."""
+        return self.end is not None and position >= self.end and not self._may_be_sentences
+
+    def copy(self) -> "FirstValues":
+        copied = copy.copy(self)
+        copied.values, copied._by_number = dict(self.values), dict(self._by_number)
+        return copied
 
     def changes(self, column: Column) -> bool:
         is_same = self.kind is column.kind and self.guess == column.format.guess
@@ -88,6 +96,9 @@ class FirstValues:
             )
         if is_final:
             self.end = position + 1
+        is_text = self.kind is Kind.CATEGORY and found.words > 0 and not found.readings
+        has_few_others = found.numerals + found.numbers <= FEW_PHRASES
+        self._may_be_sentences = is_text and has_few_others and not is_final
 
     def categories(self, position: int) -> list[Any]:
         """The values from before this position. The gaps among them were missing."""
@@ -104,33 +115,7 @@ class FirstValues:
         return first
 
     def before(self, position: int) -> "FirstValues":
+        if next(reversed(self.values.values()), (-1,))[0] < position:
+            return self
         earlier = [each for each in self.state() if each[1] < position]
         return self.from_state(self.column, self._format, earlier)
-
-
-class Watch:
-    """One call's use of a model's `first_values`, which are by the column's name."""
-
-    def __init__(self, first_values: dict[Any, FirstValues], position: int) -> None:
-        self._all, self.position = first_values, position
-        self._used: dict[Any, FirstValues] = {}
-
-    def of(self, column: Column, j: int) -> FirstValues:
-        first = self._all.get(column.name)
-        if first is None or not first.values:
-            first = self._all[column.name] = FirstValues(j, column.format)
-        self._used[column.name] = first
-        return first
-
-    def finish(self, rows: int) -> None:
-        """Forget the columns whose kind is now final."""
-        for name, first in list(self._all.items()):
-            if first.is_over(self.position + rows) or not first.values:
-                self._used[name] = self._all.pop(name)
-
-    def take_back(self, learned: int) -> None:
-        position = self.position + learned
-        for name, first in self._used.items():
-            self._all[name] = first.before(position)
-            if self._all[name].is_over(position) or first.is_over(position):
-                del self._all[name]

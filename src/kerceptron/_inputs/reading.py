@@ -1,56 +1,70 @@
 """From the rows of one call to a checked `Table`, with all that is new in them."""
 
+import bisect
 import dataclasses
 import functools
-import itertools
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from kerceptron._description import Array
-from kerceptron._inputs import sparse_part
-from kerceptron._inputs.cells import Cells, first_rows
+from kerceptron._inputs import sparse_part, words
+from kerceptron._inputs.cells import NumericCells, check_lengths, factorize, first_rows, numbers_of
 from kerceptron._inputs.changes import Changes
 from kerceptron._inputs.column import Column, Kind
-from kerceptron._inputs.columns import WIDTH_WITH_WORDS, Columns
-from kerceptron._inputs.errors import HOW_TO_DECLARE as HOW_TO_DECLARE
+from kerceptron._inputs.columns import MOST_SPARSE_COLUMNS, WIDTH_WITH_WORDS, Columns
 from kerceptron._inputs.errors import SHOWN, name_difference, naming, too_large
-from kerceptron._inputs.first_values import Watch
-from kerceptron._inputs.formats import Format
-from kerceptron._inputs.rows import RowReader
-from kerceptron._inputs.sources import Records, Source, as_source, one_source
+from kerceptron._inputs.rows import filler_of
+from kerceptron._inputs.sources import FEW_ROWS, Records, Source, as_source, one_source
 from kerceptron._inputs.sparse_rows import SparseRows, entries_of
 from kerceptron._inputs.table import Table, first_beyond
-from kerceptron._inputs.values import FLOAT64, LARGEST, in_seconds
-from kerceptron._inputs.vocabulary import UNSEEN
-from kerceptron._inputs.words import Words
+from kerceptron._inputs.values import FLOAT64, LARGEST, LAST_SECOND, in_seconds
+from kerceptron._inputs.vocabulary import Arrival
 
 
 def read(
     columns: Columns, X: Any, owner: str, position: int | None = None, may_ignore: bool = False
 ) -> Table:
-    """Check all of X. `owner` names the estimator in errors.
+    """Check all of X, and change nothing. `owner` names the estimator in errors.
 
-    To learn, pass the `position` of the first row in its stream: new categories then join at once.
+    To learn, pass the `position` of the first row in its stream, and `commit` the rows learned.
     `may_ignore` says that the user needs no warning of a key or a value that has no room.
     """
-    table = reader_of(columns).few(X, position, may_ignore)
-    return table or _Reading(columns, owner, position).table(as_source(X), may_ignore)
+    filler = filler_of(columns)
+    if type(X) is np.ndarray and X.shape[1:] == (columns.count,) and X.dtype is FLOAT64:
+        is_ready = filler.takes_arrays and (position is None or not columns.first_values)
+        if is_ready and X.flags.c_contiguous and filler.first_beyond(X, LARGEST) < 0:
+            return Table(X)
+    elif type(X) is list and len(X) == 1:
+        cells = np.empty((1, columns.count))
+        if filler.fill(X[0], cells, learns=position is not None):
+            return Table(cells)
+    return _Reading(columns, owner, position).table(as_source(X), may_ignore)
 
 
 def read_one(
     columns: Columns, x: Any, owner: str, position: int | None = None, may_ignore: bool = False
 ) -> Table:
     """`read`, for a row by itself."""
-    table = reader_of(columns).one(x, position, may_ignore)
-    return table or _Reading(columns, owner, position).table(one_source(x), may_ignore)
+    if filler_of(columns).fill(x, cells := np.empty((1, columns.count)), position is not None):
+        return Table(cells)
+    return _Reading(columns, owner, position).table(one_source(x), may_ignore)
 
 
-def reader_of(columns: Columns) -> RowReader:
-    return columns.reader or vars(columns).setdefault("reader", RowReader(columns))
+class _Joining:
+    """What a call brings to one vocabulary, which joins as its rows are learned."""
+
+    def __init__(self, join: Callable[..., None], arrivals: list[Arrival], rows: Any) -> None:
+        """`rows` has the row of each place."""
+        self._join, self._arrivals, self._rows = join, arrivals, rows
+
+    def __call__(self, learned: int) -> None:
+        count = bisect.bisect_left(self._arrivals, learned, key=lambda x: self._rows[x.place])
+        self._join(self._arrivals[:count])
+        del self._arrivals[:count]
 
 
 class _Reading:
@@ -58,24 +72,14 @@ class _Reading:
 
     def __init__(self, columns: Columns, owner: str, position: int | None) -> None:
         self._columns = columns  # before the first row
-        self._owner = owner
-        self._learns = position is not None
+        self._owner, self._position, self._learns = owner, position or 0, position is not None
         self._ignored: list[str] = []
         self._entries: list[SparseRows] = []  # of each column of words
-        self._watch = Watch(columns.first_values, position or 0)
-        self._undo: list[Callable[[int], None]] = [self._watch.take_back]
+        self._news: list[Callable[[int], None]] = []
 
     def table(self, source: Source, may_ignore: bool) -> Table:
-        try:
-            table = self._table(source.as_dicts() if self._columns.is_keyed else source)
-            if self._learns:
-                self._watch.finish(source.shape[0])
-        except BaseException:
-            for undo in self._undo:
-                undo(0)
-            raise
-        table.ignored = () if may_ignore else self._ignored
-        table.undo = self._undo if self._learns else ()
+        table = self._table(source.as_dicts() if self._columns.is_keyed else source)
+        table.ignored, table.news = () if may_ignore else self._ignored, self._news
         return table
 
     def _table(self, source: Source) -> Table:
@@ -87,16 +91,20 @@ class _Reading:
             return self._of_matrix(sparse_part.all_sparse(source, model.sparse_width))
         given = _positions(source) if by_key else None
         columns = self._columns = _formatted(model, source, given)
-        changes = Changes(columns, self._watch)
+        changes = Changes(columns, self._position)
         if self._learns and columns.is_additive:
             changes.follow(source, given)
+            self._news += [changes.commit] * changes.is_watching
         dense_names = set(changes.names)
         others = {key: place for key, place in (given or {}).items() if key not in dense_names}
         self._note_others(others, source)
-        hashed = self._hashed(source, others, changes) if changes.is_sparse else None
-        table = Table(self._dense(source, given, changes), hashed, changes.by_row())
-        if self._entries or columns.word_columns:
-            table = _with_words(table, self._entries)
+        hashed = [self._hashed(source, others, changes)] if changes.is_sparse else []
+        table = Table(self._dense(source, given, changes), None, changes.by_row())
+        if hashed or self._entries or columns.word_columns:  # a call may lack a column of words
+            parts = [*hashed, *self._entries] or [sparse_part.joined([{}] * source.shape[0])]
+            has_words = self._entries or columns.word_columns
+            table.entries = functools.reduce(SparseRows.beside, parts)
+            table.sparse_width = WIDTH_WITH_WORDS if has_words else MOST_SPARSE_COLUMNS
         if self._learns and columns is not model:
             table.changes = {0: columns, **table.changes}
         return self._checked(table, changes.names)
@@ -119,113 +127,126 @@ class _Reading:
 
     # The sparse part.
 
-    def _large(self, matrix: Any) -> dict[int, int]:
+    def _large(self, entries: SparseRows) -> dict[int, int]:
         """The sparse columns that this call makes dense, with their rows."""
         columns = self._columns
         room = columns.room_to_scale if self._learns else 0
-        return sparse_part.first_large(matrix, set(columns.sparse_indices), room)
+        return sparse_part.first_large(entries, set(columns.sparse_indices), room) if room else {}
 
     def _of_matrix(self, matrix: Any) -> Table:
-        changes = Changes(self._columns, self._watch)
-        large, rows = self._large(matrix), matrix.shape[0]
+        changes = Changes(self._columns, self._position)
+        large = self._large(SparseRows(matrix.indptr, matrix.indices, matrix.data))
+        rows = matrix.shape[0]
         for index, row in large.items():
             changes.scale(index, row)
         if not changes.names:
             return Table(np.zeros((rows, 0)), matrix)
         starts = dict.fromkeys(self._columns.sparse_indices, 0) | large
         entries, taken = sparse_part.split(entries_of(matrix, 0, rows), starts)
-        table = Table(sparse.csr_array(taken, (rows, len(starts))), None, changes.by_row())
+        if rows <= FEW_ROWS:
+            (cells := np.zeros((rows, len(starts))))[taken[1]] = taken[0]
+        else:
+            cells = sparse.csr_array(taken, (rows, len(starts)))
+        table = Table(cells, None, changes.by_row())
         table.entries, table.sparse_width = entries, matrix.shape[1]
         return table
 
-    def _hashed(self, source: Source, others: dict[Hashable, int], changes: Changes) -> Any:
-        matrix = sparse_part.hashed_keys(source, others)
-        large = self._large(matrix)
-        if not large:
-            return matrix
-        keys = {sparse_part.hashed(key): key for key in others}
+    def _hashed(self, source: Source, others: dict[Hashable, int], changes: Changes) -> SparseRows:
+        entries = sparse_part.hashed_keys(source, others)
+        large = self._large(entries)
+        keys = {sparse_part.hashed(key): key for key in (others if large else ())}
         for index, row in large.items():
             changes.scale(keys[index], row)
-        entries, _ = sparse_part.split(entries_of(matrix, 0, source.shape[0]), large)
-        return sparse.csr_array(entries[::-1], matrix.shape)
+        return sparse_part.split(entries, large)[0] if large else entries
 
     # The dense cells.
 
     def _dense(self, source: Source, given: dict[Hashable, int] | None, changes: Changes) -> Any:
-        dense, rows = self._columns.dense, source.shape[0]
-        later = (column for course in changes.courses.values() for column in course.values())
-        if (
-            given is None
-            and source.matrix is not None
-            and all(map(_takes_numbers, [*dense, *later]))
-        ):
-            return source.matrix
-        # Filled column by column, and taken row by row in slices.
-        values = np.full((rows, len(changes.names)), math.nan, order="F")
-        for j, name in enumerate(changes.names):
-            place = j if given is None else given.get(name)
-            if place is None:
-                continue
-            cells = source.cells(place)
-            course = ({0: dense[j]} if j < len(dense) else {}) | changes.courses.get(j, {})
+        """The columns of plain numbers are taken all at once, and then each other one."""
+        dense, rows, courses = self._columns.dense, source.shape[0], changes.courses
+        places: Sequence[Any] = range(len(dense))
+        plain: Sequence[int] = self._columns.plain_columns
+        if given is not None or courses:
+            places = places if given is None else list(map(given.get, changes.names))
+            changed = {j for j in courses if not all(x.takes_numbers for x in courses[j].values())}
+            plain = [j for j in plain if places[j] is not None and j not in changed]
+        numbers = source.plain_numbers([places[j] for j in plain]) if plain else None
+        if numbers is not None and len(plain) == len(places):
+            return numbers
+        values = np.full((len(places), rows), math.nan)  # filled by column, and taken by row
+        if numbers is not None:
+            values[list(plain)] = (numbers.toarray() if sparse.issparse(numbers) else numbers).T
+        for j in sorted({*range(len(places))}.difference(() if numbers is None else plain)):
+            course = ({0: dense[j]} if j < len(dense) else {}) | courses.get(j, {})
             for (row, column), stop in zip(course.items(), [*list(course)[1:], rows], strict=True):
-                with naming(name, self._columns.is_keyed, row):
-                    part = cells if stop - row == rows else cells.part(row, stop)
-                    if isinstance(column.vocabulary, Words):
-                        values[row:stop, j] = self._texts(
-                            j, column.vocabulary, column.format, part, row
-                        )
-                    else:
-                        values[row:stop, j] = self._cells(column, part, row)
-        return values
+                if places[j] is not None:
+                    with naming(column.name, self._columns.is_keyed, row):
+                        values[j, row:stop] = self._cells(j, column, source, places[j], row, stop)
+        return values.T
 
-    def _texts(self, j: int, words: Words, format: Format, cells: Cells, start: int) -> Array:
-        """They reach to the last row, since their kind is final. Their entries are put aside."""
-        cells.check_lengths()
-        distinct, places = cells.formatted(format, as_words=True).factors
-        rows = (start + first_rows(places)).tolist() if self._learns else None
-        found, entries, undo = words.read(distinct, j, rows)
-        self._undo += undo
-        entries = entries if len(distinct) == len(places) else entries.take(places)
-        self._entries.append(entries._replace(indptr=np.pad(entries.indptr, (start, 0))))
-        return np.array(found, FLOAT64)[places]
-
-    def _cells(self, column: Column, cells: Cells, start: int) -> Array:
-        vocabulary = column.vocabulary
-        cells = cells.formatted(column.format, as_words=vocabulary is not None)
-        if vocabulary is None:
-            numbers = cells.numbers(strict=column.kind is not Kind.UNDECIDED)
+    def _cells(
+        self, j: int, column: Column, source: Source, place: int, start: int, stop: int
+    ) -> Any:
+        if (few := source.listed(place)) is not None:
+            try:
+                hash(tuple(few := few[start:stop]))
+            except TypeError:
+                factorize(few)  # names the cell
+            return self._encoded(j, column, few, None, start)
+        cells = source.cells(place)
+        cells = cells if stop - start == source.shape[0] else cells.part(start, stop)
+        if isinstance(cells, NumericCells) and column.vocabulary is None:
+            numbers = cells.formatted(column.format).numbers()
             return in_seconds(numbers.astype(FLOAT64)) if column.kind is Kind.TIME else numbers
-        distinct, places = cells.factors
-        known = map(vocabulary.cells.get, distinct, itertools.repeat(-math.inf))
-        found = np.fromiter(known, FLOAT64, len(distinct))
-        unknown = np.flatnonzero(found < 0)
-        values = [distinct[place] for place in unknown.tolist()]
-        if self._learns and values:
-            rows = start + first_rows(places)[unknown]
-            found[unknown] = self._learn(column, values, rows.tolist())
-        else:
-            found[unknown] = list(map(vocabulary.cell, values))
-        return found[places]
+        with cells.rows_named():
+            found = self._encoded(j, column, *cells.factors, start)
+        return np.asarray(found, FLOAT64)[cells.factors[1]]
 
-    def _learn(self, column: Column, values: list[Any], rows: list[int]) -> list[float]:
-        vocabulary = column.vocabulary
-        assert vocabulary is not None
-        cells: list[float] = []
-        codes: list[int] = []
-        self._undo.append(functools.partial(vocabulary.take_back, codes, rows))
-        for value in values:
-            cell, is_new = vocabulary.learn(value)
-            codes.append(int(cell) if is_new else UNSEEN)
-            cells.append(cell)
-        lost = [value for value, cell in zip(values, cells, strict=True) if cell < 0]
-        self._ignored += [f"the value {value!r} of {column.name!r}" for value in lost[:SHOWN]]
+    def _encoded(
+        self, j: int, column: Column, values: list[Any], places: Array | None, start: int
+    ) -> Any:
+        """The cells of some values: each row's from `start` on, or those at the rows' `places`."""
+        _, kind, vocabulary, format = column
+        if kind is Kind.WORDS:
+            check_lengths(values)
+        if not format.is_plain:
+            values = list(map(format.standard if vocabulary is None else format.word, values))
+        if vocabulary is None:
+            numbers = numbers_of(values, strict=kind is not Kind.UNDECIDED)
+            is_late = kind is Kind.TIME and (np.abs(numbers) > LAST_SECOND).any()
+            return in_seconds(np.asarray(numbers)) if is_late else numbers
+
+        def expect(join: Callable[..., None], arrivals: list[Arrival]) -> None:
+            if arrivals:
+                rows = (
+                    range(start, start + len(values))
+                    if places is None
+                    else start + first_rows(places)
+                )
+                self._news.append(_Joining(join, arrivals, rows))
+
+        if isinstance(vocabulary, words.Words):  # it reaches to the last row, as its kind is final
+            known = vocabulary.words if self._learns else None
+            entries, values, new_words = words.split(values, j, known)
+            entries = (
+                entries if places is None or len(places) == len(values) else entries.take(places)
+            )
+            indptr = np.pad(entries.indptr, (start, 0)) if start else entries.indptr
+            self._entries.append(SparseRows(indptr, *entries[1:]))
+            expect(vocabulary.join_words, new_words)
+        cells, arrivals = vocabulary.encode(values, self._learns)
+        expect(vocabulary.join, arrivals)
+        if self._learns and vocabulary.limit:
+            lost = [value for value, cell in zip(values, cells, strict=True) if cell < 0]
+            self._ignored += [f"the value {value!r} of {column.name!r}" for value in lost[:SHOWN]]
         return cells
 
     # Checks.
 
     def _check_shape(self, source: Source) -> None:
         columns = self._columns
+        if source.keys is not None and source.keys == columns.names:
+            return
         names, known = source.names, columns.names
         if names is not None and known is not None and names != known:
             raise ValueError(name_difference(names, known))
@@ -240,8 +261,9 @@ class _Reading:
             )
 
     def _checked(self, table: Table, names: list[Hashable]) -> Table:
-        by_column = Table(table.values.T).whole  # as a frame's cells lie, which saves a copy
-        if by_column is not None and first_beyond[FLOAT64](by_column, LARGEST) < 0:
+        cells = table.values.T  # as a frame's lie, which saves a copy
+        is_ready = type(cells) is np.ndarray and cells.dtype is FLOAT64 and cells.flags.c_contiguous
+        if is_ready and filler_of(self._columns).first_beyond(cells, LARGEST) < 0:
             return table
         for part in table.parts():
             rows = table.take(part)
@@ -250,20 +272,6 @@ class _Reading:
                 j = int(np.argmax(np.abs(rows[row]) > LARGEST))
                 raise too_large(rows[row, j], part.start + row, names[j], self._columns.is_keyed)
         return table
-
-
-def _with_words(table: Table, words: list[SparseRows]) -> Table:
-    """A call may lack a column of words, and so have no entries."""
-    none = SparseRows(np.zeros(table.shape[0] + 1, np.int64), np.zeros(0, np.int64), np.zeros(0))
-    parts = list(filter(None, [table.take_sparse(slice(None)), *words])) or [none]
-    table = Table(table.values, None, table.changes)
-    table.entries, table.sparse_width = functools.reduce(SparseRows.beside, parts), WIDTH_WITH_WORDS
-    return table
-
-
-def _takes_numbers(column: Column) -> bool:
-    """Whether a number is its own cell."""
-    return column.kind in (Kind.NUMBER, Kind.UNDECIDED) and not column.format.changes_numbers
 
 
 def _formatted(columns: Columns, source: Source, given: dict[Hashable, int] | None) -> Columns:

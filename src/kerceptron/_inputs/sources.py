@@ -1,5 +1,6 @@
 """Any container of rows, as named columns of cells: DataFrames, arrays, lists and one dict."""
 
+import contextlib
 import copy
 import functools
 import itertools
@@ -13,10 +14,22 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from kerceptron._description import Array, WrongKindError
-from kerceptron._inputs.cells import Cells, Factors, NumericCells, array_cells, factorize, has_huge
+from kerceptron._inputs.cells import (
+    Cells,
+    Factors,
+    NumericCells,
+    array_cells,
+    factorize,
+    has_huge,
+    listed,
+)
 from kerceptron._inputs.column import Column
 from kerceptron._inputs.formats import PLAIN, Format
-from kerceptron._inputs.values import FLOAT64, is_gap
+from kerceptron._inputs.values import FLOAT64, NUMBER_TYPES, is_gap
+
+FEW_ROWS = 64  # are read faster as Python's lists than by their distinct values
+_NUMBERS_OR_NONE = NUMBER_TYPES | {type(None)}
+_COPIED_CELLS = 1 << 20  # a larger table of numbers is better left where it is
 
 
 class Source:
@@ -55,6 +68,23 @@ class Source:
             self._cells[position] = self._column(position)
         return self._cells[position]
 
+    def listed(self, position: int) -> list[Any] | None:
+        """A column's values, if the rows are few and that is quicker than `cells`."""
+        return None
+
+    def plain_numbers(self, positions: Sequence[int]) -> Any:
+        """These columns as one matrix, if they hold plain numbers and that is quick. Else None."""
+        if self.matrix is not None and list(positions) == list(range(self.shape[1])):
+            return self.matrix
+        if isinstance(self.matrix, np.ndarray):
+            return self.matrix[:, positions]
+        columns = list(map(self.listed, positions))
+        if None in columns or not _NUMBERS_OR_NONE.issuperset(map(type, itertools.chain(*columns))):  # type: ignore[arg-type]
+            return None
+        with contextlib.suppress(OverflowError):
+            return np.array(columns, FLOAT64).T
+        return None
+
     def arrival(self, position: int) -> tuple[int, int] | None:
         """The row of a column's first value, and the column's rank among that row's."""
         row = self.cells(position).first_row()
@@ -82,6 +112,10 @@ class _Matrix(Source):
         if X.dtype.kind in "biuf":
             self.matrix = self._values
 
+    def listed(self, position: int) -> list[Any] | None:
+        is_few = self.shape[0] <= FEW_ROWS and isinstance(self._values, np.ndarray)
+        return listed(self._values[:, position]) if is_few else None
+
     def _column(self, position: int) -> Cells:
         if sparse.issparse(self._values):
             self._values = self._values.toarray()
@@ -89,36 +123,69 @@ class _Matrix(Source):
 
 
 class _Frame(Source):
+    """Any DataFrame that narwhals knows, which is asked only for what the columns need."""
+
     def __init__(self, X: Any) -> None:
         super().__init__()
-        if is_pandas_frame(X):
-            self.keys = X.columns.tolist()
-            self.shape = X.shape
-            dtypes = set(X.dtypes.tolist())
-            if all(isinstance(each, np.dtype) and each.kind in "biuf" for each in dtypes):
-                self.matrix = X.to_numpy(None if len(dtypes) == 1 else FLOAT64)
-            if not X.columns.is_unique or X.columns.nlevels > 1:
-                X = X.set_axis(range(X.shape[1]), axis="columns")
-        self._frame = nw.from_native(X, eager_only=True)
-        self._labels = self._frame.columns
-        if self.keys is None:
-            self.keys = list(self._labels)
-            self.shape = self._frame.shape
+        self._native = X
+        is_polars = nw.dependencies.is_polars_dataframe(X)
+        frame = X if is_polars else self._frame
+        self.keys, self.shape = list(frame.columns), frame.shape
+        self._rows = X.rows() if is_polars and len(X) <= FEW_ROWS else None
+
+    @functools.cached_property
+    def _frame(self) -> Any:
+        return nw.from_native(self._native, eager_only=True)
+
+    def listed(self, position: int) -> list[Any] | None:
+        return self._rows and [row[position] for row in self._rows]
 
     def _column(self, position: int) -> Cells:
-        return series_cells(self._frame.get_column(self._labels[position]))
+        return series_cells(self._frame[:, position])
+
+
+class _PandasFrame(Source):
+    def __init__(self, X: Any) -> None:
+        super().__init__()
+        self._native, self.shape = X, X.shape
+        is_text = X.columns.dtype.type is str
+        self.keys = _values_of(X.columns.array) if is_text else X.columns.tolist()
+        # Each public way takes several times as long as the whole of a small call.
+        quickly = getattr(type(X), "_iter_column_arrays", None)
+        self._arrays = list(quickly(X)) if quickly else [series.values for _, series in X.items()]
+
+    def listed(self, position: int) -> list[Any] | None:
+        return _values_of(self._arrays[position]) if self.shape[0] <= FEW_ROWS else None
+
+    def plain_numbers(self, positions: Sequence[int]) -> Any:
+        arrays = [self._arrays[j] for j in positions]
+        dtypes = {array.dtype for array in arrays}
+        if not all(isinstance(each, np.dtype) and each.kind in "biuf" for each in dtypes):
+            return None
+        is_whole = list(positions) == list(range(self.shape[1])) and len(dtypes) == 1
+        if is_whole and len(arrays) * self.shape[0] > _COPIED_CELLS:
+            return self._native.to_numpy()
+        return np.array(arrays, FLOAT64).T
+
+    def _column(self, position: int) -> Cells:
+        array = self._arrays[position]
+        if isinstance(array, np.ndarray) and array.dtype.kind in "biuf":
+            return NumericCells(array)
+        if getattr(array.dtype, "storage", None) == "pyarrow" and array.dtype.type is str:
+            return Cells(lambda: _arrow_factors(array.__arrow_array__()), "text")
+        return series_cells(nw.from_native(self._native.iloc[:, position], series_only=True))
 
     def as_dicts(self) -> Source:
         """What a sparse column leaves out, a dict does too: River's text features come both ways.
 
         Flags keep their zeros, as River's one-hot dicts do.
         """
-        X, source = self._frame.to_native(), copy.copy(self)
-        source._cells = dict(self._cells)
-        for j, dtype in enumerate(X.dtypes if is_pandas_frame(X) else ()):
-            if getattr(dtype, "fill_value", None) == 0 and dtype.subtype.itemsize > 1:
-                column = X.iloc[:, j].to_numpy(FLOAT64)
-                source._cells[j] = NumericCells(np.where(column, column, np.nan))
+        source = copy.copy(self)
+        source._arrays, source._cells = list(self._arrays), {}
+        for j, array in enumerate(self._arrays):
+            if getattr(array.dtype, "fill_value", None) == 0 and array.dtype.subtype.itemsize > 1:
+                column = np.asarray(array, FLOAT64)
+                source._arrays[j] = np.where(column, column, np.nan)
         return source
 
 
@@ -147,6 +214,10 @@ class Records(Source):
                 if not is_gap(row[key]):
                     found[key] = number, len(found)
         return found
+
+    def listed(self, position: int) -> list[Any] | None:
+        key = self.keys[position]
+        return [row.get(key) for row in self.rows] if len(self.rows) <= FEW_ROWS else None
 
     def _column(self, position: int) -> Cells:
         key = self.keys[position]
@@ -184,6 +255,8 @@ def as_source(X: Any) -> Source:
             if not isinstance(row, Mapping):
                 raise WrongKindError(f"X begins with a dict, but row {number} is {row!r:.80}")
         return Records(X)
+    if is_pandas_frame(X):
+        return _PandasFrame(X)
     if isinstance(X, np.ndarray | list) or sparse.issparse(X):
         return _Matrix(X)
     pyarrow = sys.modules.get("pyarrow")
@@ -200,7 +273,7 @@ def one_source(x: Any) -> Source:
         return Record(x)
     fields = x.index.tolist() if is_pandas_series(x) else getattr(x, "_fields", None)
     if is_pandas_series(x) and all(isinstance(label, str) for label in x.index):
-        return _Frame(x.to_frame().T)
+        return _PandasFrame(x.to_frame().T)
     if sparse.issparse(x):
         return _Matrix(x.reshape(1, -1))
     row = None if is_frame(x) else as_array(x)
@@ -256,6 +329,18 @@ def _pandas_dtype(series: Any) -> Any:
     return series.to_native().dtype if series.implementation.is_pandas() else None
 
 
+def _values_of(array: Any) -> list[Any]:
+    """Of an array of NumPy or pandas."""
+    if getattr(array.dtype, "storage", None) == "pyarrow":
+        return array.__arrow_array__().to_pylist()
+    return (np.asarray(array, "M8[us]") if array.dtype.kind == "M" else array).tolist()
+
+
+def _arrow_factors(texts: Any) -> Factors:
+    coded = texts.combine_chunks().dictionary_encode("encode")
+    return coded.dictionary.to_numpy(zero_copy_only=False).tolist(), coded.indices.to_numpy()
+
+
 def _factors(series: Any) -> Factors:
     # Some versions of pandas leave an Arrow dictionary's codes in its own order.
     if series.implementation.is_pandas() and "dictionary" not in str(_pandas_dtype(series)):
@@ -264,4 +349,6 @@ def _factors(series: Any) -> Factors:
             return distinct.tolist(), places
         except (TypeError, NotImplementedError):
             pass  # `factorize` names the value
+    if series.implementation.is_pyarrow() and str(series.to_native().type).endswith("string"):
+        return _arrow_factors(series.to_native())
     return factorize(series.to_list())

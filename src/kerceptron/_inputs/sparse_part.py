@@ -14,7 +14,7 @@ from kerceptron._inputs.cells import CellError, NumericCells, cell_number
 from kerceptron._inputs.columns import MOST_SCALED, MOST_SPARSE_COLUMNS
 from kerceptron._inputs.errors import naming, too_large
 from kerceptron._inputs.sources import Records, Source
-from kerceptron._inputs.sparse_rows import SparseRows
+from kerceptron._inputs.sparse_rows import SparseRows, entries_of
 from kerceptron._inputs.values import FLOAT64, LARGEST, NUMBER_TYPES, is_gap, meaning, spelling
 
 _HASH_BYTES = MOST_SPARSE_COLUMNS.bit_length() // 8
@@ -45,16 +45,6 @@ def sparse_cell(key: Hashable, value: Any) -> tuple[int, float]:
     return hashed(key, spelling(value)), 1.0
 
 
-def hashed_row(x: Mapping[Any, Any], dense: Container[Hashable]) -> dict[int, float]:
-    row: dict[int, float] = {}
-    for key, value in x.items():
-        if key not in dense:
-            index, amount = sparse_cell(key, value)
-            if amount and amount == amount:
-                row[index] = row.get(index, 0.0) + amount
-    return row
-
-
 def joined(rows: Sequence[Mapping[int, float]]) -> SparseRows:
     bounds, indices = [0], []
     values: list[float] = []
@@ -67,10 +57,10 @@ def joined(rows: Sequence[Mapping[int, float]]) -> SparseRows:
     return SparseRows(*whole, np.array(values, FLOAT64))
 
 
-def hashed_keys(source: Source, given: Mapping[Hashable, int]) -> Any:
-    """These keys, by their positions in the source, as a CSR matrix."""
+def hashed_keys(source: Source, given: Mapping[Hashable, int]) -> SparseRows:
+    """These keys, by their positions in the source."""
     if isinstance(source, Records):
-        return _of_dicts(source, given, sparse_cell, MOST_SPARSE_COLUMNS)
+        return _of_dicts(source, given, sparse_cell)
     rows, indices, values = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)], [np.zeros(0)]
     for key, place in given.items():
         cells = source.cells(place)
@@ -91,7 +81,7 @@ def hashed_keys(source: Source, given: Mapping[Hashable, int]) -> Any:
         values.append(amounts[kept])
     coordinates = np.concatenate(rows), np.concatenate(indices)
     shape = source.shape[0], MOST_SPARSE_COLUMNS
-    return sparse.csr_array((np.concatenate(values), coordinates), shape)
+    return entries_of(sparse.csr_array((np.concatenate(values), coordinates), shape), 0, shape[0])
 
 
 def all_sparse(source: Source, width: int) -> Any:
@@ -106,7 +96,9 @@ def all_sparse(source: Source, width: int) -> Any:
         return int(key), cell_number(value)
 
     if isinstance(source, Records):
-        return _of_dicts(source, set(source.keys), numbered, width)
+        return sparse.csr_array(
+            _of_dicts(source, set(source.keys), numbered)[::-1], (source.shape[0], width)
+        )
     matrix = source.matrix
     if matrix is None:
         matrix = np.empty(source.shape, order="F")
@@ -117,55 +109,51 @@ def all_sparse(source: Source, width: int) -> Any:
         rows, indices = np.nonzero(matrix)
         values = matrix[rows, indices].astype(FLOAT64)
         matrix = sparse.csr_array((values, (rows, indices)), source.shape)
-    data = matrix.data
-    if matrix.nnz and max(-float(np.fmin.reduce(data)), float(np.fmax.reduce(data))) > LARGEST:
-        cell = int(np.argmax(np.abs(data, dtype=FLOAT64) > LARGEST))
+    for cell in _large(matrix.data, np.float64(LARGEST))[:1].tolist():
         row = int(np.searchsorted(matrix.indptr, cell, "right")) - 1
-        raise too_large(data[cell], row, int(matrix.indices[cell]), is_key=False)
+        raise too_large(matrix.data[cell], row, int(matrix.indices[cell]), is_key=False)
     return matrix
 
 
 def _of_dicts(
-    source: Records, keys: Container[Hashable], cell: Callable[..., tuple[int, float]], width: int
-) -> Any:
+    source: Records, keys: Container[Hashable], cell: Callable[..., tuple[int, float]]
+) -> SparseRows:
     """Row by row, since each has few of the keys."""
-    rows, indices, amounts = [], [], []
-    for number, row in enumerate(source.rows):
-        for key in filter(keys.__contains__, row):
+    rows: list[dict[int, float]] = [{} for _ in source.rows]
+    for number, (row, x) in enumerate(zip(rows, source.rows, strict=True)):
+        for key in filter(keys.__contains__, x):
             try:
-                index, amount = cell(key, row[key])
+                index, amount = cell(key, x[key])
             except (CellError, TypeError):
                 with naming(key, start=number):
-                    raise CellError(row[key]) from None
+                    raise CellError(x[key]) from None
             if abs(amount) > LARGEST:
                 raise too_large(amount, number, key, is_key=True)
-            rows.append(number)
-            indices.append(index)
-            amounts.append(amount if amount == amount else 0.0)
-    coordinates = np.array(rows, np.int64), np.array(indices, np.int64)
-    return sparse.csr_array((np.array(amounts, FLOAT64), coordinates), (source.shape[0], width))
+            if amount and amount == amount:
+                row[index] = row.get(index, 0.0) + amount
+    return joined(rows)
 
 
-def _large(matrix: Any) -> Array:
-    return np.flatnonzero((matrix.data > UNSCALED) | (matrix.data < -UNSCALED))
+def _large(values: Array, bound: Any = UNSCALED) -> Array:
+    return ((values > bound) | (values < -bound)).nonzero()[0]
 
 
-def large_counts(matrix: Any) -> Counter[int]:
-    """How many values that need scaling each column of a CSR matrix has."""
-    indices, counts = np.unique(matrix.indices[_large(matrix)], return_counts=True)
-    return Counter(dict(zip(indices.tolist(), counts.tolist(), strict=True)))
+def large_counts(indices: Array, values: Array) -> Counter[int]:
+    """How many values that need scaling each column has."""
+    return Counter(indices[_large(values)].tolist())
 
 
 def neediest(counts: Mapping[int, int]) -> list[int]:
     return sorted(sorted(counts, key=lambda index: (-counts[index], index))[:MOST_SCALED])
 
 
-def first_large(matrix: Any, dense: Container[int], room: int) -> dict[int, int]:
+def first_large(entries: SparseRows, dense: Container[int], room: int) -> dict[int, int]:
     """The first columns to need scaling, each with the row where it does."""
-    large = _large(matrix) if room > 0 else np.zeros(0, np.int64)
-    cells = large[np.sort(np.unique(matrix.indices[large], return_index=True)[1])]
-    rows = np.searchsorted(matrix.indptr, cells, "right") - 1
-    pairs = zip(matrix.indices[cells].tolist(), rows.tolist(), strict=True)
+    if not len(large := _large(entries.values)):
+        return {}
+    cells = large[np.sort(np.unique(entries.indices[large], return_index=True)[1])]
+    rows = np.searchsorted(entries.indptr, cells, "right") - 1
+    pairs = zip(entries.indices[cells].tolist(), rows.tolist(), strict=True)
     return dict([pair for pair in pairs if pair[0] not in dense][:room])
 
 

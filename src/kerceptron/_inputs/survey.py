@@ -50,7 +50,8 @@ def first_columns(
         return _keyed_columns(source, is_additive, declaration)
     count = source.shape[1]
     if sparse.issparse(source.matrix):
-        large = sparse_part.large_counts(source.matrix) if whole_table else {}
+        entries = source.matrix.indices, source.matrix.data
+        large = sparse_part.large_counts(*entries) if whole_table else {}
         return sparse_columns(count, is_additive, large)
     if not is_additive:
         check_one_hot_width(count)
@@ -102,8 +103,7 @@ def whole_column(
     if vocabulary is not None:
         _warn_of_dates(column, found)
         if format.folds_case or not vocabulary.is_ordered:
-            for value in in_order(map(plain, values)):
-                vocabulary.learn(value)
+            vocabulary.learn(in_order(map(plain, values)))
         is_long = len(vocabulary) > _MOST_UNREPEATED
         if is_long and not (is_additive or repeats()):
             warnings.warn(
@@ -140,7 +140,7 @@ def _all_keys(source: Source, is_additive: bool) -> Columns:
     dense = [_surveyed(Column(key), source.cells(places.pop(key)), is_additive) for key in names]
     if first_sparse_row is not None:
         keys = {sparse_part.hashed(key): key for key in places}
-        large = sparse_part.large_counts(sparse_part.hashed_keys(source, places))
+        large = sparse_part.large_counts(*sparse_part.hashed_keys(source, places)[1:])
         scaled = [Column(keys[index], Kind.NUMBER) for index in sparse_part.neediest(large)]
     return Columns(
         (*dense, *scaled),

@@ -35,7 +35,7 @@ class Table:
 
     # A table is made for every call, so it sets only what differs from these.
     ignored: Sequence[str] = ()  # the keys and values that the model has no room for
-    undo: Sequence[Callable[[int], None]] = ()
+    news: Sequence[Callable[[int], None]] = ()  # see `commit`
     entries: SparseRows | None = None  # the sparse part, if it came without a matrix
     sparse_width = 0  # of `entries`
 
@@ -46,13 +46,6 @@ class Table:
         self.shape = values.shape
         self.changes = changes or {}
         self._sparse = sparse
-
-    @property
-    def whole(self) -> Array | None:
-        """All dense cells, if they need no copy to be C-ordered float64."""
-        values = self.values
-        is_ready = type(values) is np.ndarray and values.dtype is FLOAT64
-        return values if is_ready and values.flags.c_contiguous else None
 
     @property
     def is_sparse(self) -> bool:
@@ -67,11 +60,10 @@ class Table:
             self._sparse = csr_array(self.entries[::-1], (self.shape[0], self.sparse_width))
         return self._sparse
 
-    def take_back(self, learned: int) -> None:
-        """Make the columns forget what came after the first `learned` rows."""
-        for undo in self.undo:
-            undo(learned)
-        self.undo = ()
+    def commit(self, rows: int) -> None:
+        """Reading changes nothing. This lets the columns keep what their first `rows` brought."""
+        for commit in self.news:
+            commit(rows)
 
     def take(self, rows: slice | Array, count: int | None = None) -> Array:
         """The dense cells of these rows, in the first `count` columns."""

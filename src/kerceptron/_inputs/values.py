@@ -38,6 +38,8 @@ _ISO_DURATION = re.compile(
 )
 _TWELVE_HOURS = re.compile(r"(1[0-2]|0?\d)(:[\d:.]+) ?([ap])m", re.IGNORECASE)
 _INTERVAL = re.compile(r"[(\[][-+.\w]+, [-+.\w]+[)\]]")
+# A text that has no other form, and stands for nothing but itself.
+_WORD = re.compile(r"(?!(inf|infinity|true|false|na|n/a|nan|null)$|PT?\d)[^\W\d_](.*\S)?", re.I)
 _LONGEST_INTEGER = 400  # digits; Python refuses to convert very long ones
 
 
@@ -48,6 +50,10 @@ def is_missing(value: Any) -> bool:
         return bool(value != value)  # NaN and NaT
     pandas = sys.modules.get("pandas")
     return pandas is not None and (value is pandas.NA or value is pandas.NaT)
+
+
+def is_word(value: Any) -> bool:
+    return type(value) is str and _WORD.fullmatch(value) is not None
 
 
 def is_blank(value: Any) -> bool:
@@ -95,7 +101,8 @@ def folded(text: str) -> str:
 
 def meaning(value: Any) -> Any:
     """A number, a datetime in UTC, a timedelta or else a text: equal for all forms of a value."""
-    value = plain(value)
+    if is_word(value := plain(value)):
+        return value
     if isinstance(value, bytes):
         value = value.decode(errors="backslashreplace")
     if isinstance(value, str):
@@ -106,8 +113,6 @@ def meaning(value: Any) -> Any:
 
 
 def _parsed(text: str) -> Any:
-    if text[:1].isalpha() and text[0] not in "iItTfFP":  # as in inf, true, false and P1D
-        return text
     if _NUMERAL.fullmatch(text):
         is_integer = text.lstrip("+-").isdigit() and len(text) <= _LONGEST_INTEGER
         return int(text) if is_integer else float(text)

@@ -1,16 +1,25 @@
 """The values of a column of categories, or a classifier's labels, and the code of each."""
 
 import enum
-import heapq
+import itertools
 import math
 import zlib
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kerceptron._description import Array, integer
-from kerceptron._inputs.values import folded, is_blank, is_gap, is_missing, meaning, plain, spelling
+from kerceptron._inputs.values import (
+    folded,
+    is_blank,
+    is_gap,
+    is_missing,
+    is_word,
+    meaning,
+    plain,
+    spelling,
+)
 
 UNSEEN = -1
 MOST_CODES = 1 << 24  # float32 holds each of them exactly
@@ -39,6 +48,12 @@ def in_order(values: Iterable[Any]) -> list[Any]:
         return sorted(values, key=spelling)
 
 
+class Arrival(NamedTuple):
+    place: int  # among the values that were read
+    value: Any
+    is_spelling: bool  # of a value that has a code already
+
+
 class Vocabulary:
     """`values[code]` is a value as it first came, or None in a place that is free.
 
@@ -57,7 +72,7 @@ class Vocabulary:
         folds_case: bool = False,
         folds_tags: bool = False,
     ) -> None:
-        self.values = list(values)
+        self.values: Any = list(values)
         self.limit = None if limit is None else integer("limit", limit, max(1, len(self.values)))
         self.is_ordered = is_ordered
         self.folds_case, self.folds_tags = folds_case, folds_tags
@@ -66,11 +81,9 @@ class Vocabulary:
         self.cells: dict[Any, float] = {}
         # By their meaning, the codes of values that are not in its usual spelling, such as "07".
         self._unusual: dict[Any, list[int]] = {}
-        self._free: list[int] = []  # a heap
+        self._free = [code for code, value in enumerate(self.values) if value is None][::-1]
         for code, value in enumerate(self.values):
-            if value is None:
-                self._free.append(code)
-            else:
+            if value is not None:
                 self._index(value, code)
 
     def __len__(self) -> int:
@@ -119,16 +132,56 @@ class Vocabulary:
             return self.cells[self.values[code]]
         return math.nan if is_gap(value) else UNSEEN + _tag(meaning(value)) / _TAGS
 
-    def learn(self, value: Any) -> tuple[float, bool]:
-        """A value's cell, and whether it has just joined, which it does if there is room."""
-        if is_blank(value) or (self.limit and self.limit == len(self)):
-            return self.cell(value), False
-        code = self.find_to_learn(value)
-        if code == UNSEEN:
-            return self.cells[self.values[self.add(value)]], True
-        if self.folds_case and type(value) is str:
-            self.add_spelling(value)
-        return self.cells[self.values[code]], False
+    def _sole_tag(self, value: Any) -> int | None:
+        """That of a value which no other spelling can stand for."""
+        return _tag(value) if is_word(value) and not (self.folds_case or self._unusual) else None
+
+    def encode(self, values: Sequence[Any], learns: bool) -> tuple[list[Any], list[Arrival]]:
+        """Their cells. It changes nothing: if it `learns`, those hold once the arrivals `join`."""
+        cells, arrivals = list(map(self.cells.get, values)), list[Arrival]()
+        if None not in cells:
+            return cells, arrivals
+        new = Vocabulary(folds_case=self.folds_case, folds_tags=self.folds_tags)
+        new.values = {}  # by the codes that they will get
+        codes = itertools.chain(reversed(self._free), itertools.count(len(self.values)))
+        room = ((self.limit or MOST_CODES) - len(self)) * learns
+        for place in [place for place, cell in enumerate(cells) if cell is None]:
+            value = values[place]
+            tag, joins = self._sole_tag(value), len(new.values) < room
+            if value in new.cells:
+                cells[place] = new.cells[value]
+            elif tag is not None and not joins:
+                cells[place] = UNSEEN + tag / _TAGS
+            elif tag is not None:
+                new.values[code := next(codes)] = value
+                cells[place] = new.cells[value] = code + tag / _TAGS
+                arrivals.append(Arrival(place, value, False))
+            elif is_blank(value) or not joins:
+                cells[place] = (new if new.values and new.find(value) != UNSEEN else self).cell(
+                    value
+                )
+            else:
+                owner = self if self.find_to_learn(value) != UNSEEN else new
+                is_known = (code := owner.find_to_learn(value)) != UNSEEN
+                if not is_known:
+                    new.values[code := next(codes)] = plain(value)
+                    new._index(plain(value), code)
+                if not is_known or (self.folds_case and type(value) is str):
+                    arrivals.append(Arrival(place, value, is_known))
+                cells[place] = owner.cells[owner.values[code]]
+        if learns and len(new.values) == room and not self.limit:
+            raise ValueError(f"a column can have at most {MOST_CODES:,} categories at one time")
+        return cells, arrivals
+
+    def join(self, arrivals: Iterable[Arrival]) -> None:
+        for _, value, is_spelling in arrivals:
+            (self.add_spelling if is_spelling else self.add)(value)
+
+    def learn(self, values: Iterable[Any]) -> list[float]:
+        """Let them join at once. Returns their cells."""
+        cells, arrivals = self.encode(list(values), learns=True)
+        self.join(arrivals)
+        return cells
 
     def add_spelling(self, text: str) -> None:
         """Remember another text of a value, for ONNX, which can only look texts up."""
@@ -139,11 +192,9 @@ class Vocabulary:
 
     def add(self, value: Any) -> int:
         """Give a new value the lowest free code."""
-        if len(self) == MOST_CODES:
-            raise ValueError(f"a column can have at most {MOST_CODES:,} categories at one time")
         value = plain(value)
         if self._free:
-            code = heapq.heappop(self._free)
+            code = self._free.pop()
             self.values[code] = value
         else:
             code = len(self.values)
@@ -158,26 +209,22 @@ class Vocabulary:
             self.values[code] if code in kept else None for code in range(max(kept, default=-1) + 1)
         ]
 
-    def take_back(self, codes: Sequence[int], rows: Sequence[int], learned: int) -> None:
-        """Forget those of these values that first came after `learned` rows."""
-        self.drop([code for code, row in zip(codes, rows, strict=False) if row >= learned])
-
     def keep_only(self, codes: Array) -> None:
+        """Forget all other values. Later ones take their codes."""
         is_lost = np.ones(len(self.values), bool)
         is_lost[codes[codes < len(is_lost)]] = False
-        self.drop(np.flatnonzero(is_lost).tolist())
-
-    def drop(self, codes: Iterable[int]) -> None:
-        """Forget these values. Later ones take their codes."""
-        for code in codes:
-            if 0 <= code < len(self.values) and self.values[code] is not None:
+        for code in np.flatnonzero(is_lost).tolist():
+            if self.values[code] is not None:
                 self._forget(code)
                 self._free.append(code)
         while self.values and self.values[-1] is None:
             self.values.pop()
-        self._free = sorted(code for code in self._free if code < len(self.values))
+        self._free = sorted((code for code in self._free if code < len(self.values)), reverse=True)
 
     def _index(self, value: Any, code: int) -> None:
+        if (tag := self._sole_tag(value)) is not None:
+            self.cells[value] = code + tag / _TAGS
+            return
         meant = self._meaning(value)
         self.cells[value] = code + _tag(meant if self.folds_tags else meaning(value)) / _TAGS
         if meant != value and spelling(meant) != value:

@@ -6,7 +6,6 @@ its words, so no sentence is ever kept.
 
 import functools
 import itertools
-import math
 import re
 import sys
 import unicodedata
@@ -20,7 +19,7 @@ from kerceptron._core.slots import FIRST_WORD_KEY, WORD, WORD_BITS
 from kerceptron._description import Array
 from kerceptron._inputs.sparse_rows import SparseRows, stacked
 from kerceptron._inputs.values import FLOAT64, is_missing, spelling
-from kerceptron._inputs.vocabulary import MOST_CODES, TAG_BITS, UNSEEN, Vocabulary
+from kerceptron._inputs.vocabulary import TAG_BITS, Arrival, Vocabulary
 
 LONGEST = 100_000  # characters in a cell
 # In scripts that have no spaces, from Thai to Chinese, each character is a word. So is an emoji.
@@ -64,9 +63,8 @@ class Split(NamedTuple):
     """Some values of one column."""
 
     entries: SparseRows
-    digests: list[int]  # `NO_WORDS` for a value that has none, which is missing
-    words: dict[int, str]  # by code, those that are new
-    places: list[int]  # for each of them, the first value that has it
+    digests: list[Any]  # None for a value that has no words
+    words: list[Arrival]  # the code and the text of those that are new
 
 
 def split(values: Sequence[Any], column: int, known: Container[int] | None = None) -> Split:
@@ -74,26 +72,23 @@ def split(values: Sequence[Any], column: int, known: Container[int] | None = Non
     texts = [x.lower() if type(x) is str and x.isascii() else _folded(x) for x in values]
     sizes, first_key = list(map(len, texts)), FIRST_WORD_KEY + (column << WORD_BITS)
     step = max(_CHARACTERS_AT_ONCE * len(texts) // (sum(sizes) + 1), 1)
-    parts, digests, words, places = [], [], dict[int, str](), []
+    parts, digests, words = [], [], dict[int, Arrival]()
     for first in range(0, len(texts), step):
         text = "".join(texts[first : first + step])
         entries, found, met = _split(text, sizes[first : first + step], first_key)
         parts.append(entries)
-        digests += found.tolist()
+        digests += [None if each == core.NO_WORDS else each for each in found.tolist()]
         if known is None:
             continue
         for code, row, start, stop in zip(*met.T.tolist(), strict=True):
             if code not in words and code not in known:
-                words[code] = text[start:stop]
-                places.append(first + row)
-    return Split(stacked(parts), digests, words, places)
+                words[code] = Arrival(first + row, (code, text[start:stop]), False)
+    return Split(stacked(parts), digests, list(words.values()))
 
 
 @functools.cache
 def _compiled() -> Callable[..., int]:
-    """Without Numba's dispatch, which would take longer than a row."""
-    (compiled,) = core.split_texts[FLOAT64].overloads.values()
-    return compiled.entry_point
+    return core.split_texts.unchecked(FLOAT64)
 
 
 def _split(text: str, sizes: list[int], first_key: int) -> tuple[SparseRows, Array, Array]:
@@ -109,12 +104,6 @@ def _split(text: str, sizes: list[int], first_key: int) -> tuple[SparseRows, Arr
     return SparseRows(rows[1], keys[:count], values[:count]), rows[2, :-1], met[:listed]
 
 
-class Read(NamedTuple):
-    cells: list[float]
-    entries: SparseRows
-    undo: list[Callable[[int], None]]  # forgets what came after so many rows
-
-
 class Words(Vocabulary):
     """Its values are digests. `words` has each word's text by its code, which only ONNX needs."""
 
@@ -123,48 +112,17 @@ class Words(Vocabulary):
         # They are split already, and folding may change a folded word again.
         self.words = _by_code(list(words))
 
-    def cell(self, value: Any) -> float:
-        unseen = UNSEEN + value % _TAGS / _TAGS
-        return math.nan if value == core.NO_WORDS else self.cells.get(value, unseen)
-
-    def _index(self, value: Any, code: int) -> None:
-        self.cells[value] = code + value % _TAGS / _TAGS
-
-    def _add_all(self, digests: list[int]) -> list[int]:
-        """`add`, for many that are new. Returns their codes."""
-        reused = min(len(self._free), len(digests))
-        rest, first = digests[reused:], len(self.values)
-        if first + len(rest) > MOST_CODES:
-            raise ValueError(f"a column can have at most {MOST_CODES:,} texts at one time")
-        self.cells |= {x: code + x % _TAGS / _TAGS for code, x in enumerate(rest, first)}
-        self.values += rest
-        return [*map(self.add, digests[:reused]), *range(first, len(self.values))]
+    def _sole_tag(self, value: Any) -> int | None:
+        return None if value is None else value % _TAGS
 
     def learn_table(self, texts: Iterable[Any]) -> None:
         """Their codes do not depend on their order."""
         found = split(list(texts), 0, self.words)
-        self.words |= found.words
-        self._add_all(sorted(set(found.digests) - {core.NO_WORDS}))
+        self.join_words(found.words)
+        self.learn(sorted(set(found.digests) - {None}))
 
-    def read(self, values: Sequence[Any], column: int, rows: Sequence[int] | None) -> Read:
-        """With the `rows` in which the values first come, new texts and words join."""
-        entries, digests, words, places = split(
-            values, column, None if rows is None else self.words
-        )
-        if rows is None:
-            return Read(list(map(self.cell, digests)), entries, [])
-        new = [x for x in dict.fromkeys(digests) if x not in self.cells and x != core.NO_WORDS]
-        codes = self._add_all(new)
-        self.words |= words
-
-        def undo(learned: int) -> None:
-            first_rows = dict(zip(digests[::-1], rows[::-1], strict=True))
-            self.take_back(codes, [first_rows[each] for each in new], learned)
-            for code, place in zip(words, places, strict=True):
-                if rows[place] >= learned:
-                    self.words.pop(code, None)
-
-        return Read([self.cells.get(each, math.nan) for each in digests], entries, [undo])
+    def join_words(self, arrivals: Iterable[Arrival]) -> None:
+        self.words.update(each.value for each in arrivals)
 
     def keep_only(self, codes: Array) -> None:
         """They are those of texts, of words and of pairs."""

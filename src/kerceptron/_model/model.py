@@ -12,7 +12,7 @@ from scipy import sparse
 from kerceptron._core.structs import restored
 from kerceptron._description import Array, integer, number
 from kerceptron._inputs.columns import Columns
-from kerceptron._inputs.reading import reader_of
+from kerceptron._inputs.rows import filler_of
 from kerceptron._inputs.table import Table
 from kerceptron._inputs.targets import KINDS, Labels, Targets
 from kerceptron._model import change, eviction, explanation, survey, table_survey
@@ -141,7 +141,7 @@ class Model(Parts):
         """`answer` for an ordinary row, with no array made. None leaves the row to `answer`."""
         with self._locks.queue, self._locks.lock:
             row, net = self.asked, self.network.machine.for_predicting
-            if not reader_of(self.columns).fill(x, row.cells, learns=False):
+            if not filler_of(self.columns).fill(x, row.cells, learns=False):
                 return None
             self._answer_call(self.address, 0.0, net, row.address, ANSWER)
             return row.out.tolist()[0], self.targets
@@ -216,7 +216,7 @@ class Model(Parts):
             row, target = self.taught, self.targets.encode_one(y)
             if target is None or target < self.scaler.lowest_target:
                 return False
-            if not reader_of(self.columns).fill(x, row.cells, learns=True):
+            if not filler_of(self.columns).fill(x, row.cells, learns=True):
                 return False
             row.targets[0, 0] = target
             with locks.queue, locks.lock:
@@ -269,8 +269,13 @@ class Model(Parts):
         call = ManyRows(inputs, out, batch.Y[part], weights, told)
         with self._locks.queue, self._locks.lock:
             self.progress.begin(0, stop - start, ahead, ahead, delay, position)
-            while status := self._learn_call(self.network.machine.for_learning, call.address):
-                self._attend(status, lesson.restart, batch, start + self.progress.done)
+            try:
+                while status := self._learn_call(self.network.machine.for_learning, call.address):
+                    self._attend(status, lesson.restart, batch, start + self.progress.done)
+            finally:
+                if batch.table.news:
+                    with uninterrupted():
+                        batch.table.commit(start + self.progress.done)
         if ahead:
             answers[seen] = out
 

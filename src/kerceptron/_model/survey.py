@@ -237,13 +237,13 @@ def survey(parts: Parts) -> None:
     is_lost = is_numbers and measure_targets(parts, slots, weights)
     scales, latest = parts.scaler.scales, slots[-_PRESENT_ROWS:]
     has_trend = is_numbers and len(parts.scaler.time_columns) > 0
-    before = outputs_of(parts, latest) if has_trend else None
+    outputs = outputs_of(parts, latest) if has_trend else None
     found = measure_inputs(parts, slots, fresh)
     if is_numbers:
         parts.keys.measure_spreads()
-    if before is not None:  # a time's scale moves at every survey, and the answers must not
+    if outputs is not None:  # a time's scale moves at every survey, and the answers must not
         _follow_trends(parts, slots)
-        parts.network.shift_outputs(np.mean(before - outputs_of(parts, latest), axis=0))
+        parts.network.shift_outputs(np.mean(outputs - outputs_of(parts, latest), axis=0))
     is_steady = np.allclose(scales, parts.scaler.scales, 1e-9, 0, equal_nan=True)
     schedule(parts, _STEADY_GAP if is_steady and memory >= _STEADY_GAP else _LONGEST_GAP)
     if is_lost:

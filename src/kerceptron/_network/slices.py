@@ -5,12 +5,13 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import TypeVar
 
 from kerceptron._description import integer
 
 Worker = TypeVar("Worker")
+Result = TypeVar("Result")
 _SECONDS = 0.05
 _CELLS = 1 << 18
 
@@ -50,29 +51,38 @@ def thread_count(n_jobs: int | None) -> int:
     return n_jobs if n_jobs > 0 else max(1, _usable_cores() + 1 + n_jobs)
 
 
+def side_by_side(
+    work: Callable[[Worker, Callable[[int], None]], Result], jobs: Sequence[Worker], threads: int
+) -> list[Result]:
+    """`work` calls its second argument now and then, which ends it after an error or Ctrl-C."""
+    stopped = threading.Event()
+
+    def advance(_: int) -> None:
+        if stopped.is_set():
+            raise CancelledError
+
+    if min(threads, len(jobs)) == 1:
+        return [work(job, advance) for job in jobs]
+    with ThreadPoolExecutor(threads) as pool:
+        try:
+            return list(pool.map(work, jobs, [advance] * len(jobs)))
+        finally:
+            stopped.set()
+
+
 def share_out(
     workers: Sequence[Worker], parts: Iterator[slice], work: Callable[[Worker, slice], None]
 ) -> None:
     """Give each worker a thread, and the next slice whenever it is free."""
-    if len(workers) == 1:
-        for part in parts:
-            work(workers[0], part)
-        return
-    lock, stopped = threading.Lock(), threading.Event()
+    lock = threading.Lock()
 
-    def run(worker: Worker) -> None:
-        try:
-            while not stopped.is_set():
-                with lock:
-                    part = next(parts, None)
-                if part is None:
-                    return
-                work(worker, part)
-        finally:
-            stopped.set()
+    def next_part() -> slice | None:
+        with lock:
+            return next(parts, None)
 
-    with ThreadPoolExecutor(len(workers)) as pool:
-        others = [pool.submit(run, worker) for worker in workers[1:]]
-        run(workers[0])  # in the calling thread, which is the one that sees Ctrl-C
-        for other in others:
-            other.result()
+    def run(worker: Worker, advance: Callable[[int], None]) -> None:
+        for part in iter(next_part, None):
+            advance(0)
+            work(worker, part)
+
+    side_by_side(run, workers, len(workers))

@@ -28,7 +28,7 @@ def _merged(field: Field, counts: Counter[str]) -> list[str]:
     for text in sorted(counts, key=lambda text: (-counts[text], text)):
         if (word := field.format.word(text)) is None:
             continue
-        value = values.setdefault(int(known.learn(word)[0]), text)
+        value = values.setdefault(int(known.learn([word])[0]), text)
         if field.format.word(value) != word:
             table.warn_once(
                 ("merged", field.column),

@@ -17,9 +17,10 @@ from kerceptron._estimators.mlk.presets import Preset, presets
 from kerceptron._estimators.mlk.settings import Settings
 from kerceptron._estimators.passes import Advance, PassErrors, Passes, losses, squares
 from kerceptron._estimators.scaled_rows import ScaledRows
-from kerceptron._estimators.threads import allowed_threads, side_by_side
+from kerceptron._estimators.threads import allowed_threads
 from kerceptron._model.scaler import CENTRE
 from kerceptron._network import Engine
+from kerceptron._network.slices import side_by_side
 
 _FEWEST_ROWS, _FEWEST_TO_CHOOSE = 25, 100
 _STEPS, _COSTLY_STEPS = 70_000, 30_000  # of one preset, in all its folds
