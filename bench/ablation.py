@@ -167,6 +167,5 @@ def run(data: Path | None) -> None:
         ratio = gmean([datasets.ratio(name, own_real[name], real[name]) for name in real])
         cells = [[title, figure(generated[title]), figure(own[title])] for title in own]
         rows.append([mechanism.title, f"{ratio:.3f}", *(cells[0] if cells else [""] * 3)])
-    publish(
-        "ablation", table(["Mechanism", "Real streams", "Its situation", "With", "Without"], rows)
-    )
+    header = ["Mechanism", "Real streams", "Its situation", "With", "Without"]
+    publish("ablation", table(header, rows))

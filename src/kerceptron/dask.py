@@ -12,7 +12,7 @@ try:
 except ImportError as error:
     raise ImportError("kerceptron.dask needs Dask: pip install 'kerceptron[dask]'") from error
 
-from kerceptron._dask import fitting, prediction
+from kerceptron._dask import fitting, partitions
 from kerceptron._description import choice, integer
 from kerceptron._estimators.base import fit_from
 
@@ -95,4 +95,4 @@ def predict(estimator: Any, X: Any, *, method: str = "predict") -> Any:
     >>> kerceptron.dask.predict(model, X).chunks
     ((100, 100, 100, 100),)
     """
-    return prediction.predict(estimator, X, method)
+    return partitions.predict(estimator, X, method)

@@ -11,8 +11,7 @@ from numpy.typing import ArrayLike
 
 from kerceptron import kernels
 from kerceptron._checks import user_functions
-from kerceptron._checks.arrays import matrix
-from kerceptron._checks.memory import check_fits
+from kerceptron._checks.arrays import check_fits, matrix
 from kerceptron._core import callbacks, codes
 from kerceptron._core.additive import HATS, KNEE, LAST_PLACE
 from kerceptron._core.layout import Layer

@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import kerceptron
-from kerceptron._cli.readers import batching, sources
+from kerceptron._cli.readers import sources, table
 
 TRAIN = "train --passes 1 --budget 16 --model m.npz"
 
@@ -89,13 +89,13 @@ def test_a_cut_off_row_is_named_even_among_short_ones(run, waves):
 def test_a_shuffle_on_the_disk_gives_the_order_of_one_in_memory(monkeypatch):
     def order():
         tables = (pa.table({"row": rows}) for rows in np.split(np.arange(20_000), 200))
-        return pa.concat_tables(batching.shuffled(tables, 5))["row"].to_numpy()
+        return pa.concat_tables(table.shuffled(tables, 5))["row"].to_numpy()
 
     wanted = order()
     assert_array_equal(np.sort(wanted), np.arange(20_000))
     assert abs(np.corrcoef(wanted, np.arange(20_000))[0, 1]) < 0.03
-    monkeypatch.setattr(batching, "HELD_BYTES", 20_000)
-    monkeypatch.setattr(batching, "_BUCKET_BITS", 2)
+    monkeypatch.setattr(table, "HELD_BYTES", 20_000)
+    monkeypatch.setattr(table, "_BUCKET_BITS", 2)
     assert_array_equal(order(), wanted)
 
 

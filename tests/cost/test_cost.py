@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from kerceptron import Budget, compare_cost, kernels
-from kerceptron._checks import memory as _memory
-from kerceptron._cost import timing
+from kerceptron._checks import arrays
+from kerceptron._cost import study
 from kerceptron._cost.comparison import crossover
 from kerceptron._network import Engine
 
@@ -43,7 +43,7 @@ def clock(monkeypatch):
         return outputs
 
     monkeypatch.setattr(Engine, "learn", charged)
-    monkeypatch.setattr(timing, "time", types.SimpleNamespace(perf_counter=lambda: clock.now))
+    monkeypatch.setattr(study, "time", types.SimpleNamespace(perf_counter=lambda: clock.now))
     return clock
 
 
@@ -145,7 +145,7 @@ def test_the_dual_must_stay_dearer(times, expected):
 
 
 def test_repeats_give_a_median_and_a_spread_without_the_start(clock, monkeypatch):
-    started, factors = timing._started, iter([1, 1, 7, 7, 2, 2])
+    started, factors = study._started, iter([1, 1, 7, 7, 2, 2])
 
     def slow_start(*arguments):
         clock.now += 1000
@@ -153,16 +153,14 @@ def test_repeats_give_a_median_and_a_spread_without_the_start(clock, monkeypatch
         clock.slowness = lambda: factor
         return started(*arguments)
 
-    monkeypatch.setattr(timing, "_started", slow_start)
+    monkeypatch.setattr(study, "_started", slow_start)
     last = compare(inputs=3, repeats=3).rows[-1]
     figures = [last[name] for name in ("fastest", "microseconds", "slowest")]
     assert figures == pytest.approx([10, 20, 70], rel=1e-4)
 
 
 def test_no_growth_is_timed(monkeypatch):
-    monkeypatch.setattr(
-        "kerceptron._network.learning.after_stop", lambda *_: pytest.fail("it grew")
-    )
+    monkeypatch.setattr("kerceptron._network.engine.after_stop", lambda *_: pytest.fail("it grew"))
     result = compare(rows=2500, inputs=2, budgets=[Budget(n, policy="merge") for n in (512, 700)])
     assert column(result, "dual, merge(700)", "size")[-1] == 700
 
@@ -176,7 +174,7 @@ def test_a_slow_pass_ends_early_and_says_so(clock):
 
 @pytest.mark.parametrize("rows", [2, 32, 33, 63, 64, 65, 129, 1000, 1025])
 def test_stages_cover_the_rows_and_none_is_tiny(rows):
-    stages = timing.stages(rows)
+    stages = study.stages(rows)
     assert [row for stage in stages for row in stage] == list(range(rows))
     assert min(map(len, stages)) >= min(rows, 16)
 
@@ -184,7 +182,7 @@ def test_stages_cover_the_rows_and_none_is_tiny(rows):
 @pytest.mark.parametrize(("degree", "limit"), [(4, 10**7), (5, math.inf), (60, math.inf)])
 def test_a_map_too_large_is_reported_and_never_allocated(degree, limit, monkeypatch):
     compare(rows=2)  # compiled before memory is traced
-    monkeypatch.setattr(_memory, "limit", lambda: limit)
+    monkeypatch.setattr(arrays, "limit", lambda: limit)
     tracemalloc.start()
     result = compare(kernel=kernels.Polynomial(degree, 0.1), inputs=100, rows=64)
     peak = tracemalloc.get_traced_memory()[1]

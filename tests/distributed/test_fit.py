@@ -34,7 +34,7 @@ from kerceptron import (
     kernels,
     updates,
 )
-from kerceptron._dask import placement, shards, timetable
+from kerceptron._dask import rounds, shards
 from kerceptron.dask import fit, predict
 
 X, Y = make_friedman1(8000, noise=1, random_state=0)
@@ -229,7 +229,7 @@ def test_weights_count_over_all_partitions(class_weight, weight_of_rare, share):
 @pytest.mark.parametrize("rng", [None, np.random.default_rng(0)])
 def test_a_pass_learns_each_row_once(rng):
     sizes, seen = np.array([360, 1, 97, 1000, 64]), collections.defaultdict(list)
-    for group in timetable.one_pass(sizes, 2, 50, 2, rng):
+    for group in rounds.one_pass(sizes, 2, 50, 2, rng):
         for pieces in group.rounds:
             assert len(pieces) <= 2
             for piece in pieces:
@@ -515,7 +515,7 @@ def test_rows_stay_on_the_workers(client):
 )
 def test_surplus_partitions_move_to_idle_threads(homes, sizes, threads, rows):
     homes = dict(enumerate(homes))
-    homes |= placement.moves(homes, sizes, threads)
+    homes |= shards.moves(homes, sizes, threads)
     assert {worker: sum(sizes[k] for k in homes if homes[k] == worker) for worker in rows} == rows
 
 

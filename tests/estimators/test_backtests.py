@@ -18,7 +18,7 @@ from problems import (
 from sklearn import metrics
 
 from kerceptron import MLKClassifier, MLKRegressor
-from kerceptron._estimators.mlk.streaming import predict_late
+from kerceptron._estimators.mlk.base import predict_late
 from kerceptron._model import Backtest
 
 both = pytest.mark.parametrize("kind", KINDS)

@@ -13,6 +13,7 @@ from kerceptron import MLKRegressor
 from kerceptron._estimators import threads
 from kerceptron._estimators.mlk import training
 from kerceptron._network import slices
+from kerceptron._network.slices import side_by_side
 
 
 @pytest.fixture
@@ -79,7 +80,7 @@ def test_an_error_in_one_trial_ends_the_others():
         raise ZeroDivisionError
 
     with pytest.raises(ZeroDivisionError):
-        threads.side_by_side(work, [True, False], 2)
+        side_by_side(work, [True, False], 2)
 
 
 def test_fits_at_once_leave_blas_its_threads():

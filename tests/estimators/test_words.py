@@ -79,7 +79,7 @@ def test_the_core_splits_as_the_documented_rule_does():
         assert len(values) == len(set(words)) + len(set(itertools.pairwise(words)))
         assert_allclose(values**2 * len(words), 1)
         assert digests.setdefault(found.digests[r], words) == words
-    assert digests[-1] == []
+    assert digests[None] == []
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import pytest
 from problems import inputs, quick
 
 from kerceptron import MLKClassifier, MLKRegressor
-from kerceptron._dask.columns import with_objects
+from kerceptron._dask.partitions import with_objects
 from kerceptron._inputs.reading import read_one
 
 X = inputs(90, 2)

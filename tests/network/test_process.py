@@ -20,7 +20,7 @@ from networks import (
 )
 
 from kerceptron import Budget, Network, features
-from kerceptron._checks import memory as _memory
+from kerceptron._checks import arrays
 from kerceptron.updates import RLS
 
 EVERY_BUILT_IN_PART = """
@@ -95,7 +95,7 @@ def test_ctrl_c_stops_prediction(method):
 
 
 def test_a_support_set_that_would_outgrow_memory_is_refused_before_any_row(monkeypatch):
-    monkeypatch.setattr(_memory, "limit", lambda: 10**6)
+    monkeypatch.setattr(arrays, "limit", lambda: 10**6)
     net, (X, Y) = Network([layer(2, GAUSSIAN)]), rows(20_000)
     net.learn(X[:10], Y[:10])
     with pytest.raises(MemoryError, match="budget"):
@@ -106,7 +106,7 @@ def test_a_support_set_that_would_outgrow_memory_is_refused_before_any_row(monke
 
 
 def test_growth_that_cannot_be_foreseen_stops_with_a_whole_model(monkeypatch):
-    monkeypatch.setattr(_memory, "limit", lambda: 10**6)
+    monkeypatch.setattr(arrays, "limit", lambda: 10**6)
     net, X = Network([layer(1, GAUSSIAN)], loss="hinge"), rows(20_000)[0]
     with pytest.raises(MemoryError, match=r"earlier rows stay learned.*budget") as caught:
         net.learn(X, np.resize([1, -1], len(X)))

@@ -11,7 +11,7 @@ import proclimits
 import pytest
 
 from kerceptron import RBFRegressor
-from kerceptron._checks import memory
+from kerceptron._checks import arrays
 from kerceptron._network import slices
 from kerceptron._system import interruptible
 from kerceptron._system.interruptible import interruptibly
@@ -79,6 +79,6 @@ def test_all_cores_are_those_that_the_process_may_use():
 
 def test_the_memory_guard_follows_the_containers_limit(monkeypatch):
     monkeypatch.setattr(proclimits, "get_memory_budget", lambda: SimpleNamespace(limit=10**8))
-    monkeypatch.setattr(memory, "limit", memory.limit.__wrapped__)
+    monkeypatch.setattr(arrays, "limit", arrays.limit.__wrapped__)
     with pytest.raises(MemoryError, match="is 50 MB"):
-        memory.check_fits(6 * 10**7, "it")
+        arrays.check_fits(6 * 10**7, "it")

@@ -1,5 +1,6 @@
-"""Checks on the rows that users pass in. They read the arrays, and copy none of them."""
+"""Checks on the rows that users pass in, which copy none of them, and on the memory asked for."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from kerceptron._description import Array, WrongKindError
 
 _CELLS_AT_ONCE = 1 << 20
+_ALWAYS_FITS = 10**6  # bytes; a small model does not wait for the limits to be read
 
 
 def numeric(name: str, values: Any) -> Array:
@@ -76,3 +78,21 @@ def sample_weights(values: Any, rows: int) -> Array:
             f"sample_weight is {weights[row]} at row {row}: it must be finite and not negative"
         )
     return np.ascontiguousarray(weights)
+
+
+@functools.cache
+def limit() -> float:
+    """Half of what the process may have, because growing holds the old arrays beside the new."""
+    import proclimits
+
+    container = proclimits.get_memory_budget()
+    memory = container.limit if container else proclimits.get_machine_memory_bytes()
+    return (memory or 2**47) / 2
+
+
+def check_fits(size: int, what: str, advice: str = "") -> None:
+    if size > _ALWAYS_FITS and size > limit():
+        raise MemoryError(
+            f"{what} would take {size // 10**6:,} MB, and the limit on this machine is "
+            f"{limit() / 1e6:,.0f} MB. {advice}".strip()
+        )

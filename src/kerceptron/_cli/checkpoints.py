@@ -17,7 +17,7 @@ import kerceptron
 from kerceptron._cli import signals
 from kerceptron._cli.columns.model_columns import TrainingTable
 from kerceptron._cli.messages import counted, explain, say, warn
-from kerceptron._cli.overwriting import check_writable
+from kerceptron._cli.output import check_writable
 from kerceptron._system.files import replacing
 
 

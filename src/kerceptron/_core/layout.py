@@ -141,7 +141,7 @@ class Update(Struct):
     decay_rate: Vector64  # 2μλ
     decays: int
     uneven_decay: int
-    gradient_sizes: Vector64  # see adaptive.py
+    gradient_sizes: Vector64  # see update.py
     delays: int  # whether steps gather in `pending`, for momentum or mini-batches
     momentum: float
     pending: Matrix
@@ -198,7 +198,7 @@ class Span(Struct):
 
 
 class LeastSquares(Struct):
-    """See rls.py."""
+    """See least_squares.py."""
 
     ridge: float
     forgetting: float
@@ -255,7 +255,7 @@ class Net(Struct):
     small_error: float  # a settled stream treats errors below this as negligible too
     skipped_error: float  # see step._worth_a_step
     next_skipped_error: float
-    overshoot: float  # see adaptive.py
+    overshoot: float  # see update.py
     ageing: float  # a stream of mostly noise settles as if it were this much older again
     key_pace: float  # under those, a factor on the steps of categories
     pace: float  # a factor on the adaptive schedules

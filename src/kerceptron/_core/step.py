@@ -4,7 +4,6 @@ import math
 
 from kerceptron._core import codes
 from kerceptron._core.activations import pull_back_activation
-from kerceptron._core.adaptive import remember_gradient
 from kerceptron._core.additive import forward_additive
 from kerceptron._core.additive_update import commit_additive, plan_additive
 from kerceptron._core.backward import backward
@@ -17,7 +16,13 @@ from kerceptron._core.linalg import all_below, rescale, squared_norm
 from kerceptron._core.losses import output_error
 from kerceptron._core.schedule import advance_clock, set_rate_factor
 from kerceptron._core.slots import has_room
-from kerceptron._core.update import commit_dual, commit_explicit, limit_step, plan_step
+from kerceptron._core.update import (
+    commit_dual,
+    commit_explicit,
+    limit_step,
+    plan_step,
+    remember_gradient,
+)
 
 
 @inlined

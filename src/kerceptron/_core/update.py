@@ -3,31 +3,103 @@
 Equation 48 adds the step to the weights, and equation 49 appends it to the coefficients.
 """
 
+import math
+
 from kerceptron._core import codes
-from kerceptron._core.adaptive import adapt_step
 from kerceptron._core.budget import prune_one, refresh_norms, spreads, take_oldest_slot
 from kerceptron._core.counting import packs
-from kerceptron._core.gram import own_value
+from kerceptron._core.gram import is_radial, own_value, profile
 from kerceptron._core.jit import compiled, inlined
 from kerceptron._core.layout import Layer
 from kerceptron._core.least_squares import COMMIT, call_least_squares
 from kerceptron._core.linalg import (
     add_outer,
     all_below,
+    column_squares,
     dot,
     multiply,
+    pull_columns,
     rescale,
     set_column,
 )
-from kerceptron._core.simd import fma, load, store
-from kerceptron._core.support import move_support, squared_support_gradient
+from kerceptron._core.simd import fma, load, minimum, store
 from kerceptron._core.views import by_dtype
 
+_FADE = 0.998
+_LEAST_MEAN_SQUARE = 1e-12
+_CROWDING = 0.2
+# A dual layer's bias takes this share of each step, so that it settles on the mean.
+BIAS_SHARE = 0.01
+# With cross-entropy, a row whose probabilities are this close to its target is skipped.
+NEGLIGIBLE_ERROR = 0.02
+# The others may go this many times as far as "normalized" allows, since its limit is for the
+# steepest point of g.
+OVERSHOOT = 8.0
+_LARGEST_DIAGONAL = 1e30
 # A unit's scale is folded into its coefficients below this, far from underflow.
 _FOLD_BELOW = 1e-4
 # A step below these has a square of zero.
 _ZERO_SQUARE_32 = 2.0**-63
 _ZERO_SQUARE_64 = 2.0**-511
+
+
+# `update="adaptive"`: steps whose size follows the rate, whatever the scale of the gradients.
+# `layer.update.gradient_sizes` holds two fading sums: of squared gradient norms, and of ones.
+
+
+@inlined
+def adapt_step(layer: Layer, fall: float, allowed_fall: float) -> float:
+    """The factor on the plain steps, which promise the loss a fall of `fall`.
+
+    A new term may not promise more than `allowed_fall`, so a heavy row cannot overshoot far.
+    """
+    update = layer.update
+    if layer.form != codes.GRAM:
+        update.squared_gradient = layer.passes.squared_error * (update.row_norm + layer.has_bias)
+    squares = _FADE * update.gradient_sizes[0] + update.squared_gradient
+    count = _FADE * update.gradient_sizes[1] + 1.0
+    inverse_size = math.sqrt(count / (squares + _LEAST_MEAN_SQUARE * count))
+    if layer.form != codes.GRAM:
+        return inverse_size
+    update.support_step *= inverse_size
+    # Where many points already overlap the input, a new term has less to add.
+    crowding = 1.0 if spreads(layer) else 1.0 + _CROWDING * update.overlap
+    share = 1.0 / (update.row_norm * crowding + codes.TINY)
+    return min(share, allowed_fall / (fall + codes.TINY))
+
+
+@inlined
+def remember_gradient(layer: Layer) -> None:
+    sums = layer.update.gradient_sizes
+    sums[0] = _FADE * sums[0] + layer.update.squared_gradient
+    sums[1] = _FADE * sums[1] + 1.0
+
+
+@inlined
+def squared_support_gradient(layer: Layer) -> float:
+    """Σ_j ‖dε/dz_j‖², where dε/dz_j is 2 w_j (z_j − x) for a distance and w_j x for a product."""
+    passes = layer.passes
+    errors, x = passes.row_errors, passes.x[0]
+    if is_radial(layer):
+        return 4.0 * passes.weighted_measures
+    return dot(errors, errors, layer.count) * dot(x, x, layer.inputs)
+
+
+@inlined
+def move_support(layer: Layer) -> None:
+    passes, budget = layer.passes, layer.budget
+    errors = passes.row_errors
+    x = passes.x[0]
+    count = layer.count
+    if is_radial(layer):
+        pull_columns(layer.points, 2.0 * layer.update.support_step, x, errors, layer.inputs, count)
+    else:
+        add_outer(layer.points, -layer.update.support_step, x, errors, layer.inputs, count)
+        column_squares(passes.spare, layer.points, passes.ones, layer.inputs, 0, count)
+        profile(layer, passes.spare, budget.diagonal, passes.slopes, count)
+        for j in packs(x, count):  # a run-away point must not overflow the state
+            store(budget.diagonal, j, minimum(load(budget.diagonal, j), _LARGEST_DIAGONAL))
+        budget.norms_stale = True
 
 
 @inlined

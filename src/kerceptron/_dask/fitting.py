@@ -7,11 +7,10 @@ from typing import Any
 import dask
 import numpy as np
 
-from kerceptron._dask import measures, partitions, rounds, timetable
-from kerceptron._dask.rounds import Setting, Travelling
+from kerceptron._dask import measures, partitions, rounds
+from kerceptron._dask.rounds import Group, Round, Setting, Travelling
 from kerceptron._dask.shards import Shard, Shards
 from kerceptron._dask.survey import survey
-from kerceptron._dask.timetable import Group, Round
 from kerceptron._description import WrongKindError
 from kerceptron._estimators.mlk.base import MLK
 from kerceptron._estimators.mlk.settings import Settings
@@ -20,8 +19,9 @@ from kerceptron._estimators.scaled_rows import KeyUses, ScaledRows
 from kerceptron._inputs.columns import Columns
 from kerceptron._inputs.targets import Targets
 from kerceptron._layers import Budget, DualLayer
-from kerceptron._model import Model, table_survey
+from kerceptron._model import Model
 from kerceptron._model.batch import Batch, Task
+from kerceptron._model.survey import weigh_classes
 from kerceptron._network import Engine
 
 _SAMPLE = 10_000
@@ -83,10 +83,10 @@ class _Rounds(Passes):
     def schedule(self, total: int) -> int:
         supply, parallel = self._supply, self._supply.parallel
         differ = supply.measured.partitions_differ
-        every = supply.every or timetable.automatic_length(total * self.count, parallel, differ)
+        every = supply.every or rounds.automatic_length(total * self.count, parallel, differ)
         layout = self._shards.sizes, self._shards.group_count(parallel), every, parallel
-        passes = [timetable.one_pass(*layout, self.shuffler) for _ in range(total)]
-        lengths = [timetable.length(x) for group in itertools.chain(*passes) for x in group.rounds]
+        passes = [rounds.one_pass(*layout, self.shuffler) for _ in range(total)]
+        lengths = [rounds.length(x) for group in itertools.chain(*passes) for x in group.rounds]
         self._passes, self._momentum = iter(passes), rounds.momentum(parallel, len(lengths))
         return sum(lengths)
 
@@ -115,7 +115,7 @@ class _Rounds(Passes):
         for pieces in plan:
             ends = [learn(setting, latest, shards[each.shard], each, position) for each in pieces]
             latest = combine(setting, latest, np.array([each.size for each in pieces]), *ends)
-            position += timetable.length(pieces)
+            position += rounds.length(pieces)
         model = latest.compute()
         network.set_states(model.states, position)
         return model
@@ -138,7 +138,7 @@ class Partitions:
     def measure(self, fitted: Model, rng: np.random.Generator) -> Batch:
         found, self.fitted = self._found, fitted
         fitted.learned = found.rows
-        table_survey.weigh(fitted, found.weight_sums, found.counts.sum(axis=0))
+        weigh_classes(fitted, found.weight_sums, found.counts.sum(axis=0))
         seed = int(rng.integers(2**31)) if self._settings.shuffle else None
         self.shards = shards = Shards(self._parts, found, fitted.scaler.weight_factors, seed)
         self.parallel = min(self.parallel, len(shards))

@@ -8,21 +8,66 @@ import dask
 import numpy as np
 from scipy import sparse
 
-from kerceptron._dask import keys as key_statistics
 from kerceptron._dask.partitions import shared
 from kerceptron._dask.shards import Shard, Shards
 from kerceptron._description import Array
 from kerceptron._estimators.scaled_rows import KeyUses
 from kerceptron._inputs.columns import Columns
 from kerceptron._inputs.table import Table
-from kerceptron._model import Model, table_survey
+from kerceptron._inputs.targets import Targets
+from kerceptron._model import Model, survey
 from kerceptron._model.batch import Batch
+from kerceptron._model.keys import PER_KEY, PLACES, Keys
 from kerceptron._model.measuring import sample_of
 
+Setting = tuple[Columns, Targets, dict[str, Any], Array]  # with the keys' state, and tame bounds
 _LEAST_OF_A_CLASS = 16
 _TAIL = 32  # so many of a partition's least and greatest targets are measured, drawn or not
 # Partitions differ if they explain this share of a column's variance, beyond what chance does.
 _NOTICEABLE = 0.02
+
+
+def _own(shard: Shard, setting: Setting) -> dict[str, Any]:
+    columns, targets, state, bounds = setting
+    keys = Keys.from_state(columns, targets, state)
+    tamed = np.clip(shard.Y, *bounds) if bounds.size else shard.Y
+    keys.tally(shard.table, shard.Y, tamed, shard.weights, shard.order)
+    return keys.entries()
+
+
+def _described(shard: Shard, setting: Setting, own: dict[str, Any]) -> Shard:
+    columns, targets, state, _ = setting
+    statistics = Keys.from_state(columns, targets, state | own).describe(shard.table)
+    return shard.replaced(statistics=statistics)
+
+
+def describe(fitted: Model, shards: Shards) -> None:
+    """Fill the model's keys, and give each shard its rows' statistics."""
+    keys, scaler = fitted.keys, fitted.scaler
+    if not keys.count:
+        return
+    # The values of the categories are of no use to the workers here.
+    columns = Columns.from_state(fitted.columns.state({}))
+    bounds = scaler.tamed(np.outer([-np.inf, np.inf], np.ones(scaler.target_scales.shape[1])))
+    setting = shared((columns, fitted.targets, keys.state(), bounds))
+    parts = dask.compute(*(dask.delayed(_own)(shards[k], setting) for k in range(len(shards))))
+
+    joined = {name: np.concatenate([part[name] for part in parts]) for name in PER_KEY}
+    names, places = np.unique(joined["keys"], return_inverse=True)
+    whole = {"keys": names}
+    for name, combine in ("uses", np.add), ("marks", np.bitwise_or), ("records", np.add):
+        whole[name] = np.zeros_like(joined[name][: len(names)])
+        combine.at(whole[name], places, joined[name])
+    is_repeated = whole["marks"] & (whole["marks"] - 1) != 0
+    keys.census.T[:] = [
+        np.bincount(x % PLACES, minlength=keys.count) for x in (names, names[is_repeated])
+    ]
+    kept = np.sort(np.argsort(-whole["uses"], kind="stable")[: keys.most])
+    keys.hold({name: whole[name][kept] for name in PER_KEY})
+
+    owns = [keys.entries(np.isin(keys.entries()["keys"], part["keys"])) for part in parts]
+    owns = [shared(own | {"census": keys.census}) for own in owns]
+    shards.change(lambda k, shard: dask.delayed(_described)(shard, setting, owns[k]))
 
 
 class Measures(NamedTuple):
@@ -69,7 +114,7 @@ def _look(shard: Shard, quotas: Array, seed: int) -> _Look:
         rows,
         shard.take(rows),
         (shard.Y[tails], shard.weights[tails]),
-        table_survey.extremes_of(shard.table, shard.order),
+        survey.extremes_of(shard.table, shard.order),
         np.nan_to_num(moments),
     )
 
@@ -104,7 +149,7 @@ def _second_look(
 
 
 def measure(shards: Shards, fitted: Model, size: int, rng: np.random.Generator) -> Measures:
-    """Find the scales and the keys, as `table_survey.measure` does for one table."""
+    """Find the scales and the keys, as `survey.measure_table` does for one table."""
     quotas = _quotas(shards.counts, size, rng)
     tasks = [
         dask.delayed(_look)(shards[k], quotas[k], int(rng.integers(2**31)))
@@ -121,9 +166,9 @@ def measure(shards: Shards, fitted: Model, size: int, rng: np.random.Generator) 
 
     tail_Y, tail_weights = map(np.concatenate, zip(*(look.tails for look in looks), strict=True))
     fitted.scaler.measure_targets(np.vstack([Y, tail_Y]), np.append(weights, tail_weights))
-    table_survey.choose_keys(fitted, cells, Y)
+    survey.choose_keys(fitted, cells, Y)
     fitted.keys.take_priors(fitted.scaler.tamed(Y), weights)
-    key_statistics.describe(fitted, shards)
+    describe(fitted, shards)
     layout = shared((Columns.from_state(fitted.columns.state({})), fitted.keys.ids))
     tasks = [dask.delayed(_second_look)(shards[k], x.rows, layout) for k, x in enumerate(looks)]
     has_keys = fitted.scaler.categorical or fitted.columns.entry_width

@@ -19,7 +19,7 @@ from tqdm import tqdm
 
 from kerceptron import _storage
 from kerceptron._description import Array
-from kerceptron._estimators.supply import InMemory, Supply
+from kerceptron._estimators.passes import InMemory, Supply
 from kerceptron._inputs.columns import Columns
 from kerceptron._inputs.reading import read, read_one
 from kerceptron._inputs.table import Table

@@ -1,13 +1,18 @@
-"""Shuffled passes over a table: the one loop behind every `fit` that descends a gradient."""
+"""Where `fit` gets its rows, and its shuffled passes over them."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from kerceptron._core import codes
 from kerceptron._description import Array
 from kerceptron._estimators.scaled_rows import KeyUses, ScaledRows
+from kerceptron._inputs.columns import Columns
+from kerceptron._inputs.sources import as_source
+from kerceptron._inputs.targets import Targets
+from kerceptron._model import Model, survey
+from kerceptron._model.batch import Batch, Task, first_batch
 from kerceptron._model.scaler import TAME
 from kerceptron._network import Engine
 from kerceptron._network.slices import slices
@@ -104,3 +109,32 @@ class Passes:
             orders = [shuffler.permutation(numbers) if shuffler else numbers for _ in turns]
             done += learn_orders(net, self.rows, np.array(orders), advance)
         return done
+
+
+class Supply(Protocol):
+    """`fit` calls these in order."""
+
+    def survey(self, task: Task) -> tuple[Columns, Targets]:
+        """Check every row."""
+
+    def measure(self, fitted: Model, rng: np.random.Generator) -> Batch:
+        """Give it its scales, its keys and its count of rows. Returns the rows, or a sample."""
+
+    def passes(self, rows: ScaledRows, shuffler: np.random.Generator | None) -> Passes:
+        """Over all rows, of which `measure` gave these."""
+
+
+class InMemory:
+    def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
+        self._given = as_source(X), y, sample_weight
+
+    def survey(self, task: Task) -> tuple[Columns, Targets]:
+        columns, targets, self._batch = first_batch(task, *self._given, whole_table=True)
+        return columns, targets
+
+    def measure(self, fitted: Model, rng: np.random.Generator) -> Batch:
+        fitted.learned = len(self._batch.Y)
+        return survey.measure_table(fitted, self._batch, in_order=False)
+
+    def passes(self, rows: ScaledRows, shuffler: np.random.Generator | None) -> Passes:
+        return Passes(rows, shuffler)

@@ -19,8 +19,7 @@ from kerceptron._inputs.survey import Declaration
 from kerceptron._inputs.table import Table
 from kerceptron._inputs.targets import Labels, Targets, as_targets, listed, one_target
 from kerceptron._model import Backtest, Lesson, Model, survey
-from kerceptron._model.batch import Batch, checked_batch, first_batch
-from kerceptron._model.served import by_unit
+from kerceptron._model.batch import Batch, by_unit, checked_batch, first_batch
 from kerceptron._system.locks import reopened_in_child
 
 _FIRST_CALL = reopened_in_child(threading.Lock())

@@ -1,4 +1,4 @@
-"""A new model's columns, from the rows of its first call and from what the user declared."""
+"""A model's columns: from its first call, and as later calls change them."""
 
 import dataclasses
 import itertools
@@ -10,8 +10,7 @@ from scipy import sparse
 
 from kerceptron._description import WrongKindError, integer
 from kerceptron._inputs import sparse_part
-from kerceptron._inputs.cells import Cells
-from kerceptron._inputs.changes import dense_keys
+from kerceptron._inputs.cells import CellError, Cells, factorize
 from kerceptron._inputs.column import Column, Kind, Statistics, decided
 from kerceptron._inputs.columns import (
     MOST_COLUMNS,
@@ -20,17 +19,138 @@ from kerceptron._inputs.columns import (
     check_one_hot_width,
 )
 from kerceptron._inputs.errors import HOW_TO_DECLARE, naming
+from kerceptron._inputs.first_values import FirstValues
 from kerceptron._inputs.sources import Records, Source
 from kerceptron._inputs.values import is_blank, is_missing, plain
 from kerceptron._inputs.vocabulary import Vocabulary, in_order
-from kerceptron._inputs.words import Words
+from kerceptron._inputs.words import Words, is_too_long
 
+# A row's new keys become dense columns while the model has fewer than this many. Each of those
+# costs every row, so all later keys go to the sparse part.
+DENSE_KEYS = 128
+_MOST_NEW_KEYS = 5000  # a row with more at once is sparse, whenever it comes
 _MOST_UNREPEATED = 30  # so many values may be categories, though none has come twice yet
 # Up to this width a sparse matrix is an ordinary table, whose columns are worth scaling.
 NARROW = 100
 # A stream's first dict shows only one value of a text key, so one-hot inputs keep room for more.
 ROOM = 16
 Categories = Mapping[Any, Iterable[Hashable] | int]
+
+
+# How a call that learns changes the columns: new keys, new kinds, and columns that need scaling.
+# Each change comes at the row that causes it, so how the rows are cut into calls does not matter.
+
+
+def dense_keys(source: Source, columns: Columns) -> tuple[dict[int, list[Hashable]], int | None]:
+    """The new keys that become dense columns, by row, and the row of the first sparse key."""
+    arrivals = []
+    for place, key in enumerate(source.keys or ()):
+        if key not in columns.positions:
+            with naming(key):
+                if arrival := source.arrival(place):
+                    arrivals.append((*arrival, key))
+    arrivals.sort(key=lambda arrival: arrival[:2])
+    joining: dict[int, list[Hashable]] = {}
+    count = columns.count
+    for row, group in itertools.groupby(arrivals, lambda arrival: arrival[0]):
+        keys = [arrival[2] for arrival in group]
+        if count >= DENSE_KEYS or len(keys) > _MOST_NEW_KEYS:
+            return joining, row
+        joining[row] = sorted(keys, key=repr) if columns.matching == "sorted keys" else keys
+        count += len(keys)
+    return joining, None
+
+
+class Changes:
+    """`courses[j]` has what column j becomes, by row. A new column starts with its first entry."""
+
+    def __init__(self, columns: Columns, position: int) -> None:
+        self._start, self._position = columns, position
+        self._seen: dict[Hashable, FirstValues] = {}  # with this call's values too
+        self.courses: dict[int, dict[int, Column]] = {}
+        self.names = [column.name for column in columns.dense]
+        self.is_sparse = bool(columns.sparse_width)
+        self.scaled: dict[Hashable, int] = {}  # by name, the row where each leaves the sparse part
+        self._first_sparse_row: int | None = None
+
+    def follow(self, source: Source, given: dict[Hashable, int] | None) -> None:
+        """`given` has each key's position in the source, if it is matched by keys."""
+        columns = self._start
+        dense = list(columns.dense)
+        if given is not None and columns.is_open and not columns.sparse_width:
+            joining, self._first_sparse_row = dense_keys(source, columns)
+            self.is_sparse = self._first_sparse_row is not None
+            for row, keys in joining.items():
+                for key in keys:
+                    dense.append(source.column(key, given[key]))
+                    self.courses[len(self.names)] = {row: dense[-1]}
+                    self.names.append(key)
+        is_settled = not (columns.first_values or columns.undecided_columns or self.courses)
+        for j, column in enumerate(() if is_settled else dense):
+            place = j if given is None else given.get(column.name)
+            is_open = column.kind is Kind.UNDECIDED or column.name in columns.first_values
+            if place is not None and is_open:
+                with naming(column.name):
+                    self._watch(j, column, source, place)
+
+    def _watch(self, j: int, column: Column, source: Source, place: int) -> None:
+        first, few = self._start.first_values.get(column.name), source.listed(place)
+        if first and (few is not None or column.kind is Kind.CATEGORY):
+            distinct = source.cells(place).factors[0] if few is None else factorize(few)[0]
+            if first.values.keys() >= {*distinct} - {None}:
+                return
+        first = self._seen[column.name] = first.copy() if first else FirstValues(j, column.format)
+        cells = source.cells(place)
+        for row, value in cells.leading():
+            position = self._position + row
+            if first.is_over(position):
+                break
+            if is_too_long(value) and cells.declared != "category":
+                raise CellError(value, row)
+            first.see(value, position, cells.declared)
+            if first.changes(column):
+                column = decided(column, first.found, cells.categories, True)
+                self.courses.setdefault(j, {})[row] = column
+                if column.kind is Kind.CATEGORY and column.vocabulary is not None:
+                    column.vocabulary.learn(map(column.format.word, first.categories(position)))
+
+    @property
+    def is_watching(self) -> bool:
+        return bool(self._seen or self._start.first_values)
+
+    def commit(self, rows: int) -> None:
+        """The model has learned so many. It forgets the first values of kinds that are final."""
+        known, position = self._start.first_values, self._position + rows
+        for name, first in (known | self._seen).items():
+            first = first if first.is_over(position) else first.before(position)
+            known[name] = first
+            if first.is_over(position) or not first.values:
+                del known[name]
+
+    def scale(self, name: Hashable, row: int) -> None:
+        """Make a sparse column dense, from this row on."""
+        self.courses[len(self.names)] = {row: Column(name, Kind.NUMBER)}
+        self.names.append(name)
+        self.scaled[name] = row
+
+    def by_row(self) -> dict[int, Columns]:
+        rows: dict[int, dict[int, Column]] = {}
+        if self._first_sparse_row is not None:
+            rows[self._first_sparse_row] = {}
+        for j, course in sorted(self.courses.items()):
+            for row, column in course.items():
+                rows.setdefault(row, {})[j] = column
+        columns, dense, changes = self._start, dict(enumerate(self._start.dense)), {}
+        for row in sorted(rows):
+            dense.update(rows[row])
+            is_sparse = row == self._first_sparse_row
+            columns = changes[row] = dataclasses.replace(
+                columns,
+                dense=tuple(dense.values()),
+                sparse_width=MOST_SPARSE_COLUMNS if is_sparse else columns.sparse_width,
+                scaled=columns.scaled + list(self.scaled.values()).count(row),
+            )
+        return changes
 
 
 class Declaration(NamedTuple):

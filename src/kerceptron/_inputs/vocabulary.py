@@ -28,12 +28,6 @@ TAG_BITS = 28  # a code and a tag fit a float64 together
 _TAGS = 1 << TAG_BITS
 
 
-def _tag(meant: Any) -> int:
-    """A hash that is the same in every process."""
-    text = meant if type(meant) is str else spelling(meant)
-    return zlib.crc32(text.encode(errors="surrogatepass")) % _TAGS
-
-
 def _folded_meaning(value: Any) -> Any:
     meant = meaning(value)
     return folded(meant) if type(meant) is str else meant
@@ -61,7 +55,7 @@ class Vocabulary:
     value whether or not it has a code.
 
     It never grows past `limit`, if there is one. `is_ordered` says that the user chose the order.
-    Tags ignore case only under `folds_tags`, which the keys of a file of format 3 may rest on.
+    Tags ignore case, unless the keys of a file of format 3 rest on tags that did not.
     """
 
     def __init__(
@@ -70,7 +64,7 @@ class Vocabulary:
         limit: int | None = None,
         is_ordered: bool = False,
         folds_case: bool = False,
-        folds_tags: bool = False,
+        folds_tags: bool = True,
     ) -> None:
         self.values: Any = list(values)
         self.limit = None if limit is None else integer("limit", limit, max(1, len(self.values)))
@@ -130,11 +124,23 @@ class Vocabulary:
         code = self.find(value)
         if code != UNSEEN:
             return self.cells[self.values[code]]
-        return math.nan if is_gap(value) else UNSEEN + _tag(meaning(value)) / _TAGS
+        return math.nan if is_gap(value) else UNSEEN + self._tag(meaning(value)) / _TAGS
+
+    def _tag(self, meant: Any) -> int:
+        """A hash that is the same in every process."""
+        text = (
+            spelling(meant)
+            if type(meant) is not str
+            else folded(meant)
+            if self.folds_tags
+            else meant
+        )
+        return zlib.crc32(text.encode(errors="surrogatepass")) % _TAGS
 
     def _sole_tag(self, value: Any) -> int | None:
         """That of a value which no other spelling can stand for."""
-        return _tag(value) if is_word(value) and not (self.folds_case or self._unusual) else None
+        is_sole = is_word(value) and not (self.folds_case or self._unusual)
+        return self._tag(value) if is_sole else None
 
     def encode(self, values: Sequence[Any], learns: bool) -> tuple[list[Any], list[Arrival]]:
         """Their cells. It changes nothing: if it `learns`, those hold once the arrivals `join`."""
@@ -226,7 +232,7 @@ class Vocabulary:
             self.cells[value] = code + tag / _TAGS
             return
         meant = self._meaning(value)
-        self.cells[value] = code + _tag(meant if self.folds_tags else meaning(value)) / _TAGS
+        self.cells[value] = code + self._tag(meant) / _TAGS
         if meant != value and spelling(meant) != value:
             self._unusual.setdefault(meant, []).append(code)
 

@@ -21,7 +21,7 @@ from kerceptron._core.losses import WIDEST_LOG
 from kerceptron._core.slots import REPEATED, VALUES, category_key, find, is_open
 from kerceptron._core.structs import Vector64
 from kerceptron._core.views import length
-from kerceptron._model.calls import find_call
+from kerceptron._model.batch import find_call
 from kerceptron._model.fingerprints import TAGS, cell_term, cells_hash, mark_of, row_hash, row_tag
 from kerceptron._model.intervals import (
     category_place,

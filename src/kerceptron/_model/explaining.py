@@ -30,7 +30,7 @@ from kerceptron._core.views import length, view_of
 from kerceptron._description import Array
 from kerceptron._inputs.table import Table
 from kerceptron._model.answering import LOGITS, answer_rows
-from kerceptron._model.calls import NO_ROWS, NO_WEIGHTS, ManyRows, find_call, rows_of
+from kerceptron._model.batch import NO_ROWS, NO_WEIGHTS, ManyRows, find_call, rows_of
 from kerceptron._model.levels import COMMON
 from kerceptron._model.parts import Parts, Workspace, find_workspace
 from kerceptron._model.scaler import CALENDAR, FLOOR, SPREAD

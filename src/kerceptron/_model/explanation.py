@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kerceptron._checks.memory import check_fits
+from kerceptron._checks.arrays import check_fits
 from kerceptron._core.codes import LABELS
 from kerceptron._core.structs import restored
 from kerceptron._description import Array

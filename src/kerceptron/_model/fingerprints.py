@@ -19,7 +19,7 @@ from kerceptron._description import Array
 from kerceptron._inputs.columns import Columns
 from kerceptron._inputs.table import Table
 from kerceptron._inputs.values import FLOAT64
-from kerceptron._model.calls import NO_ROWS, Call, ManyRows, find_call, rows_of
+from kerceptron._model.batch import NO_ROWS, Call, ManyRows, find_call, rows_of
 
 TAGS = 1 << 24  # a float32 holds each. A larger cell, such as a time, keeps all its digits
 _MOST_DIFFERING = 0.05

@@ -6,7 +6,7 @@ import numpy as np
 
 from kerceptron._core.codes import NUMBERS
 from kerceptron._description import Array
-from kerceptron._model import eviction, novelty, survey
+from kerceptron._model import novelty, survey
 from kerceptron._model.answering import (
     CALIBRATE,
     FILTER,
@@ -15,11 +15,10 @@ from kerceptron._model.answering import (
     PLACE_LANDMARKS,
     answer_call,
 )
-from kerceptron._model.batch import Batch
-from kerceptron._model.calls import NO_ROWS, ManyRows, rows_of
+from kerceptron._model.batch import NO_ROWS, Batch, ManyRows, rows_of
 from kerceptron._model.intervals import FILTER_ROWS, KEPT_ERRORS
 from kerceptron._model.novelty import MEASURES
-from kerceptron._model.parts import Parts
+from kerceptron._model.parts import Parts, forget_evicted, free_codes
 from kerceptron._model.scaler import SPREAD
 
 # The scales learn from the table's own errors: this many rows at each of these rates.
@@ -41,7 +40,7 @@ class FitResult(NamedTuple):
 
 
 def hand_over(parts: Parts, batch: Batch, result: FitResult) -> None:
-    """End a fit of these rows, as `table_survey.measure` returned them."""
+    """End a fit of these rows, as `survey.measure_table` returned them."""
     assert batch.weights is not None
     _, held, outputs = result
     rng, candidates = np.random.default_rng(0), np.flatnonzero(batch.weights)
@@ -54,12 +53,12 @@ def hand_over(parts: Parts, batch: Batch, result: FitResult) -> None:
         return
     _sample_novelty(parts, batch, candidates, rng)
     if held is not None and outputs is not None and len(held):
-        Y, predicted = parts.scaler.tamed(batch.Y[held]), parts.scaler.predictions(outputs)
-        units = (
-            parts.scaler.target_scales[SPREAD] + 1e-300 if parts.targets.kind == NUMBERS else 1.0
-        )
-        Y = Y if parts.targets.kind == NUMBERS else parts.scaler.targets(Y)
-        parts.drift.expect((Y - predicted) / units, (Y - Y.mean(axis=0)) / units)
+        Y = parts.scaler.tamed(batch.Y[held])
+        if parts.targets.kind == NUMBERS:
+            units = np.where((spreads := parts.scaler.target_scales[SPREAD]) > 0, spreads, np.inf)
+        else:
+            Y, units = parts.scaler.targets(Y), np.ones(1)
+        parts.drift.expect((Y - parts.scaler.predictions(outputs)) / units, (Y - Y.mean(0)) / units)
     if parts.targets.kind == NUMBERS:
         for rows in batch.table.split(candidates[-FILTER_ROWS:]):
             _run(parts, FILTER, batch, rows)
@@ -71,8 +70,8 @@ def hand_over(parts: Parts, batch: Batch, result: FitResult) -> None:
             _run(parts, CALIBRATE, batch, held[-KEPT_ERRORS:], predicted)
     columns = parts.columns
     if columns.is_additive and (columns.word_columns or parts.network.is_full):
-        eviction.forget_evicted(parts)  # a table may exceed `max_categories` too
-        eviction.free_codes(parts)
+        forget_evicted(parts)  # a table may exceed `max_categories` too
+        free_codes(parts)
 
 
 def _sample_novelty(

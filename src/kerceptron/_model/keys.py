@@ -44,7 +44,7 @@ from kerceptron._inputs.columns import Columns
 from kerceptron._inputs.table import Table
 from kerceptron._inputs.targets import Targets
 from kerceptron._inputs.values import FLOAT64
-from kerceptron._model.calls import ManyRows, find_call, rows_of
+from kerceptron._model.batch import ManyRows, find_call, rows_of
 from kerceptron._model.fingerprints import TAGS, Fingerprints, mark_of, row_hash, row_tag
 from kerceptron._model.measuring import dot, sample_of
 from kerceptron._network.additive import allocate_slots, index, remove_keys

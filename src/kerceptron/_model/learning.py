@@ -31,7 +31,7 @@ from kerceptron._model.answering import (
     point_at_entries,
     present,
 )
-from kerceptron._model.calls import find_call
+from kerceptron._model.batch import find_call
 from kerceptron._model.drift import error_share, watch_errors
 from kerceptron._model.fingerprints import cells_hash, mark_of, row_hash, row_tag
 from kerceptron._model.intervals import MOVEMENT, is_copy

@@ -12,17 +12,16 @@ from scipy import sparse
 from kerceptron._core.structs import restored
 from kerceptron._description import Array, integer, number
 from kerceptron._inputs.columns import Columns
-from kerceptron._inputs.rows import filler_of
+from kerceptron._inputs.reading import filler_of
 from kerceptron._inputs.table import Table
 from kerceptron._inputs.targets import KINDS, Labels, Targets
-from kerceptron._model import change, eviction, explanation, survey, table_survey
+from kerceptron._model import change, explanation, survey
 from kerceptron._model.answering import ANSWER, BOUND, INPUTS, STRANGENESS, answer_call
-from kerceptron._model.batch import Batch
-from kerceptron._model.calls import NO_ENTRIES, NO_ROWS, NO_WEIGHTS, ManyRows, rows_of
+from kerceptron._model.batch import NO_ENTRIES, NO_ROWS, NO_WEIGHTS, Batch, ManyRows, rows_of
 from kerceptron._model.keys import Keys
 from kerceptron._model.learning import ALARM, NEEDS_KEYS, NEEDS_UNIT, SURVEY, learn_call
 from kerceptron._model.novelty import MEASURES
-from kerceptron._model.parts import Parts, Workspace
+from kerceptron._model.parts import Parts, Workspace, forget_evicted, free_codes, held_codes
 from kerceptron._model.ring import MOST_RATE
 from kerceptron._model.scaler import ScalerOptions, check_class_weight
 from kerceptron._network import Engine
@@ -201,7 +200,7 @@ class Model(Parts):
             self._learn_slices(lesson, stop, answers)
         if self.has_evicted:
             with self.held():
-                eviction.free_codes(self)
+                free_codes(self)
         if not test:
             return answers
         answered, test.waiting = len(test.waiting), answers[stop:].copy()
@@ -224,7 +223,7 @@ class Model(Parts):
                 while status := self._learn_call(self.network.machine.for_learning, row.address):
                     self._attend(status, restart, None, 0)
                 if self.has_evicted:
-                    eviction.free_codes(self)
+                    free_codes(self)
         return True
 
     def _first_answers(self, batch: Batch, test: Backtest) -> Array:
@@ -296,7 +295,7 @@ class Model(Parts):
             elif status == NEEDS_KEYS:
                 self.keys.make_room()
             elif self.network.resume(row):
-                eviction.forget_evicted(self)
+                forget_evicted(self)
 
     def restart(self, learn: Callable[["Model", Batch], None], last_at: int) -> None:
         """Start a young stream afresh, as from a table of its rows, until it has `last_at`.
@@ -308,7 +307,7 @@ class Model(Parts):
         draft.class_weight = self.class_weight
         batch, has_weight = ring.batch(ring.latest(ring.count)), survey.weigh(self).any()
         if has_weight:
-            learn(draft, table_survey.measure(draft, batch, in_order=True))
+            learn(draft, survey.measure_table(draft, batch, in_order=True))
         with uninterrupted():
             if has_weight:
                 self.scaler.restore(draft.scaler.state())
@@ -325,7 +324,7 @@ class Model(Parts):
         """Unless for a `checkpoint`, it holds no row, and no category too rare to count."""
         with self.held():
             network = self.network.state()
-            held = None if checkpoint else eviction.held_codes(self, counting_only=True)
+            held = None if checkpoint else held_codes(self, counting_only=True)
             if not checkpoint and self.columns.is_additive:
                 network["states"][0] = without_rare_categories(network["states"][0])
             monitor = {name: getattr(self, name).state(checkpoint) for name in _WATCHERS}

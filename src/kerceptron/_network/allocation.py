@@ -6,14 +6,15 @@ import math
 import numpy as np
 
 from kerceptron._checks import user_functions
-from kerceptron._checks.memory import check_fits
-from kerceptron._core import adaptive, callbacks, codes
+from kerceptron._checks.arrays import check_fits
+from kerceptron._core import callbacks, codes
 from kerceptron._core.layout import Layer
 from kerceptron._core.simd import PACK_BYTES
 from kerceptron._core.structs import padded_zeros
+from kerceptron._core.update import BIAS_SHARE
 from kerceptron._description import Array
 from kerceptron._layers import ACTIVATIONS, POLICIES, UPDATES, AnyLayer, Budget, DualLayer
-from kerceptron._network.combinations import resolved_policy
+from kerceptron._network.design import resolved_policy
 from kerceptron.schedules import _Schedule
 from kerceptron.updates import RLS, Momentum
 
@@ -127,7 +128,7 @@ def _set_update(layer: Layer, spec: AnyLayer) -> None:
     layer.has_bias = int(spec.bias)
     update.bias_share = float(spec.bias)
     if spec.update == "adaptive" and isinstance(spec, DualLayer):
-        update.bias_share *= adaptive.BIAS_SHARE
+        update.bias_share *= BIAS_SHARE
     if isinstance(spec, DualLayer) and update.learns:
         update.support_rate = spec.support_rate
     if isinstance(spec.update, RLS):

@@ -1,20 +1,200 @@
-"""All that describes a network before it has seen a row, checked as a whole."""
+"""All that describes a network before it has seen a row: its checks, and where its layers start."""
 
+import bisect
 import dataclasses
 import math
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerceptron._description import WrongKindError, choice, integer
-from kerceptron._layers import AnyLayer
-from kerceptron._network.combinations import check_combinations
-from kerceptron._network.initialisation import check_widths
+from kerceptron import kernels
+from kerceptron._description import Array, WrongKindError, choice, integer
+from kerceptron._layers import (
+    DEFAULT_RATE,
+    AnyLayer,
+    Budget,
+    DualLayer,
+    Expansion,
+    ExplicitLayer,
+    Weights,
+)
+from kerceptron._network.additive import map_of, path_units
+from kerceptron.features import Identity, Monomials
 from kerceptron.losses import _NAMED, _Loss
+from kerceptron.updates import RLS, Momentum
 
+_PROBES = 32
 Loss = str | _Loss
+
+
+def implied_inputs(spec: AnyLayer) -> int | None:
+    """The input width that a layer's `init` or feature map fixes, if one does."""
+    if isinstance(spec, DualLayer):
+        if spec.init is not None:
+            return int(spec.init.support.shape[1])
+        return spec.units if spec.residual else None
+    if spec.init is not None and isinstance(spec.features, Identity | Monomials):
+        size = len(spec.init.matrix)
+        return bisect.bisect_left(range(size + 1), size, lo=1, key=spec.features._size)
+    return spec.features._inputs()
+
+
+def check_widths(specs: Sequence[AnyLayer], inputs: int | None) -> None:
+    for index, spec in enumerate(specs):
+        implied = implied_inputs(spec)
+        if None not in (implied, inputs) and implied != inputs:
+            raise ValueError(f"layer {index} is made for {implied} inputs, but it gets {inputs}")
+        if isinstance(spec, DualLayer) and spec.residual and implied != spec.units:
+            raise ValueError(f"layer {index} is residual, so it needs as many inputs as units")
+        width = implied if inputs is None else inputs
+        if isinstance(spec, ExplicitLayer) and spec.init is not None:
+            if width is None and map_of(spec):
+                return
+            size = spec.features._size(1 if width is None else width)
+            size += 0 if spec.init.keys is None else len(spec.init.keys)
+            if len(spec.init.matrix) != size:
+                raise ValueError(
+                    f"layer {index}: init has {len(spec.init.matrix)} rows, "
+                    f"but {spec.features!r} gives {size} features"
+                )
+        inputs = spec.units
+
+
+def _spread(rows: Array, weights: Array, own_norm: float, spec: AnyLayer) -> Array:
+    """Scale random weights so that the sums have a variance near 1 on the probes' rows.
+
+    A kernel so narrow that the probes see nothing is scaled by its own norm instead.
+    """
+    if not np.isfinite(rows).all():
+        raise ValueError(
+            "a hidden layer starts from normal random inputs, on which its kernel or feature map "
+            "is not finite: give it an init"
+        )
+    variance = max(np.mean(np.sum(rows**2, axis=1)), 0.1 * own_norm, 1e-30)
+    return weights * np.sqrt((2 if spec.activation == "relu" else 1) / variance)
+
+
+def starting_parameters(
+    spec: AnyLayer, inputs: int, is_last: bool, rng: np.random.Generator
+) -> Expansion | Weights:
+    """Zero for the last layer. A hidden one at zero would map all inputs to one point."""
+    if spec.init is not None:
+        return spec.init
+    if isinstance(spec, DualLayer):
+        if is_last or spec.residual:
+            return Expansion(np.zeros((0, inputs)), np.zeros((0, spec.units)))
+        support, probes = np.split(rng.standard_normal((2 * _PROBES, inputs)), 2)
+        coefficients = rng.standard_normal((_PROBES, spec.units))
+        coefficients -= coefficients.mean(axis=0)  # or a wide kernel gives a constant
+        if isinstance(spec.budget, Budget) and not np.any(spec.learning_rate):
+            # Pruning at the first row would change a frozen layer.
+            support, coefficients = support[: spec.budget.size], coefficients[: spec.budget.size]
+        rows = spec.kernel._gram(probes, support)
+        rows -= rows.mean(axis=1, keepdims=True)
+        return Expansion(
+            support, _spread(rows, coefficients, spec.kernel._diagonal(probes).mean(), spec)
+        )
+    size = spec.features._size(inputs)
+    if is_last:
+        return Weights(np.zeros((size, spec.units)))
+    if map_of(spec):  # as a linear layer: its other features start at zero
+        lines = rng.standard_normal((inputs, spec.units)) / np.sqrt(max(inputs, 1))
+        return Weights(np.pad(lines, [(0, size - inputs), (0, 0)]))
+    rows = spec.features._rows(rng.standard_normal((_PROBES, inputs)))
+    return Weights(_spread(rows, rng.standard_normal((size, spec.units)), 1.0, spec))
+
+
+def _refusals(
+    layer: AnyLayer, is_first: bool, is_last: bool, loss: Any, batch_size: int
+) -> Iterator[tuple[bool, str]]:
+    dual = layer if isinstance(layer, DualLayer) else None
+    budget = dual.budget if dual and isinstance(dual.budget, Budget) else Budget(1)
+    moves = dual is not None and dual.support_rate > 0
+    rls = isinstance(layer.update, RLS)
+    momentum = isinstance(layer.update, Momentum)
+    plain_explicit = isinstance(layer, ExplicitLayer) and (layer.update == "sgd" or momentum)
+    is_additive = map_of(layer) is not None
+    yield from [
+        (
+            is_additive and not is_first,
+            "features.Additive is for the first layer",
+        ),
+        (
+            is_additive and (rls or momentum or batch_size > 1),
+            "features.Additive steps only the weights that are on, which Momentum, RLS and "
+            "batch_size above 1 cannot",
+        ),
+        (
+            is_last and getattr(layer, "linear_path", None) is not None,
+            "a linear path leads past a later layer, so the last one cannot have it",
+        ),
+        (
+            momentum and dual is not None,
+            "Momentum is for explicit layers: a dual layer has no fixed weights to give a velocity",
+        ),
+        (
+            batch_size > 1 and not plain_explicit,
+            "batch_size above 1 is for explicit layers with update='sgd' or Momentum",
+        ),
+        (
+            rls and not (is_last and layer.activation == "identity" and loss == "squared"),
+            "RLS is for a last layer with identity activation and squared loss",
+        ),
+        (
+            rls and bool(np.any(layer.regularization)),
+            "RLS has its own ridge, so it takes no regularization",
+        ),
+        (
+            rls and (layer.learning_rate not in (0, DEFAULT_RATE) or layer.schedule is not None),
+            "RLS chooses its own steps, so it takes no schedule, and no learning_rate but 0",
+        ),
+        (
+            rls and (budget.policy != "auto" or budget.tolerance > 0),
+            "RLS prunes by its own rule, so its budget takes a size, but no policy or tolerance",
+        ),
+        (
+            rls and dual is not None and dual.residual,
+            "RLS fits the targets by the kernel alone, so it excludes residual=True",
+        ),
+        (
+            moves and (rls or budget.policy == "project"),
+            "support_rate excludes RLS and 'project', whose inverse Gram matrix needs fixed points",
+        ),
+        (
+            moves and dual is not None and isinstance(dual.kernel, kernels.Custom),
+            "support_rate needs a kernel of a distance or a product: use Radial, not Custom",
+        ),
+        (
+            is_last and loss == "cross_entropy" and layer.activation not in ("sigmoid", "softmax"),
+            "loss='cross_entropy' needs a last layer with activation 'sigmoid' or 'softmax'",
+        ),
+    ]
+
+
+def check_combinations(layers: Sequence[AnyLayer], loss: Any, batch_size: int) -> None:
+    last = layers[-1]
+    if path_units(layers) and (isinstance(last.update, RLS) or getattr(last, "residual", False)):
+        raise ValueError("a linear path cannot lead to a last layer with RLS or residual=True")
+    for index, layer in enumerate(layers):
+        is_last = index == len(layers) - 1
+        for refused, reason in _refusals(layer, index == 0, is_last, loss, batch_size):
+            if refused:
+                raise ValueError(f"layer {index}: {reason}")
+
+
+def resolved_policy(layer: DualLayer) -> str | None:
+    """The policy that a layer runs. RLS shares the bookkeeping of "project"."""
+    if isinstance(layer.update, RLS):
+        return "project"
+    if not isinstance(layer.budget, Budget):
+        return None
+    if layer.budget.policy != "auto":
+        return layer.budget.policy
+    # A product kernel has no near neighbours to merge with, but often a small span instead.
+    is_product = isinstance(layer.kernel, kernels.Polynomial | kernels.Linear)
+    return "project" if is_product and layer.support_rate == 0 else "merge"
 
 
 class Design(NamedTuple):

@@ -7,20 +7,23 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from kerceptron._core import loops
+from kerceptron._checks.arrays import check_within, matrix, numeric
+from kerceptron._core import codes, loops
 from kerceptron._core.additive import TAILS
 from kerceptron._core.slots import LEAST_USES
 from kerceptron._description import Array, integer, number
+from kerceptron._errors import INDEFINITE, DivergenceError
 from kerceptron._inputs.sparse_rows import SparseRows
-from kerceptron._layers import AnyLayer
-from kerceptron._network import additive, layer_state, learning
+from kerceptron._layers import AnyLayer, DualLayer
+from kerceptron._network import additive, allocation, layer_state
 from kerceptron._network.design import Design, Loss, checked_design
 from kerceptron._network.layer_state import State
-from kerceptron._network.machine import Machine
-from kerceptron._network.prediction import predict_all
-from kerceptron._network.rows import Inputs
+from kerceptron._network.machine import Machine, largest_value
+from kerceptron._network.prediction import Inputs, predict_all
 from kerceptron._system.locks import Locks
+from kerceptron.losses import _described
 
 
 class Engine:
@@ -76,7 +79,7 @@ class Engine:
 
         Returns whether keys gave up their places.
         """
-        self.machine, evicted = learning.after_stop(self.machine, row)
+        self.machine, evicted = after_stop(self.machine, row)
         return evicted
 
     def hidden(self, X: Array, sparse: SparseRows | None, depth: int) -> Array:
@@ -191,3 +194,52 @@ class Engine:
                 skipped_error=number("the skipped error", state["skipped_error"], highest=1),
             )
         return engine
+
+
+def checked_targets(design: Design, Y: ArrayLike, rows: int) -> Array:
+    targets = numeric("Y", Y)
+    targets = matrix("Y", targets[:, None] if targets.ndim == 1 else targets)
+    outputs = design.layers[-1].units
+    if targets.shape != (rows, outputs):
+        raise ValueError(
+            f"Y has shape {np.shape(Y)}, but X has {rows} rows and the last layer {outputs} units"
+        )
+    check_within("Y", targets, largest_value(design.dtype))
+    _described(design.loss)._targets.check("Y", targets)
+    return targets
+
+
+def check_growth(machine: Machine, rows: int) -> None:
+    """Refuse at once where every row would add a point, and the points would not fit."""
+    if _described(machine.design.loss)._has_flat_region:
+        return
+    for layer, spec in zip(machine.layers, machine.design.layers, strict=True):
+        if isinstance(spec, DualLayer) and layer.update.learns and layer.budget.tolerance == 0:
+            final = min(layer.count + rows, layer.budget.size)
+            if final > layer.capacity:
+                allocation.check_room(spec, layer.inputs, final, layer.passes.x)
+
+
+def after_stop(machine: Machine, row: int) -> tuple[Machine, bool]:
+    """`Machine.with_room` after the loop stopped at `row`, or the error that it met."""
+    status, index = machine.net.status, machine.net.failed_layer
+    if status == codes.NEEDS_ROOM:
+        try:
+            return machine.with_room()
+        except MemoryError as error:
+            raise MemoryError(
+                f"layer {index} has no memory to grow at row {row}; earlier rows stay learned. "
+                + allocation.BUDGET_ADVICE
+            ) from error
+    if status == codes.BAD_SCHEDULE:
+        factor = machine.layers[index].schedule.factor
+        raise ValueError(
+            f"the schedule of layer {index} gave {factor:g}, or raised, "
+            f"at row {row} (t = {machine.net.rows_seen}): a factor must be finite, not negative, "
+            "and keep 2μλ below 1. Earlier rows stay learned."
+        )
+    if status == codes.INDEFINITE:
+        raise ValueError(f"at row {row}, in layer {index}, {INDEFINITE} Earlier rows stay learned.")
+    if status == codes.BAD_ROW:
+        raise ValueError(f"row {row} was changed to an invalid value while it was being learned")
+    raise DivergenceError(row, index)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kerceptron._checks.memory import check_fits
+from kerceptron._checks.arrays import check_fits
 from kerceptron._core import codes
 from kerceptron._core.layout import Layer
 from kerceptron._core.schedule import ERROR_VARIANCE, RECENT_ERROR, USUAL_ERROR
@@ -15,7 +15,7 @@ from kerceptron._description import Array
 from kerceptron._errors import INDEFINITE
 from kerceptron._layers import AnyLayer, DualLayer, Expansion, Weights
 from kerceptron._network import additive, allocation
-from kerceptron._network.combinations import resolved_policy
+from kerceptron._network.design import resolved_policy
 from kerceptron.updates import RLS
 
 State = dict[str, Array]

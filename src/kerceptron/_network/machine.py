@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kerceptron._core import adaptive, codes, loops
+from kerceptron._core import codes, loops, update
 from kerceptron._core.layout import Layer, Net
 from kerceptron._core.least_squares import least_squares
 from kerceptron._core.slots import EVERY_MARK
@@ -15,8 +15,8 @@ from kerceptron._core.structs import padded_zeros
 from kerceptron._description import Array
 from kerceptron._inputs.sparse_rows import SparseRows
 from kerceptron._layers import DualLayer
-from kerceptron._network import additive, allocation, initialisation, layer_state
-from kerceptron._network.design import Design, checked_design
+from kerceptron._network import additive, allocation, layer_state
+from kerceptron._network.design import Design, check_widths, checked_design, starting_parameters
 from kerceptron._network.layer_state import State
 from kerceptron.losses import _described
 from kerceptron.updates import Momentum
@@ -45,7 +45,7 @@ class Machine:
         skipped_error: float = 0.0,
         newcomers: int = 0,
     ) -> None:
-        initialisation.check_widths(design.layers, inputs)
+        check_widths(design.layers, inputs)
         self.design, self.inputs = design, inputs
         self.layers: list[Layer] = []
         x, errors = _first_input(design, inputs), padded_zeros(design.dtype, inputs)
@@ -111,14 +111,14 @@ class Machine:
 
     @classmethod
     def start(cls, design: Design, inputs: int) -> "Machine":
-        initialisation.check_widths(design.layers, inputs)
+        check_widths(design.layers, inputs)
         states, width, x = [], inputs, _first_input(design, inputs)
         for index, spec in enumerate(design.layers):
             size = 0 if isinstance(spec, DualLayer) else spec.features._size(width)
             allocation.check_room(spec, width, allocation.row_room(spec, width, size), x)
             rng = np.random.default_rng([design.seed, index])
             is_last = index == len(design.layers) - 1
-            init = initialisation.starting_parameters(spec, width, is_last, rng)
+            init = starting_parameters(spec, width, is_last, rng)
             path = additive.path_units(design.layers)
             states.append(layer_state.from_parameters(init, spec, width, design.dtype.name, path))
             width = spec.units
@@ -149,8 +149,8 @@ class Machine:
         net.overshoot = net.pace = net.key_pace = 1.0
         net.mark = EVERY_MARK
         if net.loss == codes.CROSS_ENTROPY and self.design.layers[-1].update == "adaptive":
-            net.negligible_error = adaptive.NEGLIGIBLE_ERROR
-            net.overshoot = adaptive.OVERSHOOT
+            net.negligible_error = update.NEGLIGIBLE_ERROR
+            net.overshoot = update.OVERSHOOT
         largest = largest_value(self.design.dtype)
         net.lowest_target = max(loss._targets.lowest, -largest)
         net.highest_target = min(loss._targets.highest, largest)

@@ -2,7 +2,7 @@
 
 import operator
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,18 +13,19 @@ from kerceptron._checks.arrays import one_row, sample_weights
 from kerceptron._core import loops
 from kerceptron._description import Array, choice
 from kerceptron._layers import AnyLayer, DualLayer, Expansion, Weights
-from kerceptron._network import layer_state, learning, objective
-from kerceptron._network.design import Loss, checked_design
+from kerceptron._network import engine, layer_state
+from kerceptron._network.design import Loss, checked_design, implied_inputs
 from kerceptron._network.engine import Engine
-from kerceptron._network.initialisation import implied_inputs
+from kerceptron._network.layer_state import State, parameters
 from kerceptron._network.machine import Machine, largest_value
-from kerceptron._network.prediction import predict_all
-from kerceptron._network.rows import Inputs, as_rows, check_values
+from kerceptron._network.prediction import Inputs, as_rows, check_values, predict_all
 from kerceptron._network.slices import slices, thread_count
 from kerceptron._system.locks import Locks
+from kerceptron.losses import _described
 
 _NO_WEIGHTS = np.zeros(0)
 _SETTABLE = ("learning_rate", "regularization", "schedule", "budget")
+_BLOCK = 1024
 
 
 class Network:
@@ -151,11 +152,11 @@ class Network:
         with self._locks.learners:
             machine, (X, sparse) = self._rows(X)
             check_values(X, self.layers[0], largest_value(self._engine.dtype))
-            Y = learning.checked_targets(machine.design, Y, len(X))
+            Y = engine.checked_targets(machine.design, Y, len(X))
             weights = (
                 _NO_WEIGHTS if sample_weight is None else sample_weights(sample_weight, len(X))
             )
-            learning.check_growth(machine, len(X))
+            engine.check_growth(machine, len(X))
             out = np.empty((len(X), machine.outputs), self._engine.dtype)
             if len(X):
                 self._engine.machine = machine
@@ -282,12 +283,12 @@ class Network:
             machine, rows = self._rows(X)
             X = rows.dense
             specs, loss = machine.design.layers, machine.design.loss
-            Y = learning.checked_targets(machine.design, Y, len(X))
+            Y = engine.checked_targets(machine.design, Y, len(X))
             if len(X) == 0:
                 raise ValueError("X has no rows, so there is no mean error")
             outputs = predict_all(machine, rows, len(specs), loss != "cross_entropy")
             states = machine.states()
-        return objective.objective(specs, states, loss, outputs.astype(np.float64), Y)
+        return objective(specs, states, loss, outputs.astype(np.float64), Y)
 
     def _index(self, i: int) -> int:
         if not -len(self.layers) <= operator.index(i) < len(self.layers):
@@ -364,3 +365,31 @@ def network_of(engine: Engine, kind: type[Network] = Network) -> Network:
 
 def engine_of(network: Network) -> Engine:
     return network._engine
+
+
+def _penalty(spec: AnyLayer, learned: Expansion | Weights) -> float:
+    """Σ_i λ_i ‖w_i‖². In the dual, ‖w_i‖² = α_iᵀ K α_i, summed a block of K at a time."""
+    if isinstance(learned, Weights):
+        return float(np.sum(learned.matrix**2 * spec.regularization))
+    assert isinstance(spec, DualLayer)
+    Z, A = learned.support, learned.coefficients
+    blocks = [slice(start, start + _BLOCK) for start in range(0, len(Z), _BLOCK)]
+    return float(
+        sum(
+            np.sum(A[i] * (spec.kernel._gram(Z[i], Z[j]) @ A[j]) * spec.regularization)
+            for i in blocks
+            for j in blocks
+        )
+    )
+
+
+def objective(
+    specs: Sequence[AnyLayer], states: Sequence[State], loss: Loss, outputs: Array, Y: Array
+) -> float:
+    """For cross-entropy, `outputs` are the last layer's sums."""
+    errors = _described(loss)._errors(outputs, Y, specs[-1].activation)
+    return float(errors.sum(axis=1).mean()) + sum(
+        _penalty(spec, parameters(state, spec))
+        for spec, state in zip(specs, states, strict=True)
+        if np.any(spec.regularization)
+    )

@@ -1,12 +1,59 @@
-"""Prediction on many rows: in slices, and in threads if asked."""
+"""A call's rows, checked, and prediction on them: in slices, and in threads if asked."""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from kerceptron._checks.arrays import check_within, matrix, refuse_cells
 from kerceptron._core import loops
+from kerceptron._core.slots import CODE_BITS, FIRST_CATEGORY_KEY
 from kerceptron._description import Array
+from kerceptron._inputs.sparse_rows import SparseRows
+from kerceptron._inputs.table import Table
+from kerceptron._layers import AnyLayer
+from kerceptron._network.additive import map_of
 from kerceptron._network.machine import Machine
-from kerceptron._network.rows import Inputs, check_values
 from kerceptron._network.slices import share_out, slices
+
+
+class Inputs(NamedTuple):
+    dense: Array
+    sparse: SparseRows | None = None
+
+
+def as_rows(X: Any, first: AnyLayer, inputs: int | None) -> Inputs:
+    features = map_of(first)
+    if not (features and features.sparse):
+        return Inputs(matrix("X", X, inputs))
+    from scipy.sparse import csr_array
+
+    table = csr_array(X if hasattr(X, "tocsr") else matrix("X", X), dtype=np.float64, copy=True)
+    if table.ndim != 2 or table.shape[1] > FIRST_CATEGORY_KEY:
+        raise ValueError(f"X must be a matrix of at most 2**40 columns, not of shape {table.shape}")
+    table.sum_duplicates()
+    if np.isinf(table.data).any():
+        raise ValueError("X holds infinity: every value must be finite")
+    no_cells = np.zeros((table.shape[0], 0))
+    return Inputs(no_cells, Table(no_cells, table).take_sparse(slice(None)))
+
+
+def check_values(X: Array, first: AnyLayer, bound: float) -> None:
+    """Name the first cell that the first layer cannot take."""
+    features = map_of(first)
+    if features is None:
+        check_within("X", X, bound)
+    elif X.size:
+        rule = f"magnitudes must be below {bound:.3g}, so scale the data"
+        refuse_cells("X", X, lambda part: ~(np.abs(part, dtype=np.float64) > bound), rule)
+        if features.categorical:
+            is_number = features._is_number(X.shape[1])
+            rule = f"a category's code is a whole number from -1 to {2**CODE_BITS - 1}, or NaN"
+            refuse_cells("X", X, lambda part: is_number | _is_code(part), rule)
+
+
+def _is_code(values: Array) -> Array:
+    is_whole = np.floor(values) == values
+    return np.isnan(values) | (is_whole & (values >= -1) & (values < 2**CODE_BITS))
 
 
 def predict_all(

@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 from typing import TypeVar
 
 from kerceptron._description import integer
@@ -65,7 +65,11 @@ def side_by_side(
         return [work(job, advance) for job in jobs]
     with ThreadPoolExecutor(threads) as pool:
         try:
-            return list(pool.map(work, jobs, [advance] * len(jobs)))
+            futures = [pool.submit(work, job, advance) for job in jobs]
+            while (state := wait(futures, _SECONDS, FIRST_EXCEPTION)).not_done:  # sees Ctrl-C
+                for future in state.done:
+                    future.result()
+            return [future.result() for future in futures]
         finally:
             stopped.set()
 

@@ -12,7 +12,7 @@ from kerceptron._inputs.columns import Columns
 from kerceptron._inputs.targets import Indicators, Labels
 from kerceptron._inputs.values import plain
 from kerceptron._model import Model
-from kerceptron._model.eviction import held_codes
+from kerceptron._model.parts import held_codes
 from kerceptron._onnx import inputs, layers
 from kerceptron._onnx.graph import Graph, Tensor, side_by_side
 from kerceptron._onnx.inputs import OUTPUTS, ROWS

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from kerceptron._description import Array, WrongKindError, integer
 from kerceptron._estimators.base import model_of, reader
-from kerceptron._estimators.mlk.explanation import Explained, explained
+from kerceptron._estimators.mlk.base import MLK, explained
 from kerceptron._inputs.sources import is_frame
 from kerceptron.plot._canvas import axes, plain
 
@@ -91,7 +91,7 @@ def contributions(
     top = integer("top", top)
     if hasattr(model, "__kerceptron_estimator__"):  # a River model
         model = model.__kerceptron_estimator__()
-    if not isinstance(model, Explained):
+    if not isinstance(model, MLK):
         raise WrongKindError(f"model must be an MLK estimator, not {type(model).__name__}")
     explanation, x = _one_row(model, x)
     explanation, name = _one_output(model, explanation, output)

@@ -1,5 +1,6 @@
 """One column of a file: its kind and format by the library's rule, and its cells as values."""
 
+import contextlib
 import dataclasses
 import datetime
 import math
@@ -9,25 +10,116 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from kerceptron._cli.columns import advice, casting
 from kerceptron._cli.messages import listed
-from kerceptron._cli.readers.cells import is_nearly_number
+from kerceptron._cli.readers.cells import is_nearly_number, is_value
 from kerceptron._cli.readers.table import Table, factorized
 from kerceptron._description import Array
 from kerceptron._inputs import dates
 from kerceptron._inputs.column import FEW, Column, Kind, Statistics, decide
 from kerceptron._inputs.formats import Format, readings
-from kerceptron._inputs.values import LARGEST, is_gap, meaning, to_number
+from kerceptron._inputs.values import LARGEST, folded, is_gap, meaning, seconds, to_number
 from kerceptron._inputs.vocabulary import UNSEEN, Vocabulary
 from kerceptron._inputs.words import LONGEST, is_too_long
 
+_ADVICE = {
+    r".*\d\.\d{3}(,\d|\.\d{3}).*": "pass --decimal-comma --thousands .",
+    r"[-+]?[1-9]\d{0,2}((,\d{2,3})+,\d{3}|(,\d{3})+\.\d*)": "pass --thousands ,",
+    r"[-+]?[1-9]\d{0,2},\d{3}": "pass --decimal-comma or --thousands , to say what the comma means",
+    r"[-+]?\d*,\d+([eE][-+]?\d+)?": "pass --decimal-comma",
+    r".*\d(['’\s])\d{3}\b.*": r'if digits are grouped, pass --thousands "\1"',
+    r"[-+]?\d*\.\d+": "leave out --decimal-comma, or pass --thousands . if it groups digits",
+    r"(?!.*\d,\d{3}\b).*\d[,;|\t].*": "if that is several cells, pass --separator",
+}
+_OTHERWISE = "leave the column out with --ignore, or make it categories with --categorical"
+_TRIED = 64  # cells, before all are cast: each one that fails is slow
+_DAY_AND_CLOCK = r"^(?P<day>[^:]+) (?P<clock>\d\d:\d\d(?::\d\d)?)$"
 _ORDINARY_NUMBERS = {
     mark: re.compile(rf"-?(0|[1-9][0-9]{{0,14}})([{mark}][0-9]+)?(e[-+]?[0-9]+)?") for mark in ".,"
 }
 _DIGITS_AND_MARKS = re.compile(r"[-+\d.,．'’\s]")
 _WITH_MARKS = re.compile(r"[-+]?\d*([.,．'’\s]\d+)+")
 _FOR_NO_VALUE = {"unknown", "none", "missing", "nil", "undefined", "n.a.", "n.d.", "-", "--", "."}
+
+
+# The usual spellings of numbers and times, which Arrow converts a column at a time. Any other cell
+# gets NaN, and is left to the library's rule.
+
+
+def is_total(cell: str) -> bool:
+    return folded(cell) in ("total", "total:", "totals", "grand total", "sum")
+
+
+def _remedy(cell: str) -> str:
+    for pattern, remedy in _ADVICE.items():
+        if found := re.fullmatch(pattern, cell):
+            return found.expand(remedy)
+    if is_value(cell):
+        return f"write plain numbers, {_OTHERWISE}"
+    return f"pass --missing={cell!r} if it means no value, {_OTHERWISE}"
+
+
+def _problem(cell: str, row: int, column: Column) -> str:
+    name, kind, _, format = column
+    shown, unit = repr(cell[:60]), "".join(format.unit or ())
+    if cell == name:
+        return f"{shown} is not a number: the header is repeated there, so remove that row"
+    if is_total(cell):
+        return f"{shown} is not a {kind}: if that row sums up the others, remove it"
+    if kind is Kind.TIME:
+        return (
+            f"{shown} is not a date of the form {(*format.dates, '%Y-%m-%d')[0]}: pass "
+            "--date-format, --missing if it means no value, or --categorical"
+        )
+    if isinstance(meaning(format.standard(cell)), int | float):
+        rule = f"must be finite and within ±{LARGEST:g}"
+        return f"it holds {cell[:60]}, but {rule}: mend it, or pass --ignore"
+    if unit and not all(isinstance(each, str) for each in readings(cell)):
+        remedy = f"convert it, {_OTHERWISE}"
+        return f"{shown} is not in {unit!r}, as the column's other amounts are: {remedy}"
+    remedy = _remedy(cell[:60])
+    if row <= 3 and cell[:1].isalpha():
+        remedy += "; if this is the header, pass --header, with --skip for the lines above it"
+    return f"{shown} is not a number: {remedy}"
+
+
+def _cast(cells: Any, kind: Any) -> Array:
+    cells[:_TRIED].cast(kind, safe=False)
+    return cells.cast(kind, safe=False).to_numpy(zero_copy_only=False)
+
+
+def as_numbers(cells: Any, format: Format) -> Array:
+    if format.decimal_comma and pa.types.is_string(cells.type):
+        cells = pc.replace_substring(cells, ".", "?")  # it may group digits
+        cells = pc.replace_substring(cells, ",", ".")
+    with contextlib.suppress(pa.ArrowInvalid):
+        return _cast(cells, pa.float64())
+    cells = pc.ascii_trim_whitespace(cells)
+    is_plain = pc.match_substring_regex(cells, r"^-?\d+(\.\d+)?(e[-+]?\d+)?$")
+    return _cast(pc.if_else(is_plain, cells, None), pa.float64())
+
+
+def _iso_seconds(cells: Any) -> Array:
+    with contextlib.suppress(pa.ArrowInvalid):
+        return seconds(_cast(pc.if_else(pc.equal(cells, ""), None, cells), pa.timestamp("us")))
+    return np.full(len(cells), np.nan)
+
+
+def as_seconds(cells: Any, format: Format) -> Array:
+    """ISO times without a zone, or the format's dates with a time of day."""
+    if not pa.types.is_string(cells.type):
+        return np.full(len(cells), np.nan)
+    is_mark = pc.is_in(cells, pa.array(format.missing, pa.string()))
+    cells = pc.if_else(is_mark, None, cells)
+    if not format.dates:
+        return _iso_seconds(cells)
+    days, clocks = pc.extract_regex(cells, _DAY_AND_CLOCK).flatten()
+    texts, places = factorized(days)  # they are few, so Python can parse them
+    midnights = [dates.parse(text, format.dates[0]) for text in texts]
+    since_midnight = _iso_seconds(pc.binary_join_element_wise("1970-01-01", clocks, " "))
+    return seconds(np.array(midnights, "datetime64[us]"))[places] + since_midnight
 
 
 def _are_misspelt_amounts(values: list[str], found: Statistics) -> bool:
@@ -168,7 +260,7 @@ class Field:
             return np.full(len(cells), np.nan)
         if self.kind is Kind.CATEGORY:
             return self._texts(cells, rows, learning)
-        cast = casting.as_numbers if self.kind is Kind.NUMBER else casting.as_seconds
+        cast = as_numbers if self.kind is Kind.NUMBER else as_seconds
         numbers = cast(cells, self.format)
         if self.format.missing_numbers:
             numbers = np.where(np.isin(numbers, self.format.missing_numbers), np.nan, numbers)
@@ -215,7 +307,7 @@ class Field:
             place = numbers.index(None)
             row = rows[np.argmax(places == place)]
             column = Column(self.table.names[self.column], self.kind, None, self.format)
-            problem = advice.problem(texts[place], row, column)
+            problem = _problem(texts[place], row, column)
             raise self.table.refuse_cell(row, self.column, problem)
         return np.array(numbers, float)[places]
 

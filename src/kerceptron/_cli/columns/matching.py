@@ -3,10 +3,9 @@
 import dataclasses
 from collections.abc import Sequence
 
-from kerceptron._cli.columns.classes import Classes
 from kerceptron._cli.columns.fields import Field
 from kerceptron._cli.columns.model_columns import ModelColumns, TrainingTable
-from kerceptron._cli.columns.schema import Schema
+from kerceptron._cli.columns.schema import Classes, Schema
 from kerceptron._cli.messages import counted, listed, warn
 from kerceptron._cli.readers.cells import is_value
 from kerceptron._cli.readers.table import Expected, Table

@@ -8,8 +8,7 @@ import numpy as np
 import kerceptron
 from kerceptron import kernels
 from kerceptron._cli.messages import counted, say
-from kerceptron._cli.output import new_figure, save_figure
-from kerceptron._cli.overwriting import check_picture, check_writable
+from kerceptron._cli.output import check_picture, check_writable, new_figure, save_figure
 
 
 def _kernels(options: Namespace) -> list[kernels.Kernel]:

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 import kerceptron
 from kerceptron._cli.messages import printable
-from kerceptron._cli.overwriting import check_writable
+from kerceptron._cli.output import check_writable
 
 
 def run(options: Namespace) -> None:

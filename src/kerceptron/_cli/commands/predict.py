@@ -15,8 +15,7 @@ from kerceptron._cli.columns.matching import expected_by, match
 from kerceptron._cli.columns.model_columns import ModelColumns
 from kerceptron._cli.columns.schema import Rows, Schema
 from kerceptron._cli.messages import counted, say
-from kerceptron._cli.output import advance, as_text, progress_bar
-from kerceptron._cli.overwriting import check_writable
+from kerceptron._cli.output import advance, as_text, check_writable, progress_bar
 from kerceptron._cli.readers.opening import open_table
 from kerceptron._cli.readers.table import column_names
 from kerceptron._cli.scores import Score

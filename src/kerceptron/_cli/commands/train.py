@@ -11,8 +11,7 @@ from kerceptron._cli.columns.model_columns import ModelColumns, TrainingTable
 from kerceptron._cli.columns.schema import Schema
 from kerceptron._cli.columns.survey import survey
 from kerceptron._cli.messages import counted, listed, printable, say, warn, warnings_last
-from kerceptron._cli.output import new_figure, print_report, save_figure
-from kerceptron._cli.overwriting import check_picture
+from kerceptron._cli.output import check_picture, new_figure, print_report, save_figure
 from kerceptron._cli.passes import Training
 from kerceptron._cli.readers.opening import open_table
 from kerceptron._cli.readers.sources import is_stream

@@ -9,10 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kerceptron._cli.messages import counted, warn
-from kerceptron._cli.readers.layout import Layout
-from kerceptron._cli.readers.records import Parsed, parse, parser_separator, unpadded
+from kerceptron._cli.readers.layout import Layout, Parsed, parse, parser_separator, unpadded
+from kerceptron._cli.readers.sources import ROW_BYTES, Text, below, count_lines
 from kerceptron._cli.readers.table import Reading, Table
-from kerceptron._cli.readers.text import ROW_BYTES, Text, below, count_lines
 
 _UNCLOSED = (
     f"a quote opens a cell that does not end, or not within {ROW_BYTES:,} bytes, the limit for a "

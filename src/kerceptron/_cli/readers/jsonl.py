@@ -15,8 +15,8 @@ from typing import Any
 import pyarrow as pa
 
 from kerceptron._cli.messages import listed, warn
+from kerceptron._cli.readers.sources import Text
 from kerceptron._cli.readers.table import Reading, Table, check_width
-from kerceptron._cli.readers.text import Text
 from kerceptron._inputs.columns import MOST_COLUMNS
 
 Record = dict[str, Any]

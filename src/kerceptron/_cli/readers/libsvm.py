@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from kerceptron._cli.messages import warn
+from kerceptron._cli.readers.sources import Text
 from kerceptron._cli.readers.table import Batch, Expected, Reading, Table
-from kerceptron._cli.readers.text import Text
 from kerceptron._inputs.columns import MOST_COLUMNS
 from kerceptron._inputs.survey import NARROW
 

@@ -1,19 +1,29 @@
-"""What `MLKClassifier` and `MLKRegressor` share: their parameters, and how they get a network."""
+"""What `MLKClassifier` and `MLKRegressor` share: parameters, a network and most methods."""
 
+import warnings
 from typing import Any
 
-from kerceptron._estimators.base import Estimator
+import numpy as np
+
+from kerceptron._description import Array
+from kerceptron._estimators.base import Estimator, reader
 from kerceptron._estimators.mlk import fitting, recipe, stream_recipe
-from kerceptron._estimators.mlk.explanation import Explained
 from kerceptron._estimators.mlk.first_layer import StreamInit
 from kerceptron._estimators.mlk.settings import Settings
-from kerceptron._estimators.mlk.streaming import Streaming
+from kerceptron._estimators.passes import Supply
 from kerceptron._estimators.scaled_rows import ScaledRows
-from kerceptron._estimators.supply import Supply
+from kerceptron._estimators.tasks import Regressor, _logits
+from kerceptron._estimators.teaching import teach_one
 from kerceptron._estimators.threads import serial_blas
-from kerceptron._model import Model
+from kerceptron._inputs.targets import Numbers, Targets
+from kerceptron._model import Backtest, Model
+from kerceptron._model.answering import ANSWER, STRANGENESS
 from kerceptron._model.batch import Batch
+from kerceptron._model.explanation import importances
 from kerceptron._model.hand_over import FitResult
+from kerceptron._model.model import Read
+from kerceptron._model.novelty import novelty_shares
+from kerceptron._model.report import StreamReport
 from kerceptron._model.scaler import ScalerOptions
 
 _SETTLING_ROWS = 256  # of a stream under least squares
@@ -93,7 +103,8 @@ ATTRIBUTES = """
 """
 
 
-class MLK(Explained, Streaming):
+class MLK(Estimator):
+    _IS_WATCHED = True
     _PASSIVE = Estimator._PASSIVE | {"max_iter", "shuffle"}
 
     def _settings(self) -> Settings:
@@ -150,3 +161,192 @@ class MLK(Explained, Streaming):
     def n_iter_(self) -> int:
         """The passes that `fit` made."""
         return len(self.loss_curve_)
+
+    def learn_one(self, x: Any, y: Any, w: float = 1.0, *, served: Any = None) -> None:
+        """Learn one row, exactly as `partial_fit` would.
+
+        Parameters
+        ----------
+        x : dict or sequence
+            The row, by column name or in the columns' order. An absent key is a missing value. If
+            the model's first row was a dict, a new key joins it; otherwise it is ignored, with a
+            warning. A model without names takes the columns' numbers as keys.
+        y : number, label or sequence
+            The target, or one for each of several targets.
+        w : float
+            The row's weight. Only the ratios of the weights count.
+        served : optional
+            What was answered for the row, as `predict_one` or `predict_proba_one` gives it.
+        """
+        teach_one(self, x, y, w, served)
+
+    def _answer_one(self, x: Any) -> tuple[list[float], Targets]:
+        if found := self._fitted.answer_one(x):
+            return found
+        answers, targets = self._answer(x, ANSWER, None, True)
+        return answers[0].tolist(), targets
+
+    def _predict_late(
+        self, X: Any, y: Any, sample_weight: Any, method: str, late: Backtest
+    ) -> Array:
+        raise NotImplementedError
+
+    def predict_then_fit(
+        self, X: Any, y: Any, *, sample_weight: Any = None, method: str = "predict", delay: int = 0
+    ) -> Array:
+        """Learn the rows as `partial_fit` does, and return what was predicted for each beforehand.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (n, columns)
+        y : array of shape (n,) or (n, targets)
+        sample_weight : array of shape (n,), optional
+        method : "predict", or for a classifier "predict_proba"
+            The columns of probabilities follow `classes_` as it is after the call.
+        delay : int
+            How many rows late each label arrives: row i is predicted when this call's rows before
+            i − `delay` have been learned. All are learned by the end of the call, so it should
+            be several times as long as the delay. The report gives the delay that the rows really
+            had. It changes nothing that is learned, nor the model's own `delay`: set that to the
+            same number.
+
+        Returns
+        -------
+        array
+            Shaped as `method` would return it. A row that is predicted before the model has
+            learned any gets a placeholder: 0, equal probabilities, or the empty label of its
+            type, which is 0, False or "".
+        """
+        answers = self._predict_late(X, y, sample_weight, method, Backtest(delay))
+        if 0 < len(answers) <= delay:
+            warnings.warn(
+                f"a call of {len(answers):,} rows cannot delay a label by {delay:,} rows. "
+                "Pass more rows at once; or call predict as rows come, and partial_fit as their "
+                "labels do",
+                stacklevel=2,
+            )
+        return answers
+
+    @property
+    def stream_report_(self) -> StreamReport:
+        """How good the answers were, once their labels came. Prints as a table.
+
+        The keys `"recent"`, for the last 500 to 1,000 rows, and `"lifetime"` each give a dict of
+        `"rmse"` and `"mae"`, or of `"log_loss"`, `"accuracy"` and, for two classes, `"auc"`. With
+        another `loss` than squared, `"loss"` is its mean. `"recent_baseline"` and
+        `"lifetime_baseline"` score the best constant so far, or the frequencies of the labels, and
+        `"recent_rows"` and `"lifetime_rows"` count the rows scored.
+        Those are the `"served_rows"`, which came with `served=` or were answered by
+        `predict_then_fit`. Only while there are none are they the `"unserved_rows"`, as predicted
+        just before they were learned.
+
+        A backtest answered the `"late_rows"` before other rows were learned, and `"mean_delay"` is
+        how many others, over all served rows. The other counts are `"missing_values"`,
+        `"unseen_categories"`, `"limited_outliers"` (rows) and `"drifts"`. `"drift_rows"` lists the
+        last 32 rows at which a lasting change was noticed. A row of weight 0 is left out, and all
+        others count alike.
+        """
+        fitted = self._fitted
+        with fitted.held():
+            has_own_loss = fitted.options.loss != "squared"
+            return StreamReport(fitted.report, fitted.drift, fitted.targets, has_own_loss)
+
+    def novelty(self, X: Any) -> Array:
+        """About the share of the rows learned that were less strange than each of these.
+
+        A row is strange if it is far from every support point, if its standardised numbers are
+        far from the clusters that the model keeps of them, if its categories are unseen, or if a
+        column has its first gap or is no longer constant. On a stream it is compared with the last
+        8,000 rows or so.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (n, columns)
+
+        Returns
+        -------
+        array of shape (n,)
+            From 0 to 1. Of rows like those learned, about one in a hundred is above 0.99.
+        """
+        with self._fitted.held():
+            measures = self._model.answer(reader(self, X), STRANGENESS)[0]
+            return novelty_shares(measures, self._model.novelty.measured())
+
+    def explain(self, X: Any) -> Array:
+        """Share each prediction among the raw columns, against the average of the rows learned.
+
+        The shares approximate Shapley values: the two columns that set a row apart most are
+        exchanged one at a time, and the others get integrated gradients. A column's splines,
+        calendar, words and statistics count as that column. It needs no training rows, and
+        changes nothing.
+
+        Where a regressor's prediction is held at 0, the shares that pull it down are shortened in
+        proportion. The statistics of all keys together go to the keys' columns in equal parts.
+
+        Parameters
+        ----------
+        X : array, list, DataFrame or sparse matrix
+
+        Returns
+        -------
+        float64 array of shape (rows, columns + 1), or (rows, columns + 1, outputs)
+            What each column adds, and last the base. A row sums to the prediction before its
+            link: the number, its logarithm, or what `decision_function` gives.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from kerceptron import MLKRegressor
+        >>> X = np.random.default_rng(0).uniform(-1, 1, (2000, 2))
+        >>> model = MLKRegressor(random_state=0).fit(X, 10 + 4 * X[:, 0] - 2 * X[:, 1])
+        >>> model.explain([[0.5, 0.5]]).round()
+        array([[ 2., -1., 10.]])
+        """
+        return explained(self, reader(self, X))
+
+    @property
+    def feature_importances_(self) -> Array:
+        """One share for each raw column, summing to 1.
+
+        It follows the variance, over the rows learned, of what `explain` credits the column with,
+        before a stream's levels. A sparse column is measured by its linear weights alone.
+        """
+        with self._fitted.held():
+            return importances(self._model, self._model.reference(self._reference).variances)
+
+    @property
+    def _reference(self) -> Any:
+        return self._notes.get("reference")
+
+    def __kerceptron_state__(self, checkpoint: bool) -> dict[str, Any]:
+        """A state without rows has their averages."""
+        if checkpoint or not self.__sklearn_is_fitted__():
+            return super().__kerceptron_state__(checkpoint)
+        with self._model.held():
+            state = super().__kerceptron_state__(checkpoint)
+            reference = self._model.reference(self._reference)
+        return state | {"notes": state["notes"] | {"reference": reference._asdict()}}
+
+
+def _shaped(shares: Array, targets: Targets) -> Array:
+    """From (rows, units, places) to (rows, places), and outputs as a prediction has them."""
+    rows, units, places = shares.shape
+    by_unit = shares.transpose(0, 2, 1).reshape(-1, units)
+    is_number = type(targets) is Numbers
+    shaped = (Regressor._shaped if is_number else _logits)(by_unit, targets)
+    shaped = shaped.reshape(rows, places, *shaped.shape[1:])
+    if not is_number:  # the logit of a class that has not appeared is all base
+        shaped[:, :-1] -= _logits(np.zeros((1, units)), targets)
+    return shaped
+
+
+def explained(model: MLK, read: Read) -> Array:
+    return model._fitted.explain(read, model._reference, _shaped)
+
+
+def predict_late(
+    model: MLK, X: Any, y: Any, sample_weight: Any, method: str, late: Backtest, more: bool
+) -> Array:
+    """`predict_then_fit` for one of several batches. It leaves out the rows that waited."""
+    late.more = more
+    return model._predict_late(X, y, sample_weight, method, late)

@@ -8,7 +8,7 @@ import numpy as np
 
 from kerceptron import schedules
 from kerceptron._description import Array
-from kerceptron._estimators.mlk import recipe, relevance
+from kerceptron._estimators.mlk import first_layer, recipe
 from kerceptron._estimators.mlk.first_layer import FirstLayerInit
 from kerceptron._estimators.mlk.presets import Preset, presets, stream_rates
 from kerceptron._estimators.mlk.recipe import Geometry
@@ -151,7 +151,7 @@ def _renew(net: Engine, plan: Plan, errors: list[PassErrors], rows: int) -> None
         assert additive and isinstance(first, ExplicitLayer) and first.linear_path
         if errors and preset.focus and not additive.sparse:
             learned = net.first_layer_views(), first.units, net.machine.net.rows_seen
-            additive = relevance.renewed(additive, *learned, preset.hats, preset.focus)
+            additive = first_layer.renewed(additive, *learned, preset.hats, preset.focus)
         # Not on a guess: the tails' slopes start right, and few rows would bring them back.
         decay = min(preset.path_decay * strength, recipe.MOST_DECAY) if errors else 0.0
         path = dataclasses.replace(first.linear_path, decay=decay)

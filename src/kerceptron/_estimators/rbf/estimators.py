@@ -1,17 +1,20 @@
 """`RBFClassifier` and `RBFRegressor`: fixed radial functions under a linear output."""
 
+import functools
 import warnings
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_random_state
+from tqdm import tqdm
 
+from kerceptron._core.codes import NUMBERS
 from kerceptron._description import Array
 from kerceptron._estimators.base import Estimator
-from kerceptron._estimators.rbf import stream, training
-from kerceptron._estimators.rbf.settings import Settings
-from kerceptron._estimators.supply import Supply
+from kerceptron._estimators.passes import Supply
+from kerceptron._estimators.rbf import training
+from kerceptron._estimators.rbf.training import Settings
 from kerceptron._estimators.tasks import Classifier, Regressor
 from kerceptron._layers import ExplicitLayer
 from kerceptron._model import Model
@@ -19,7 +22,10 @@ from kerceptron._model.batch import Batch
 from kerceptron._model.hand_over import FitResult
 from kerceptron._model.scaler import ScalerOptions
 from kerceptron.features import RadialBasis
+from kerceptron.updates import RLS
 
+_FEWEST_KEPT = 1024
+_ROWS_PER_CENTER = 4
 # So far out that distinct values stay distinct, and frozen, because the centres are in its units.
 _SCALER = ScalerOptions("float64", reach=1e9, memory=1e5, freezes=True)
 
@@ -96,6 +102,43 @@ _CLASSIFIER = """    classes_ : array
 """
 
 
+# An RBF model that starts on a stream, whose first row cannot show where the centres belong. It is
+# fitted afresh to its rows so far at rows 1, 2, 4, 8 and so on. In between, and for good after the
+# last of these fits, it learns row by row. So the cuts between calls change nothing.
+
+
+def start(fitted: Model, settings: Settings, seed: int) -> dict[str, Any]:
+    """Give it a network that stands in until a row has been learned. Returns the notes."""
+    if settings.centers is not None:
+        training.given_centers(fitted, settings)  # refuses them now, if ever
+    if settings.every_point and isinstance(settings.widths, np.ndarray):
+        raise ValueError("a stream with every row as a centre cannot take a width for each")
+    settings.check_limit(settings.n_centers or 0)
+    basis = RadialBasis(np.zeros((1, fitted.columns.width)), function=settings.function)
+    layer = ExplicitLayer(max(fitted.targets.units, 1), basis, bias=True, update=RLS())
+    fitted.adopt(training.network(layer))
+    fitted.restart_at, fitted.midpoint = (
+        1,
+        training.MIDPOINT * (fitted.targets.kind != NUMBERS),
+    )
+    return {"seed": seed, "alpha": 1.0, "elbow": None}
+
+
+def restart(fitted: Model, settings: Settings, notes: dict[str, Any]) -> None:
+    """Only the last fit gives its warnings. Those of the others would soon be out of date."""
+    fits: list[training.Fit] = []
+
+    def learn(draft: Model, batch: Batch) -> None:
+        no_bar = functools.partial(tqdm, None, None, disable=True)
+        fits.append(training.fit(draft, batch, settings, notes["seed"], no_bar))
+        notes.update(fits[0].notes)
+
+    last_at = max(_FEWEST_KEPT, _ROWS_PER_CENTER * (settings.n_centers or 0))
+    fitted.restart(learn, last_at)
+    for caution in fits[0].warnings if fits and not fitted.restart_at else ():
+        warnings.warn(caution, stacklevel=8)
+
+
 class _RBF(Estimator):
     def __init__(
         self,
@@ -127,10 +170,10 @@ class _RBF(Estimator):
         return FitResult(fit.notes)
 
     def _start_network(self, fitted: Model) -> dict[str, Any]:
-        return stream.start(fitted, Settings.checked(self), self._seed())
+        return start(fitted, Settings.checked(self), self._seed())
 
     def _restart(self, fitted: Model) -> None:
-        stream.restart(fitted, Settings.checked(self), self._notes)
+        restart(fitted, Settings.checked(self), self._notes)
 
     def _change_network(self, fitted: Model, changed: set[str]) -> None:
         if changed:

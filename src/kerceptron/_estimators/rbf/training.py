@@ -6,13 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import LinAlgWarning
+from scipy.optimize import minimize_scalar
 from scipy.spatial.distance import cdist
+from scipy.special import log_softmax
 
 from kerceptron import schedules
 from kerceptron._core import codes
-from kerceptron._description import Array
+from kerceptron._description import Array, choice, frozen_array, integer, number
 from kerceptron._estimators.passes import Passes
-from kerceptron._estimators.rbf import probabilities, solve
+from kerceptron._estimators.rbf import solve
 from kerceptron._estimators.rbf.centers import (
     DISTANCE_OPERATIONS,
     distinct,
@@ -20,7 +22,6 @@ from kerceptron._estimators.rbf.centers import (
     k_means,
     neighbour_distances,
 )
-from kerceptron._estimators.rbf.settings import MOST_FOR_LMS, Settings
 from kerceptron._estimators.rbf.solve import Slice
 from kerceptron._estimators.scaled_rows import ScaledRows
 from kerceptron._inputs.reading import read
@@ -34,6 +35,10 @@ from kerceptron._system.interruptible import BRIEF_OPERATIONS
 from kerceptron.features import _RADIAL_FUNCTIONS, RadialBasis
 from kerceptron.updates import RLS
 
+MOST_FOR_LSTSQ = 5000  # it needs centres² of memory, and centres³ of time
+MOST_FOR_LMS = 20_000
+MIDPOINT = 0.5
+CALIBRATION_ROWS = 4000
 Progress = Callable[[int], Any]
 
 _SAMPLE_ROWS = 16_000
@@ -49,6 +54,106 @@ _MOST_RECURSIVE = 1024
 _LMS_STEPS = 500_000
 _MOST_PASSES = 500
 _STREAM_SHARE = 0.05  # of a row's error, that a step removes after `fit`
+
+
+class Settings(NamedTuple):
+    n_centers: int | None
+    centers: Any  # the user's own, in raw units
+    every_point: bool
+    widths: float | Array | None
+    function: str
+    alpha: float | None
+    uses_lms: bool
+
+    @classmethod
+    def checked(cls, model: Any) -> "Settings":
+        count, centers, widths, alpha = model.n_centers, model.centers, model.widths, model.alpha
+        every_point = False
+        if isinstance(count, str):
+            every_point = choice("n_centers", count, ["auto", "all"], "a whole number") == "all"
+        if isinstance(centers, str):
+            every_point |= choice("centers", centers, ["kmeans", "all"], "None, or rows") == "all"
+        if isinstance(alpha, str):
+            choice("alpha", alpha, ["auto"], "a number")
+        settings = cls(
+            None if isinstance(count, str) else integer("n_centers", count),
+            None if isinstance(centers, str) else centers,
+            every_point,
+            _widths(widths),
+            choice("function", model.function, _RADIAL_FUNCTIONS),
+            None if isinstance(alpha, str) else number("alpha", alpha),
+            choice("solver", model.solver, ["auto", "lstsq", "lms"]) == "lms",
+        )
+        settings._check_together()
+        return settings
+
+    def _check_together(self) -> None:
+        if self.every_point and (self.n_centers or self.centers is not None):
+            raise ValueError("'all' makes every row a centre: give n_centers or centers, not both")
+        if isinstance(self.widths, np.ndarray) and self.centers is None and not self.every_point:
+            if self.n_centers is None:
+                raise ValueError("one width for each centre needs n_centers or centers too")
+            self.check_count(self.n_centers)
+
+    def check_count(self, count: int) -> None:
+        """Refuse a number of centres that contradicts the other parameters."""
+        if self.n_centers not in (None, count):
+            raise ValueError(f"n_centers is {self.n_centers}, but centers has {count} rows")
+        if isinstance(self.widths, np.ndarray) and len(self.widths) != count:
+            raise ValueError(f"widths has {len(self.widths)} values, but there are {count} centres")
+
+    def check_limit(self, count: int) -> None:
+        if count > self.most_centers:
+            reason = "each row visits them all" if self.uses_lms else "it solves an N × N system"
+            advice = "" if self.uses_lms else f", or solver='lms' for up to {MOST_FOR_LMS:,}"
+            raise ValueError(
+                f"Too many centres: the solver takes at most {self.most_centers:,}, because "
+                f"{reason}. Use fewer, such as n_centers=256{advice}."
+            )
+
+    @property
+    def most_centers(self) -> int:
+        return MOST_FOR_LMS if self.uses_lms else MOST_FOR_LSTSQ
+
+    @property
+    def unregularized(self) -> bool:
+        return self.alpha is not None and self.alpha < 1e-6
+
+
+def _widths(widths: Any) -> float | Array | None:
+    if isinstance(widths, str):
+        choice("widths", widths, ["auto"], "a number, or one number for each centre")
+        return None
+    if np.ndim(widths) == 0:
+        return number("widths", widths, 1e-100, 1e100)
+    return np.array([number("widths", x, 1e-100, 1e100) for x in frozen_array("widths", widths, 1)])
+
+
+def usual_sharpness(units: int) -> float:
+    """With it, an output of 1 among zeros has a probability near 0.98."""
+    return 4 + math.log(max(units - 1, 1))
+
+
+def fitted_sharpness(
+    kind: int, outputs: Array, targets: Array, weights: Array, leverages: Array
+) -> float | None:
+    """The sharpness of least log loss, for each row's output had it been left out of the fit."""
+    usable = leverages < 0.99  # a row that is interpolated says nothing about new ones
+    if usable.sum() < max(10, len(usable) / 2) or not np.ptp(targets[usable], axis=0).any():
+        return None
+    outputs, targets, weights = outputs[usable], targets[usable], weights[usable]
+    held_out = targets + (outputs - targets) / (1 - leverages[usable, None]) - 0.5
+    if kind == codes.INDICATORS:  # each column is a choice between two classes
+        weights = np.repeat(weights, targets.shape[1])
+        held_out = np.column_stack([held_out.ravel(), np.zeros(held_out.size)])
+        targets = np.column_stack([targets.ravel(), 1 - targets.ravel()])
+    smoothing = 1 / (len(targets) + 2)  # or a table without errors would claim certainty
+    targets = (1 - smoothing) * targets + smoothing / targets.shape[1]
+
+    def log_loss(sharpness: float) -> float:
+        return -float((targets * log_softmax(sharpness * held_out, axis=1)).sum(axis=1) @ weights)
+
+    return float(minimize_scalar(log_loss, bounds=(0.5, 100), options={"xatol": 0.01}).x)
 
 
 class Fit(NamedTuple):
@@ -187,9 +292,9 @@ def _descend(basis: RadialBasis, rows: _Rows, alpha: float, rng: Any, progress: 
     net = _lms(learned, basis, rows, alpha, _STREAM_SHARE)
     notes: dict[str, Any] = {"alpha": alpha, "loss_curve": curve}
     if rows.kind != codes.NUMBERS:
-        sample = rows.sampled[: probabilities.CALIBRATION_ROWS]
+        sample = rows.sampled[:CALIBRATION_ROWS]
         outputs = network_of(net).predict(rows.inputs(sample))
-        notes["sharpness"] = probabilities.fitted_sharpness(
+        notes["sharpness"] = fitted_sharpness(
             rows.kind, outputs, rows.targets(sample), rows.weights[sample], np.zeros(len(sample))
         )
     return Fit(net, notes, [])
@@ -226,12 +331,12 @@ def _solve(
         net.set_states([{**state, "covariance": covariance}], 0)
     notes: dict[str, Any] = {"alpha": alpha}
     if rows.kind != codes.NUMBERS:
-        sample = rows.sampled[: probabilities.CALIBRATION_ROWS]
+        sample = rows.sampled[:CALIBRATION_ROWS]
         outputs, leverages = [], []
         for part in rows.slices(basis, sample):
             outputs.append(part.features @ weights.matrix + weights.bias)
             leverages.append(spectrum.leverages(part, alpha))
-        notes["sharpness"] = probabilities.fitted_sharpness(
+        notes["sharpness"] = fitted_sharpness(
             rows.kind,
             np.vstack(outputs),
             rows.targets(sample),
@@ -261,6 +366,6 @@ def fit(fitted: Model, batch: Batch, settings: Settings, seed: int, progress: Pr
     result.notes["elbow"] = curve
     fitted.adopt(result.network)
     if rows.kind != codes.NUMBERS:  # its outputs are least-squares fits of 0 and 1
-        sharpness = result.notes.pop("sharpness") or probabilities.usual_sharpness(rows.units)
-        fitted.sharpness, fitted.midpoint = sharpness, probabilities.MIDPOINT
+        sharpness = result.notes.pop("sharpness") or usual_sharpness(rows.units)
+        fitted.sharpness, fitted.midpoint = sharpness, MIDPOINT
     return result
