@@ -60,7 +60,7 @@ MECHANISMS = (
         True,
     ),
     Mechanism("The keys' statistics", {"keys.SHRINK": 1e12}, CUSTOMERS, True),
-    Mechanism("Whole numbers as ids", {"ids._MOST_CANDIDATES": 0}, CUSTOMERS),
+    Mechanism("Whole numbers as ids", {"survey._MOST_CANDIDATES": 0}, CUSTOMERS),
     Mechanism("Levels", {"levels._MOVES": 0}, WANDERING, True),
     Mechanism(
         "Taking what they foresee off the target",

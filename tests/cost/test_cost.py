@@ -10,7 +10,7 @@ import pytest
 from kerceptron import Budget, compare_cost, kernels
 from kerceptron._checks import arrays
 from kerceptron._cost import study
-from kerceptron._cost.comparison import crossover
+from kerceptron._cost.study import crossover
 from kerceptron._network import Engine
 
 GAUSSIAN, QUADRATIC = kernels.Gaussian(1.0), kernels.Polynomial(2)

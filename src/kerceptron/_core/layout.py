@@ -186,7 +186,7 @@ class Budget(Struct):
 
 
 class Span(Struct):
-    """An orthonormal basis of the support's span. See span.py."""
+    """An orthonormal basis of the support's span. See least_squares.py."""
 
     code_address: int  # of `least_squares`, set by `Machine.for_learning`
     factor: Matrix64

@@ -31,7 +31,8 @@ from kerceptron._inputs.words import LONGEST, is_too_long
 Factors = tuple[list[Any], Array]
 _BLOCK = 1024  # values that are converted in one call; a stray one slows only its own block
 _FEW = 8  # are converted faster one by one
-_FLOATABLE = NUMBER_TYPES | {str, type(None)}
+_NUMBERS_OR_NONE = NUMBER_TYPES | {type(None)}
+_FLOATABLE = _NUMBERS_OR_NONE | {str}
 
 
 class CellError(Exception):
@@ -243,6 +244,9 @@ def _as_times(values: list[Any]) -> Array | None:
 
 def numbers_of(values: list[Any], strict: bool) -> Any:
     """Numbers and seconds. Unless `strict`, any other value is missing."""
+    if len(values) <= _BLOCK and _NUMBERS_OR_NONE.issuperset(map(type, values)):
+        with contextlib.suppress(OverflowError):
+            return np.array(values, FLOAT64)
     if len(values) <= _FEW:
         return [cell_number(value, strict, place) for place, value in enumerate(values)]
     found = np.empty(len(values))

@@ -147,6 +147,15 @@ class Columns:
         return tuple(j for j, column in enumerate(self.dense) if column.takes_numbers)
 
     @functools.cached_property
+    def encoded_columns(self) -> list[int]:
+        """Those that are not simply numbers."""
+        return [
+            j
+            for j, x in enumerate(self.dense)
+            if x.kind is not Kind.NUMBER or not x.format.is_plain
+        ]
+
+    @functools.cached_property
     def vocabularies(self) -> dict[int, Vocabulary]:
         found = {j: column.vocabulary for j, column in enumerate(self.dense)}
         return {j: vocabulary for j, vocabulary in found.items() if vocabulary is not None}

@@ -35,18 +35,21 @@ class FirstValues:
         self.found = Statistics()
         self.kind, self.guess = Kind.UNDECIDED, self.found.guess
         self.end: int | None = None
-        self._may_be_sentences = False
+        self.may_be_sentences = False
         self._uncounted = 0  # whole numbers, which change nothing once there is one
         self._by_number: dict[float, Any] = {}
 
     def is_over(self, position: int) -> bool:
         """A column of a few stock phrases may turn out to be free text at any time."""
-        return self.end is not None and position >= self.end and not self._may_be_sentences
+        return self.end is not None and position >= self.end and not self.may_be_sentences
 
     def copy(self) -> "FirstValues":
         copied = copy.copy(self)
         copied.values, copied._by_number = dict(self.values), dict(self._by_number)
         return copied
+
+    def has_seen(self, values: list[Any]) -> bool:
+        return all(x is None or (x.__hash__ is not None and x in self.values) for x in values)
 
     def changes(self, column: Column) -> bool:
         is_same = self.kind is column.kind and self.guess == column.format.guess
@@ -98,7 +101,7 @@ class FirstValues:
             self.end = position + 1
         is_text = self.kind is Kind.CATEGORY and found.words > 0 and not found.readings
         has_few_others = found.numerals + found.numbers <= FEW_PHRASES
-        self._may_be_sentences = is_text and has_few_others and not is_final
+        self.may_be_sentences = is_text and has_few_others and not is_final
 
     def categories(self, position: int) -> list[Any]:
         """The values from before this position. The gaps among them were missing."""

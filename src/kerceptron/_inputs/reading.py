@@ -14,7 +14,13 @@ from scipy import sparse
 
 from kerceptron._description import Array
 from kerceptron._inputs import sparse_part, words
-from kerceptron._inputs.cells import NumericCells, check_lengths, factorize, first_rows, numbers_of
+from kerceptron._inputs.cells import (
+    CellError,
+    NumericCells,
+    check_lengths,
+    first_rows,
+    numbers_of,
+)
 from kerceptron._inputs.column import Column, Kind
 from kerceptron._inputs.columns import MOST_SPARSE_COLUMNS, WIDTH_WITH_WORDS, Columns
 from kerceptron._inputs.errors import SHOWN, name_difference, naming, too_large
@@ -84,10 +90,12 @@ def read(
     `may_ignore` says that the user needs no warning of a key or a value that has no room.
     """
     filler = filler_of(columns)
-    if type(X) is np.ndarray and X.shape[1:] == (columns.count,) and X.dtype is FLOAT64:
+    if type(X) is np.ndarray and X.shape[1:] == (columns.count,) and X.dtype.kind in "biuf":
+        cells = np.ascontiguousarray(X, FLOAT64) if len(X) <= FEW_ROWS else X
         is_ready = filler.takes_arrays and (position is None or not columns.first_values)
-        if is_ready and X.flags.c_contiguous and filler.first_beyond(X, LARGEST) < 0:
-            return Table(X)
+        is_ready &= cells.dtype is FLOAT64 and cells.flags.c_contiguous
+        if is_ready and filler.first_beyond(cells, LARGEST) < 0:
+            return Table(cells)
     elif type(X) is list and len(X) == 1:
         cells = np.empty((1, columns.count))
         if filler.fill(X[0], cells, learns=position is not None):
@@ -142,14 +150,20 @@ class _Reading:
         given = _positions(source) if by_key else None
         columns = self._columns = _formatted(model, source, given)
         changes = Changes(columns, self._position)
+        is_ordered = given is None or isinstance(source, Records) or source.keys == changes.names
+        is_few = is_ordered and 0 < source.shape[0] <= FEW_ROWS
+        are_numbers = filler_of(columns).takes_arrays and not isinstance(source, Records)
+        flat = source.flat(changes.names) if is_few and not are_numbers else None
         if self._learns and columns.is_additive:
-            changes.follow(source, given)
+            changes.follow(source, given, flat)
             self._news += [changes.commit] * changes.is_watching
-        dense_names = set(changes.names)
+        dense_names = set(changes.names) if changes.courses else columns.positions
         others = {key: place for key, place in (given or {}).items() if key not in dense_names}
         self._note_others(others, source)
         hashed = [self._hashed(source, others, changes)] if changes.is_sparse else []
-        table = Table(self._dense(source, given, changes), None, changes.by_row())
+        cells = self._few(flat, source.shape[0]) if flat and not changes.courses else None
+        cells = self._dense(source, given, changes) if cells is None else cells
+        table = Table(cells, None, changes.by_row())
         if hashed or self._entries or columns.word_columns:  # a call may lack a column of words
             parts = [*hashed, *self._entries] or [sparse_part.joined([{}] * source.shape[0])]
             has_words = self._entries or columns.word_columns
@@ -211,6 +225,18 @@ class _Reading:
 
     # The dense cells.
 
+    def _few(self, flat: list[Any], rows: int) -> Array | None:
+        """From their values, row after row. None leaves it to `_dense` to name a bad cell."""
+        columns, count, news = self._columns, self._columns.count, len(self._news)
+        try:
+            hash(tuple(flat))  # a list is refused, though `float` may take it
+            for j in columns.encoded_columns:
+                flat[j::count] = self._encoded(j, columns.dense[j], flat[j::count], None, 0)
+            return np.asarray(numbers_of(flat, strict=True)).reshape(rows, count)
+        except (CellError, TypeError):
+            del self._news[news:], self._entries[:]
+            return None
+
     def _dense(self, source: Source, given: dict[Hashable, int] | None, changes: Changes) -> Any:
         """The columns of plain numbers are taken all at once, and then each other one."""
         dense, rows, courses = self._columns.dense, source.shape[0], changes.courses
@@ -237,12 +263,6 @@ class _Reading:
     def _cells(
         self, j: int, column: Column, source: Source, place: int, start: int, stop: int
     ) -> Any:
-        if (few := source.listed(place)) is not None:
-            try:
-                hash(tuple(few := few[start:stop]))
-            except TypeError:
-                factorize(few)  # names the cell
-            return self._encoded(j, column, few, None, start)
         cells = source.cells(place)
         cells = cells if stop - start == source.shape[0] else cells.part(start, stop)
         if isinstance(cells, NumericCells) and column.vocabulary is None:
@@ -263,7 +283,9 @@ class _Reading:
             values = list(map(format.standard if vocabulary is None else format.word, values))
         if vocabulary is None:
             numbers = numbers_of(values, strict=kind is not Kind.UNDECIDED)
-            is_late = kind is Kind.TIME and (np.abs(numbers) > LAST_SECOND).any()
+            is_late = kind is Kind.TIME and (
+                places is not None or any(abs(x) > LAST_SECOND for x in numbers)
+            )
             return in_seconds(np.asarray(numbers)) if is_late else numbers
 
         def expect(join: Callable[..., None], arrivals: list[Arrival]) -> None:
@@ -311,10 +333,11 @@ class _Reading:
             )
 
     def _checked(self, table: Table, names: list[Hashable]) -> Table:
-        cells = table.values.T  # as a frame's lie, which saves a copy
-        is_ready = type(cells) is np.ndarray and cells.dtype is FLOAT64 and cells.flags.c_contiguous
-        if is_ready and filler_of(self._columns).first_beyond(cells, LARGEST) < 0:
-            return table
+        cells = table.values
+        if type(cells) is np.ndarray and cells.dtype is FLOAT64 and cells.flags.forc:
+            cells = cells if cells.flags.c_contiguous else cells.T  # which saves a frame a copy
+            if filler_of(self._columns).first_beyond(cells, LARGEST) < 0:
+                return table
         for part in table.parts():
             rows = table.take(part)
             row = first_beyond[FLOAT64](rows, LARGEST)

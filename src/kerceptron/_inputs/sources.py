@@ -1,6 +1,5 @@
 """Any container of rows, as named columns of cells: DataFrames, arrays, lists and one dict."""
 
-import contextlib
 import copy
 import functools
 import itertools
@@ -25,11 +24,9 @@ from kerceptron._inputs.cells import (
 )
 from kerceptron._inputs.column import Column
 from kerceptron._inputs.formats import PLAIN, Format
-from kerceptron._inputs.values import FLOAT64, NUMBER_TYPES, is_gap
+from kerceptron._inputs.values import FLOAT64, is_gap
 
 FEW_ROWS = 64  # are read faster as Python's lists than by their distinct values
-_NUMBERS_OR_NONE = NUMBER_TYPES | {type(None)}
-_COPIED_CELLS = 1 << 20  # a larger table of numbers is better left where it is
 
 
 class Source:
@@ -68,22 +65,15 @@ class Source:
             self._cells[position] = self._column(position)
         return self._cells[position]
 
-    def listed(self, position: int) -> list[Any] | None:
-        """A column's values, if the rows are few and that is quicker than `cells`."""
+    def flat(self, names: list[Any]) -> list[Any] | None:
+        """The values of a few rows, row after row, if these columns come in this order."""
         return None
 
     def plain_numbers(self, positions: Sequence[int]) -> Any:
         """These columns as one matrix, if they hold plain numbers and that is quick. Else None."""
         if self.matrix is not None and list(positions) == list(range(self.shape[1])):
             return self.matrix
-        if isinstance(self.matrix, np.ndarray):
-            return self.matrix[:, positions]
-        columns = list(map(self.listed, positions))
-        if None in columns or not _NUMBERS_OR_NONE.issuperset(map(type, itertools.chain(*columns))):  # type: ignore[arg-type]
-            return None
-        with contextlib.suppress(OverflowError):
-            return np.array(columns, FLOAT64).T
-        return None
+        return self.matrix[:, positions] if isinstance(self.matrix, np.ndarray) else None
 
     def arrival(self, position: int) -> tuple[int, int] | None:
         """The row of a column's first value, and the column's rank among that row's."""
@@ -112,9 +102,8 @@ class _Matrix(Source):
         if X.dtype.kind in "biuf":
             self.matrix = self._values
 
-    def listed(self, position: int) -> list[Any] | None:
-        is_few = self.shape[0] <= FEW_ROWS and isinstance(self._values, np.ndarray)
-        return listed(self._values[:, position]) if is_few else None
+    def flat(self, names: list[Any]) -> list[Any] | None:
+        return listed(self._values.ravel()) if isinstance(self._values, np.ndarray) else None
 
     def _column(self, position: int) -> Cells:
         if sparse.issparse(self._values):
@@ -128,17 +117,16 @@ class _Frame(Source):
     def __init__(self, X: Any) -> None:
         super().__init__()
         self._native = X
-        is_polars = nw.dependencies.is_polars_dataframe(X)
-        frame = X if is_polars else self._frame
+        self._is_polars = nw.dependencies.is_polars_dataframe(X)
+        frame = X if self._is_polars else self._frame
         self.keys, self.shape = list(frame.columns), frame.shape
-        self._rows = X.rows() if is_polars and len(X) <= FEW_ROWS else None
 
     @functools.cached_property
     def _frame(self) -> Any:
         return nw.from_native(self._native, eager_only=True)
 
-    def listed(self, position: int) -> list[Any] | None:
-        return self._rows and [row[position] for row in self._rows]
+    def flat(self, names: list[Any]) -> list[Any] | None:
+        return [*itertools.chain(*self._native.rows())] if self._is_polars else None
 
     def _column(self, position: int) -> Cells:
         return series_cells(self._frame[:, position])
@@ -150,22 +138,23 @@ class _PandasFrame(Source):
         self._native, self.shape = X, X.shape
         is_text = X.columns.dtype.type is str
         self.keys = _values_of(X.columns.array) if is_text else X.columns.tolist()
-        # Each public way takes several times as long as the whole of a small call.
-        quickly = getattr(type(X), "_iter_column_arrays", None)
-        self._arrays = list(quickly(X)) if quickly else [series.values for _, series in X.items()]
 
-    def listed(self, position: int) -> list[Any] | None:
-        return _values_of(self._arrays[position]) if self.shape[0] <= FEW_ROWS else None
+    @functools.cached_property
+    def _arrays(self) -> list[Any]:
+        # Each public way takes several times as long as the whole of a small call.
+        X, quickly = self._native, getattr(type(self._native), "_iter_column_arrays", None)
+        return list(quickly(X)) if quickly else [series.values for _, series in X.items()]
+
+    def flat(self, names: list[Any]) -> list[Any] | None:
+        return [*itertools.chain(*zip(*map(_values_of, self._arrays), strict=True))]
 
     def plain_numbers(self, positions: Sequence[int]) -> Any:
+        if list(positions) == list(range(self.shape[1])) and "_arrays" not in vars(self):
+            whole = self._native.to_numpy()  # no copy, if they are of one type
+            return whole if whole.dtype.kind in "biuf" else None
         arrays = [self._arrays[j] for j in positions]
-        dtypes = {array.dtype for array in arrays}
-        if not all(isinstance(each, np.dtype) and each.kind in "biuf" for each in dtypes):
-            return None
-        is_whole = list(positions) == list(range(self.shape[1])) and len(dtypes) == 1
-        if is_whole and len(arrays) * self.shape[0] > _COPIED_CELLS:
-            return self._native.to_numpy()
-        return np.array(arrays, FLOAT64).T
+        are_plain = all(type(each) is np.ndarray and each.dtype.kind in "biuf" for each in arrays)
+        return np.array(arrays, FLOAT64).T if are_plain else None
 
     def _column(self, position: int) -> Cells:
         array = self._arrays[position]
@@ -215,9 +204,8 @@ class Records(Source):
                     found[key] = number, len(found)
         return found
 
-    def listed(self, position: int) -> list[Any] | None:
-        key = self.keys[position]
-        return [row.get(key) for row in self.rows] if len(self.rows) <= FEW_ROWS else None
+    def flat(self, names: list[Any]) -> list[Any] | None:
+        return [value for row in self.rows for value in map(row.get, names)]
 
     def _column(self, position: int) -> Cells:
         key = self.keys[position]

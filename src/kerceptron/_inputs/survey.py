@@ -10,7 +10,7 @@ from scipy import sparse
 
 from kerceptron._description import WrongKindError, integer
 from kerceptron._inputs import sparse_part
-from kerceptron._inputs.cells import CellError, Cells, factorize
+from kerceptron._inputs.cells import CellError, Cells
 from kerceptron._inputs.column import Column, Kind, Statistics, decided
 from kerceptron._inputs.columns import (
     MOST_COLUMNS,
@@ -73,8 +73,8 @@ class Changes:
         self.scaled: dict[Hashable, int] = {}  # by name, the row where each leaves the sparse part
         self._first_sparse_row: int | None = None
 
-    def follow(self, source: Source, given: dict[Hashable, int] | None) -> None:
-        """`given` has each key's position in the source, if it is matched by keys."""
+    def follow(self, source: Source, given: dict[Hashable, int] | None, flat: Any) -> None:
+        """`given` has each key's position, if it goes by keys. `flat` is the source's, or None."""
         columns = self._start
         dense = list(columns.dense)
         if given is not None and columns.is_open and not columns.sparse_width:
@@ -89,18 +89,17 @@ class Changes:
         for j, column in enumerate(() if is_settled else dense):
             place = j if given is None else given.get(column.name)
             is_open = column.kind is Kind.UNDECIDED or column.name in columns.first_values
-            if place is not None and is_open:
-                with naming(column.name):
-                    self._watch(j, column, source, place)
+            if place is None or not is_open:
+                continue
+            first, few = columns.first_values.get(column.name), flat and flat[j :: columns.count]
+            with naming(column.name):
+                if first and column.kind is Kind.CATEGORY:
+                    few = few or source.cells(place).factors[0]
+                if not (first and few and first.has_seen(few)):
+                    self._watch(j, column, first, source.cells(place))
 
-    def _watch(self, j: int, column: Column, source: Source, place: int) -> None:
-        first, few = self._start.first_values.get(column.name), source.listed(place)
-        if first and (few is not None or column.kind is Kind.CATEGORY):
-            distinct = source.cells(place).factors[0] if few is None else factorize(few)[0]
-            if first.values.keys() >= {*distinct} - {None}:
-                return
+    def _watch(self, j: int, column: Column, first: FirstValues | None, cells: Cells) -> None:
         first = self._seen[column.name] = first.copy() if first else FirstValues(j, column.format)
-        cells = source.cells(place)
         for row, value in cells.leading():
             position = self._position + row
             if first.is_over(position):
@@ -116,7 +115,9 @@ class Changes:
 
     @property
     def is_watching(self) -> bool:
-        return bool(self._seen or self._start.first_values)
+        return bool(self._seen) or not all(
+            x.may_be_sentences for x in self._start.first_values.values()
+        )
 
     def commit(self, rows: int) -> None:
         """The model has learned so many. It forgets the first values of kinds that are final."""
@@ -134,6 +135,8 @@ class Changes:
         self.scaled[name] = row
 
     def by_row(self) -> dict[int, Columns]:
+        if not self.courses and self._first_sparse_row is None:
+            return {}
         rows: dict[int, dict[int, Column]] = {}
         if self._first_sparse_row is not None:
             rows[self._first_sparse_row] = {}

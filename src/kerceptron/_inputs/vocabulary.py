@@ -144,9 +144,9 @@ class Vocabulary:
 
     def encode(self, values: Sequence[Any], learns: bool) -> tuple[list[Any], list[Arrival]]:
         """Their cells. It changes nothing: if it `learns`, those hold once the arrivals `join`."""
-        cells, arrivals = list(map(self.cells.get, values)), list[Arrival]()
+        cells, arrivals = list(map(self.cells.get, values)), []
         if None not in cells:
-            return cells, arrivals
+            return cells, []
         new = Vocabulary(folds_case=self.folds_case, folds_tags=self.folds_tags)
         new.values = {}  # by the codes that they will get
         codes = itertools.chain(reversed(self._free), itertools.count(len(self.values)))

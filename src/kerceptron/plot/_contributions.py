@@ -11,7 +11,7 @@ from kerceptron._description import Array, WrongKindError, integer
 from kerceptron._estimators.base import model_of, reader
 from kerceptron._estimators.mlk.base import MLK, explained
 from kerceptron._inputs.sources import is_frame
-from kerceptron.plot._canvas import axes, plain
+from kerceptron.plot._models import axes, plain
 
 _RISE, _FALL = "C3", "C0"
 _LONGEST_LABEL = 40

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib import colors, ticker
 from matplotlib.axes import Axes
 
-from kerceptron._cost.comparison import (
+from kerceptron._cost.study import (
     ERROR_NAMES,
     CostComparison,
     Row,
@@ -17,7 +17,7 @@ from kerceptron._cost.comparison import (
     middle,
 )
 from kerceptron._description import Array, WrongKindError, integer
-from kerceptron.plot._canvas import axes
+from kerceptron.plot._models import axes
 
 
 def _setting(comparison: CostComparison, setting: int) -> tuple[list[Row], str]:

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps, ticker
+from matplotlib import colormaps, pyplot, ticker
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
@@ -15,9 +15,17 @@ from kerceptron._estimators.base import model_of
 from kerceptron._layers import DualLayer, Expansion, ExplicitLayer, Weights
 from kerceptron._network import Network, engine_of
 from kerceptron._network.additive import map_of
-from kerceptron.plot._canvas import axes, plain
 
 _REACH, _STEPS = 5.0, 301  # of the grid on which an additive layer is inverted
+
+
+def axes(ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
+    return pyplot.subplots(figsize=size, layout="constrained")[1] if ax is None else ax
+
+
+def plain(text: str) -> str:
+    """Text that matplotlib will not take for a formula."""
+    return text.replace("$", r"\$")
 
 
 def _through_additive_layer(network: Network, points: Array) -> Array | None:
