@@ -32,7 +32,6 @@ ROW_TAGS, COPY_TAGS, PERIOD = FOLDS, FOLDS + RECENT, FOLDS + 2 * RECENT
 # In an output's block: those rows' errors and targets, and then the copy's two levels.
 ERRORS, TARGETS, COPY = FOLDS, FOLDS + RECENT, FOLDS + 2 * RECENT
 _RIDGE, _LEAST_MEMORY, _MEMORY = 10.0, 500, 5e4  # rows
-_LARGEST_ERROR = 2.0  # spreads. No row counts for more, or a few would fix the gains for long
 _ROWS_A_SOLUTION, _MOVES = 16, 2
 
 
@@ -62,6 +61,12 @@ class Levels(Struct):
         # A copy's age runs from 0 to the period, and so is the delay on average.
         self.delay = LONG_DELAY if delay is None else delay
         self.period = 2 * self.delay + 1
+
+    def rescale(self, factor: float) -> None:
+        """The evidence is in spreads, and an error is now this many times as many of those."""
+        self.products *= factor**2
+        self.agreements *= factor**2
+        self.energy *= factor**2
 
     def take_over(self, old: "Levels", keeps_gains: bool) -> None:
         more = [(0, len(self.recent) - len(old.recent)), (0, 0)]
@@ -206,7 +211,6 @@ def add_evidence(
 ) -> None:
     """An output with the levels in `found` had this `error`. Both are measured in `spread`s."""
     rescale(found, 1.0 / spread, levels.count)
-    weight /= max(abs(error / spread) / _LARGEST_ERROR, 1.0) ** 2
     for f in each(levels.count):
         row, factor = levels.products[f], weight * found[f]
         for j in packs(found, levels.count):

@@ -246,9 +246,9 @@ def rescale_targets(parts: Parts, centres: Array, spreads: Array) -> bool:
     parts.network.map_outputs(np.where(is_lost, 0, factors), np.where(is_lost, 0, offsets))
     parts.network.replace_loss(scaler.network_loss())
     has_both = (old_spreads > 0) & (spreads > 0)
-    shrinking = np.clip(
-        np.where(has_both, old_spreads, 1) / np.where(has_both, spreads, 1), 0.1, 10
-    )
+    shrinking = np.where(has_both, old_spreads, 1) / np.where(has_both, spreads, 1)
+    parts.levels.rescale(min(shrinking.min(), 1.0))
+    shrinking = np.clip(shrinking, 0.1, 10)
     parts.intervals.levels[:, intervals.SLOW] += np.log(shrinking)
     parts.drift.rescale(shrinking.mean())
     parts.follow_target_units()
