@@ -63,6 +63,11 @@ MECHANISMS = (
     Mechanism("Whole numbers as ids", {"survey._MOST_CANDIDATES": 0}, CUSTOMERS),
     Mechanism("Levels", {"levels._MOVES": 0}, WANDERING, True),
     Mechanism(
+        "Their caution at a long delay",
+        {"levels._CAUTION": 0.0},
+        Situation("Frozen just after a rare claim: RMSE from the truth", situations.after_a_claim),
+    ),
+    Mechanism(
         "Taking what they foresee off the target",
         {"learning.foreseen_error": jit.inlined(lambda levels, unit: 0.0)},
         WANDERING,

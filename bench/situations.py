@@ -72,6 +72,13 @@ def wandering_level(rng: Rng) -> float:
     return _rmse(_regressor(delay=0).predict_then_fit(X, y)[4000:], y[4000:])
 
 
+def after_a_claim(rng: Rng) -> float:
+    X = rng.normal(size=(20_000, 3))
+    y = 50.0 * (rng.random(len(X)) < 0.02)
+    y[-1] = 50
+    return _rmse(_regressor().partial_fit(X, y).predict(X[:1000]), 1.0)
+
+
 def trend(rng: Rng) -> float:
     X = pd.DataFrame({"time": pd.date_range("2024-01-01", periods=3400, freq="h")})
     y = np.arange(len(X)) / 1000 + rng.normal(0, 0.01, len(X))

@@ -32,6 +32,8 @@ ROW_TAGS, COPY_TAGS, PERIOD = FOLDS, FOLDS + RECENT, FOLDS + 2 * RECENT
 # In an output's block: those rows' errors and targets, and then the copy's two levels.
 ERRORS, TARGETS, COPY = FOLDS, FOLDS + RECENT, FOLDS + 2 * RECENT
 _RIDGE, _LEAST_MEMORY, _MEMORY = 10.0, 500, 5e4  # rows
+# All rows of a period meet the same copies, so a long period tells little about them.
+_CAUTION, _CAUTIOUS_DELAY = 3.0, 500
 _ROWS_A_SOLUTION, _MOVES = 16, 2
 
 
@@ -50,6 +52,7 @@ class Levels(Struct):
     energy: Saved[float]  # of the errors' squares
     evidence: Saved[float]  # of the weights
     pending: Saved[int]  # rows since the last solution
+    caution: float  # a penalty on how far the common levels stray from their copies
 
     def __init__(self, units: int, keys: int, delay: int | None) -> None:
         super().__init__()
@@ -61,6 +64,7 @@ class Levels(Struct):
         # A copy's age runs from 0 to the period, and so is the delay on average.
         self.delay = LONG_DELAY if delay is None else delay
         self.period = 2 * self.delay + 1
+        self.caution = _CAUTION * self.delay / (self.delay + _CAUTIOUS_DELAY)
 
     def rescale(self, factor: float) -> None:
         """The evidence is in spreads, and an error is now this many times as many of those."""
@@ -216,6 +220,9 @@ def add_evidence(
         for j in packs(found, levels.count):
             store(row, j, fma(load(found, j), factor, load(row, j)))
         levels.agreements[f] += factor * error / spread
+    for f in range(COMMON):
+        strayed = (levels.recent[unit, f] - levels.copy[unit, f]) / spread
+        levels.products[f, f] += levels.caution * weight * strayed * strayed
     levels.energy += weight * (error / spread) ** 2
 
 

@@ -331,8 +331,10 @@ def _follow_trends(parts: Parts, slots: Array) -> None:
         z = (parts.ring.rows[slots, j] - scaler.centres[j]) * scaler.inverse_spreads[j]
         is_known = np.abs(z) < scaler.reaches[j]
         z, Y = z[is_known], scaler.targets(scaler.tamed(parts.ring.Y(slots[is_known])))
-        if len(z) >= _FEW_ROWS // 4 and z.var():
-            slopes = measuring.dot(z - z.mean(), Y) / (len(z) * z.var())
+        halves = list(zip(np.array_split(z, 2), np.array_split(Y, 2), strict=True))
+        if len(z) >= _FEW_ROWS // 4 and all(x.var() for x, _ in halves):
+            each = [measuring.dot(x - x.mean(), y) / (len(x) * x.var()) for x, y in halves]
+            slopes = np.median([*each, 0 * each[0]], axis=0)  # a step shows in only one half
             explained = slopes**2 * z.var() / (Y.var(axis=0, dtype=np.float64) + 1e-30)
             parts.network.draw_slopes(j, slopes, explained**2)
 

@@ -15,14 +15,14 @@ from kerceptron._core import codes
 from kerceptron._description import Array, choice, frozen_array, integer, number
 from kerceptron._estimators.passes import Passes
 from kerceptron._estimators.rbf import solve
-from kerceptron._estimators.rbf.centers import (
+from kerceptron._estimators.rbf.solve import (
     DISTANCE_OPERATIONS,
+    Slice,
     distinct,
     elbow,
     k_means,
     neighbour_distances,
 )
-from kerceptron._estimators.rbf.solve import Slice
 from kerceptron._estimators.scaled_rows import ScaledRows
 from kerceptron._inputs.reading import read
 from kerceptron._layers import ExplicitLayer, Weights
