@@ -60,6 +60,12 @@ MECHANISMS = (
         True,
     ),
     Mechanism("The keys' statistics", {"keys.SHRINK": 1e12}, CUSTOMERS, True),
+    Mechanism(
+        "Rehearsing some rows as if their keys were new",
+        {"learning.ROWS_A_NEW_KEY": 2**40},
+        Situation("New days, each a key: RMSE", situations.new_days),
+        True,
+    ),
     Mechanism("Whole numbers as ids", {"survey._MOST_CANDIDATES": 0}, CUSTOMERS),
     Mechanism("Levels", {"levels._MOVES": 0}, WANDERING, True),
     Mechanism(

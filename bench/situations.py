@@ -90,6 +90,14 @@ def numbered_customers(rng: Rng) -> float:
     return _rmse(_regressor().predict_then_fit(X, y)[-5000:], y[-5000:])
 
 
+def new_days(rng: Rng) -> float:
+    """Each day is a key, and its first rows are its night."""
+    days = np.arange(9600) // 24
+    X, y = _customers(rng, days)
+    X["id"], y = "d" + X["id"].astype(str), y + 3 * (np.arange(len(y)) % 24 < 3)
+    return _rmse(_regressor().partial_fit(X[:7200], y[:7200]).predict(X[7200:]), y[7200:])
+
+
 def new_class(rng: Rng) -> float:
     centres, y = np.array([[0, 0, 0], [2, 0, 0], [0, 5, 5]]), rng.integers(2, size=102_000)
     y[100_000::100] = 2

@@ -62,7 +62,8 @@ NO_VALUE = -(2**54)  # "missing" is a value like any other
 VALUE_TAGS = 1 << 28  # the fraction of a category's cell counts in these
 PER_KEY = ("keys", "uses", "marks", "records")
 _FARTHEST = 1e12  # units, so that a float32 holds the sums
-_SAMPLE, _ROWS_A_NEW_ONE = 4096, 16
+_SAMPLE = 4096
+ROWS_A_NEW_KEY = 16  # one in so many is learned as if its keys were new
 
 
 class Keys(Struct):
@@ -235,7 +236,7 @@ class Keys(Struct):
         nothing = np.zeros((table.shape[0], 1))
         statistics = self.tally(table, nothing, nothing, nothing[:, 0], np.arange(len(nothing)))
         priors = np.pad(self.priors[self.has_labels :], (0, 1))[: self.outputs]
-        as_new = sample_of(len(nothing), len(nothing) // _ROWS_A_NEW_ONE)
+        as_new = sample_of(len(nothing), len(nothing) // ROWS_A_NEW_KEY)
         statistics[as_new] = np.tile([*priors, 1.0], self.count)
         return statistics
 

@@ -35,7 +35,7 @@ from kerceptron._model.batch import find_call
 from kerceptron._model.drift import error_share, watch_errors
 from kerceptron._model.fingerprints import cells_hash, mark_of, row_hash, row_tag
 from kerceptron._model.intervals import MOVEMENT, is_copy
-from kerceptron._model.keys import add_row, add_to_priors, doubt, look_up
+from kerceptron._model.keys import ROWS_A_NEW_KEY, add_row, add_to_priors, describe, doubt, look_up
 from kerceptron._model.levels import (
     add_evidence,
     end_evidence,
@@ -259,6 +259,11 @@ def _rehearse(work: Workspace, net: Net) -> int:
         weight = scale_weight(scaler, draw_row(ring, net, scaled.values), ring.targets)
         if scale_targets(scaler, ring.targets, net.target, net.layers[net.depth - 1].units):
             _limit_pull(work, net, ring.targets, ring.outputs)
+        is_as_new = work.keys.count > 0 and ring.draws % ROWS_A_NEW_KEY == 0
+        if is_as_new:  # a key's first rows are no fair sample of what a new key brings
+            for k in each(work.keys.count):
+                work.slots[0, k] = -1
+            describe(work.keys, work.slots[0], 0, scaled.values, scaler.first_statistic)
         scale_inputs(scaler, scaled, 0, net.layers[0].passes.x[0])
         _take_off(work, net, ring.foreseen)
         net.rehearses = 1
@@ -267,7 +272,7 @@ def _rehearse(work: Workspace, net: Net) -> int:
         if status == codes.NEEDS_ROOM:
             return status
         is_sampled = ring.owed < 2 and length(ring.outputs) > 0 and weight > _NEGLIGIBLE
-        if status == codes.DONE and is_sampled and ring.age < work.levels.period:
+        if status == codes.DONE and is_sampled and not is_as_new and ring.age < work.levels.period:
             _measure_movement(work, net, scaled.values)
         end_draw(ring)
     return codes.DONE
