@@ -101,28 +101,25 @@ def test_an_answer_does_not_depend_on_its_own_label_or_a_later_one(kind, seed):
 
 @seeded
 @pytest.mark.parametrize("way", ["fit", "partial_fit"])
-def test_the_statistics_of_a_row_hold_none_of_its_labels_however_often_it_comes(way, seed):
+@pytest.mark.parametrize("others", [["x"], ["mail"], ["x", "mail"], ["ad"]], ids="+".join)
+def test_the_statistics_of_a_row_hold_none_of_its_labels_however_often_it_comes(way, others, seed):
     """Two rows swap their labels, which keeps the mean of all. Only their neighbours notice."""
-    rng = np.random.default_rng(seed)
-    X = pd.DataFrame({"shop": named(np.arange(600) % 40), "x": rng.normal(size=600)})
+    rng, rows = np.random.default_rng(seed), np.arange(600)
+    X = pd.DataFrame({"shop": named(rows % 40), "x": rng.normal(size=600)})
+    X = X.assign(mail=named(rows, "person"), ad=named(rows // 40))[["shop", *others]]
     y, pair = rng.integers(2, size=600), [3, 4]
-    y[pair], copies = [0, 1], np.tile(np.arange(600), 3)
+    y[pair], copies = [0, 1], np.tile(rows, 3)
     swapped = y.copy()
     swapped[pair] = [1, 0]
     statistics = []
     for labels in (y, swapped):
-        model = getattr(quick(MLKClassifier), way)(X.iloc[copies], labels[copies])._model
-        rows = model.keys.tally(
-            model.ring.batch(model.ring.latest(model.ring.count)).table,
-            *np.zeros((2, 1800, 1)),
-            np.zeros(1800),
-            np.arange(1800),
-        )
-        x = model.ring.values(model.ring.latest(1800))[:, 1]
-        statistics.append(pd.Series(rows[:, 0], x).groupby(level=0).first().loc[X["x"]].to_numpy())
-    moved = ~np.isclose(*statistics, atol=1e-6)
+        model = getattr(quick(MLKClassifier), way)(X.iloc[copies], labels[copies])
+        scaler, place = model._model.scaler, model._model.keys.places[0]
+        j = scaler.first_statistic + 2 * place
+        statistics.append(scaler.centres[j] + scaler.scales.spreads[j] * model.scale(X)[:, j])
+    moved = ~np.isclose(*statistics, atol=1e-3)
     assert not moved[pair].any()
-    assert moved[np.isin(np.arange(600) % 40, pair)].mean() > 0.6
+    assert moved[np.isin(rows % 40, pair)].mean() > 0.6
 
 
 @seeded
@@ -231,6 +228,9 @@ def test_no_plain_file_holds_an_address_or_a_row(epochs, filler, tmp_path):
         assert sum(value.tobytes() in held for value in y) <= 1  # the last one is a level
     landmarks = load(tmp_path / "model")._model.novelty.landmarks[:3].T
     assert np.abs(model.scale(X)[:, None, :3] - landmarks).max(axis=2).min() > 1e-4
+    network = model._model.network
+    hidden, support = network.hidden(model.scale(X), None, 1), network.states()[1]["support"]
+    assert np.abs(hidden[:, None] - support).max(axis=2).min() > 1e-3
 
 
 # One owner.

@@ -235,7 +235,6 @@ class Columns:
             "sparse_indices": self.sparse_indices,
             "limits": {j: each.limit for j, each in vocabularies if each.limit},
             "ordered": [j for j, each in vocabularies if each.is_ordered],
-            "folded_tags": [j for j, each in vocabularies if each.folds_tags],
             "is_additive": self.is_additive,
             "sparse_width": self.sparse_width,
             "matching": self.matching,
@@ -259,7 +258,7 @@ class Columns:
             else Vocabulary(
                 values,
                 state["limits"].get(j),
-                *(j in state[x] for x in ("ordered", "spellings", "folded_tags")),
+                *(j in state[x] for x in ("ordered", "spellings")),
             )
             for j, values in state["categories"].items()
         }

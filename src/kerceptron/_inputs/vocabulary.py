@@ -1,8 +1,11 @@
 """The values of a column of categories, or a classifier's labels, and the code of each."""
 
 import enum
+import functools
 import itertools
 import math
+import operator
+import string
 import zlib
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -24,8 +27,45 @@ from kerceptron._inputs.values import (
 UNSEEN = -1
 MOST_CODES = 1 << 24  # float32 holds each of them exactly
 _MOST_SPELLINGS = 16  # that are remembered of one value
-TAG_BITS = 28  # a code and a tag fit a float64 together
-_TAGS = 1 << TAG_BITS
+TAGS, LOTS = 1 << 28, 8  # a code below 2²², a tag and a lot fit a float64 together
+# A value's *lot* decides in which fold its rows fall. An ONNX graph must find it for a value that
+# it does not hold, and can only match patterns. So the lot is the exclusive or of its characters'
+# lots. Case, zeros and punctuation, in which spellings differ, have none.
+CHARACTER_LOTS = {
+    **{(x, x): 1 + k % 7 for k, x in enumerate("123456789")},
+    **{(x, x): 1 + k % 26 % 7 for k, x in enumerate(string.ascii_letters)},
+    ("\x80", "\u07ff"): 1,
+    **{(chr(k << 12), chr(k << 12 | 0xFFF)): 1 + k % 7 for k in range(1, 13)},
+}
+
+
+def _lots_by_byte() -> bytes:
+    """Each of those ranges has first bytes of its own in UTF-8."""
+    table = bytearray(256)
+    for ends, lot in CHARACTER_LOTS.items():
+        first, last = (each.encode()[0] for each in ends)
+        table[first : last + 1] = [lot] * (last + 1 - first)
+    return bytes(table)
+
+
+_BYTE_LOTS = _lots_by_byte()
+
+
+def lot_of(text: str) -> int:
+    return functools.reduce(operator.xor, _encoded(text).translate(_BYTE_LOTS), 0)
+
+
+def lot_in(cell: float) -> int:
+    return int(cell * TAGS % 1 * LOTS) if cell == cell else 0
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
+def _fraction(text: str, meant: str) -> float:
+    """Of a cell. The tag is a hash that is the same in every process."""
+    return (zlib.crc32(_encoded(meant)) % TAGS + lot_of(text) / LOTS) / TAGS
 
 
 def _folded_meaning(value: Any) -> Any:
@@ -51,11 +91,10 @@ class Arrival(NamedTuple):
 class Vocabulary:
     """`values[code]` is a value as it first came, or None in a place that is free.
 
-    A value's cell is its code, or `UNSEEN`, plus its tag as a fraction. So the fraction tells a
-    value whether or not it has a code.
+    A value's cell is its code, or `UNSEEN`, plus a fraction with its tag and its lot, which
+    tell a value whether or not it has a code.
 
     It never grows past `limit`, if there is one. `is_ordered` says that the user chose the order.
-    Tags ignore case, unless the keys of a file of format 3 rest on tags that did not.
     """
 
     def __init__(
@@ -64,12 +103,11 @@ class Vocabulary:
         limit: int | None = None,
         is_ordered: bool = False,
         folds_case: bool = False,
-        folds_tags: bool = True,
     ) -> None:
         self.values: Any = list(values)
         self.limit = None if limit is None else integer("limit", limit, max(1, len(self.values)))
         self.is_ordered = is_ordered
-        self.folds_case, self.folds_tags = folds_case, folds_tags
+        self.folds_case = folds_case
         self.spellings: dict[int, list[str]] = {}  # by code, the other ones that were learned
         self._meaning = _folded_meaning if folds_case else meaning
         self.cells: dict[Any, float] = {}
@@ -124,30 +162,22 @@ class Vocabulary:
         code = self.find(value)
         if code != UNSEEN:
             return self.cells[self.values[code]]
-        return math.nan if is_gap(value) else UNSEEN + self._tag(meaning(value)) / _TAGS
+        return math.nan if is_gap(value) else UNSEEN + self._fraction(value)
 
-    def _tag(self, meant: Any) -> int:
-        """A hash that is the same in every process."""
-        text = (
-            spelling(meant)
-            if type(meant) is not str
-            else folded(meant)
-            if self.folds_tags
-            else meant
-        )
-        return zlib.crc32(text.encode(errors="surrogatepass")) % _TAGS
+    def _fraction(self, value: Any) -> float:
+        return _fraction(spelling(value), spelling(self._meaning(value)))
 
-    def _sole_tag(self, value: Any) -> int | None:
+    def _sole_tag(self, value: Any) -> float | None:
         """That of a value which no other spelling can stand for."""
         is_sole = is_word(value) and not (self.folds_case or self._unusual)
-        return self._tag(value) if is_sole else None
+        return _fraction(value, value) if is_sole else None
 
     def encode(self, values: Sequence[Any], learns: bool) -> tuple[list[Any], list[Arrival]]:
         """Their cells. It changes nothing: if it `learns`, those hold once the arrivals `join`."""
         cells, arrivals = list(map(self.cells.get, values)), []
         if None not in cells:
             return cells, []
-        new = Vocabulary(folds_case=self.folds_case, folds_tags=self.folds_tags)
+        new = Vocabulary(folds_case=self.folds_case)
         new.values = {}  # by the codes that they will get
         codes = itertools.chain(reversed(self._free), itertools.count(len(self.values)))
         room = ((self.limit or MOST_CODES) - len(self)) * learns
@@ -157,10 +187,10 @@ class Vocabulary:
             if value in new.cells:
                 cells[place] = new.cells[value]
             elif tag is not None and not joins:
-                cells[place] = UNSEEN + tag / _TAGS
+                cells[place] = UNSEEN + tag
             elif tag is not None:
                 new.values[code := next(codes)] = value
-                cells[place] = new.cells[value] = code + tag / _TAGS
+                cells[place] = new.cells[value] = code + tag
                 arrivals.append(Arrival(place, value, False))
             elif is_blank(value) or not joins:
                 cells[place] = (new if new.values and new.find(value) != UNSEEN else self).cell(
@@ -229,10 +259,10 @@ class Vocabulary:
 
     def _index(self, value: Any, code: int) -> None:
         if (tag := self._sole_tag(value)) is not None:
-            self.cells[value] = code + tag / _TAGS
+            self.cells[value] = code + tag
             return
         meant = self._meaning(value)
-        self.cells[value] = code + self._tag(meant) / _TAGS
+        self.cells[value] = code + self._fraction(value)
         if meant != value and spelling(meant) != value:
             self._unusual.setdefault(meant, []).append(code)
 

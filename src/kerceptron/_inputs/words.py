@@ -19,7 +19,7 @@ from kerceptron._core.slots import FIRST_WORD_KEY, WORD, WORD_BITS
 from kerceptron._description import Array
 from kerceptron._inputs.sparse_rows import SparseRows, stacked
 from kerceptron._inputs.values import FLOAT64, is_missing, spelling
-from kerceptron._inputs.vocabulary import TAG_BITS, Arrival, Vocabulary
+from kerceptron._inputs.vocabulary import TAGS, Arrival, Vocabulary
 
 LONGEST = 100_000  # characters in a cell
 # In scripts that have no spaces, from Thai to Chinese, each character is a word. So is an emoji.
@@ -29,7 +29,6 @@ _MARKS = "\u0300-\u036f\u0900-\u0963\u0966-\u0dff"  # accents and vowel signs, w
 _PHRASE = re.compile(rf"[^\W\d_]\S*\s+\S*[^\W\d_]|[{_UNSPACED}]{{6}}")
 _PHRASE_REACH = 100  # characters
 _CHARACTERS_AT_ONCE = 1 << 19
-_TAGS = 1 << TAG_BITS
 _PLANES = 0x32400  # no later character is a letter
 
 
@@ -112,8 +111,8 @@ class Words(Vocabulary):
         # They are split already, and folding may change a folded word again.
         self.words = _by_code(list(words))
 
-    def _sole_tag(self, value: Any) -> int | None:
-        return None if value is None else value % _TAGS
+    def _sole_tag(self, value: Any) -> float | None:
+        return None if value is None else value % TAGS / TAGS
 
     def learn_table(self, texts: Iterable[Any]) -> None:
         """Their codes do not depend on their order."""

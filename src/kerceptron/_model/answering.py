@@ -9,7 +9,6 @@ import numpy as np
 from numba import types
 
 from kerceptron._core import codes
-from kerceptron._core.additive import has_effect
 from kerceptron._core.codes import INDICATORS, LABELS, NUMBERS
 from kerceptron._core.counting import each
 from kerceptron._core.denormals import flush_denormals_for, restore_denormals
@@ -18,11 +17,11 @@ from kerceptron._core.layout import Net, find_net
 from kerceptron._core.linalg import fetch_row
 from kerceptron._core.loops import call_forward, forget_sparse
 from kerceptron._core.losses import WIDEST_LOG
-from kerceptron._core.slots import REPEATED, VALUES, category_key, find, is_open
+from kerceptron._core.slots import REPEATED, VALUES, is_open
 from kerceptron._core.structs import Vector64
 from kerceptron._core.views import length
 from kerceptron._model.batch import find_call
-from kerceptron._model.fingerprints import TAGS, cell_term, cells_hash, mark_of, row_hash, row_tag
+from kerceptron._model.fingerprints import cells_hash, mark_of, row_hash, row_tag
 from kerceptron._model.intervals import (
     category_place,
     error_scale,
@@ -30,7 +29,7 @@ from kerceptron._model.intervals import (
     keep_error,
     learn_scale,
 )
-from kerceptron._model.keys import describe, doubt, known, look_up
+from kerceptron._model.keys import describe, doubt, look_up
 from kerceptron._model.levels import LEAST_SHARE, find_levels
 from kerceptron._model.novelty import measure_strangeness, move_landmark
 from kerceptron._model.parts import Workspace, find_workspace
@@ -48,22 +47,6 @@ def point_at_entries(work: Workspace, net: Net) -> None:
     rows = work.rows
     net.sparse_keys, net.sparse_values = rows.sparse_keys, rows.sparse_values
     net.sparse_starts, net.has_sparse_rows = rows.sparse_starts, length(rows.sparse_starts) > 0
-
-
-@compiled
-def answer_tag(work: Workspace, net: Net, cells: Vector64, b: int, tag: int) -> int:
-    """Without the categories that do not count, which an exported graph cannot tell apart."""
-    keys, first = work.keys, net.layers[0]
-    for c in each(length(work.scaler.category_columns) if keys.count else 0):
-        j = work.scaler.category_columns[c]
-        if keys.places[j] >= 0:
-            counts = known(keys, work.slots[b], keys.places[j])
-        else:
-            slot = find(first.slots, category_key(j, int(cells[j]))) if cells[j] >= 0 else -1
-            counts = has_effect(first, slot, j)
-        if not (counts and cells[j] >= 0):
-            tag -= cell_term(work.prints, cells[j], j)
-    return tag & (TAGS - 1)
 
 
 @compiled
@@ -203,7 +186,7 @@ def answer_rows(work: Workspace, net: Net, start: int, count: int, task: int) ->
         if work.keys.count:
             cells = work.rows.cells[start + b]
             look_up(work.keys, cells, work.names, work.slots[b])
-            work.tags[b] = answer_tag(work, net, cells, b, row_tag(work.prints, cells))
+            work.tags[b] = row_tag(work.prints, cells)
         present(work, net, start + b, b)
         for j in range(net.layers[0].inputs if task == INPUTS else 0):
             work.rows.out[start + b, j] = net.layers[0].passes.x[b, j]
@@ -222,10 +205,10 @@ def answer_rows(work: Workspace, net: Net, start: int, count: int, task: int) ->
 def _hand_over(work: Workspace, net: Net, r: int, task: int) -> None:
     """What `fit` does with row `r` of its table, whose earlier answer may be in `rows.served`."""
     rows = work.rows
-    tag = row_tag(work.prints, rows.cells[r])
-    hashed = row_hash(rows, r, tag)
+    of_cells = cells_hash(work.prints, rows, r, row_tag(work.prints, rows.cells[r]))
+    hashed = row_hash(rows, r, of_cells)
     if task == FILTER:
-        is_copy(work.intervals, cells_hash(rows, r, tag), hashed)
+        is_copy(work.intervals, of_cells, hashed)
         return
     answer_rows(work, net, r, 1, task if task == PLACE_LANDMARKS else ANSWER)
     if task == PLACE_LANDMARKS:

@@ -1,8 +1,9 @@
 """Hashes by which copies of a row get the same treatment, with no search for them.
 
 A row's *tag* depends on its dense cells alone, so it is known before the label is. It is plain
-arithmetic, which ONNX repeats, and it is the same for float32 and float64. A row's *hash* also
-covers its sparse part and its targets, and chooses its mark: see `_core/slots.py`.
+arithmetic on its numbers and its categories' lots, which ONNX repeats, and it is the same for
+float32 and float64. A row's *hash* also covers its categories in full, its sparse part and its
+targets, and chooses its mark: see `_core/slots.py`.
 """
 
 from typing import Any
@@ -13,27 +14,32 @@ from numba import types
 from kerceptron._core.counting import each
 from kerceptron._core.jit import ONLY_FLOAT64, array_type, compiled, entry_point, inlined
 from kerceptron._core.slots import MARKS, mixed
-from kerceptron._core.structs import Struct, Vector64, finder
+from kerceptron._core.structs import Integers, Struct, Vector64, finder
 from kerceptron._core.views import bits_of, length
 from kerceptron._description import Array
+from kerceptron._inputs import vocabulary
 from kerceptron._inputs.columns import Columns
 from kerceptron._inputs.table import Table
 from kerceptron._inputs.values import FLOAT64
 from kerceptron._model.batch import NO_ROWS, Call, ManyRows, find_call, rows_of
 
 TAGS = 1 << 24  # a float32 holds each. A larger cell, such as a time, keeps all its digits
+VALUE_TAGS = vocabulary.TAGS
 _MOST_DIFFERING = 0.05
 
 
 class Fingerprints(Struct):
     factors: Vector64  # of the columns
-    are_codes: Vector64  # 1 for a category, of whose cell only the fraction lasts
+    are_codes: Vector64  # 1 for a category
+    categories: Integers
 
     def __init__(self, columns: Columns) -> None:
         super().__init__()
+        self.categories = categories = np.array(columns.category_columns, np.int64)
         self.factors = np.sqrt(1_234_567.0 * np.arange(1, columns.count + 1) + 89)
+        self.factors[categories] = 1 + self.factors[categories] % 1 / 16  # a fold for each lot
         self.are_codes = np.zeros(columns.count)
-        self.are_codes[list(columns.category_columns)] = 1
+        self.are_codes[categories] = 1
 
     def hashes(self, table: Table, Y: Array | None, rows: Array) -> Array:
         """Of some rows, with their targets or without."""
@@ -61,25 +67,31 @@ _find = finder(Fingerprints)
 
 
 @inlined
-def cell_term(prints: Fingerprints, cell: float, j: int) -> int:
-    """What a cell adds to its row's tag. A missing one adds nothing."""
-    lasting = cell - prints.are_codes[j] * np.floor(cell)
-    rounded = np.float64(np.float32(lasting)) if abs(lasting) < TAGS else lasting
-    product = rounded * prints.factors[j]
-    return int((product - np.floor(product)) * TAGS if product == product else 0.0)
+def value_tag(cell: float) -> int:
+    """Of a category that is not missing."""
+    return int((cell - np.floor(cell)) * VALUE_TAGS)
 
 
 @compiled
 def row_tag(prints: Fingerprints, cells: Vector64) -> int:
+    """A missing cell adds nothing."""
     tag = 0
     for j in range(length(prints.factors)):
-        tag += cell_term(prints, cells[j], j)
+        shifted = cells[j] * VALUE_TAGS  # a category's lot is the fraction of this
+        lasting = shifted - np.floor(shifted) if prints.are_codes[j] else cells[j]
+        rounded = np.float64(np.float32(lasting)) if abs(lasting) < TAGS else lasting
+        product = rounded * prints.factors[j]
+        tag += int((product - np.floor(product)) * TAGS if product == product else 0.0)
     return tag & (TAGS - 1)
 
 
 @compiled
-def cells_hash(rows: Call, r: int, tag: int) -> int:
-    found = mixed(tag + 1)
+def cells_hash(prints: Fingerprints, rows: Call, r: int, tag: int) -> int:
+    found = tag + 1
+    for c in each(length(prints.categories)):
+        cell = rows.cells[r, prints.categories[c]]
+        found = found * 1_000_003 + (value_tag(cell) if cell == cell else -1)
+    found = mixed(found)
     if length(rows.sparse_starts):
         for entry in range(rows.sparse_starts[r], rows.sparse_starts[r + 1]):
             found ^= mixed(mixed(rows.sparse_keys[entry]) ^ bits_of(rows.sparse_values[entry]))
@@ -87,8 +99,8 @@ def cells_hash(rows: Call, r: int, tag: int) -> int:
 
 
 @inlined
-def row_hash(rows: Call, r: int, tag: int) -> int:
-    found = cells_hash(rows, r, tag)
+def row_hash(rows: Call, r: int, of_cells: int) -> int:
+    found = of_cells
     for i in each(length(rows.targets[r])):
         found = mixed(found ^ bits_of(rows.targets[r, i] + 0.0))  # −0 is 0
     return found
@@ -106,4 +118,4 @@ def mark_of(hashed: Any) -> Any:
 def _hash_rows(address: int, like: float, call_address: int, out: Array) -> None:
     prints, rows = _find(address, like), find_call(call_address, like)
     for r in range(len(out)):
-        out[r] = row_hash(rows, r, row_tag(prints, rows.cells[r]))
+        out[r] = row_hash(rows, r, cells_hash(prints, rows, r, row_tag(prints, rows.cells[r])))

@@ -29,6 +29,7 @@ from kerceptron._core.structs import Integers, Matrix64, Saved, Struct, Vector64
 from kerceptron._core.views import bits_of, length
 from kerceptron._description import Array, integer
 from kerceptron._inputs.values import FLOAT64, LARGEST
+from kerceptron._model.fingerprints import VALUE_TAGS, value_tag
 
 KEPT_ERRORS = 2048
 FEWEST_ROWS = 20
@@ -158,7 +159,7 @@ def _input_position(z: Vector64, j: int) -> Pack:
 
 @inlined
 def category_place(intervals: Intervals, column: int, cell: float) -> int:
-    tag = bits_of(cell - np.floor(cell)) if cell == cell else 1
+    tag = bits_of(value_tag(cell) / VALUE_TAGS) if cell == cell else 1
     return mixed(mixed(tag) + column) & (length(intervals.by_category) - 1)
 
 

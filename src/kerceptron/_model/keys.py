@@ -45,7 +45,16 @@ from kerceptron._inputs.table import Table
 from kerceptron._inputs.targets import Targets
 from kerceptron._inputs.values import FLOAT64
 from kerceptron._model.batch import ManyRows, find_call, rows_of
-from kerceptron._model.fingerprints import TAGS, Fingerprints, mark_of, row_hash, row_tag
+from kerceptron._model.fingerprints import (
+    TAGS,
+    VALUE_TAGS,
+    Fingerprints,
+    cells_hash,
+    mark_of,
+    row_hash,
+    row_tag,
+    value_tag,
+)
 from kerceptron._model.measuring import dot, sample_of
 from kerceptron._network.additive import allocate_slots, index, remove_keys
 
@@ -59,7 +68,6 @@ BLOCK = 16
 PLACES = 64
 LARGEST_ID = 2.0**53
 NO_VALUE = -(2**54)  # "missing" is a value like any other
-VALUE_TAGS = 1 << 28  # the fraction of a category's cell counts in these
 PER_KEY = ("keys", "uses", "marks", "records")
 _FARTHEST = 1e12  # units, so that a float32 holds the sums
 _SAMPLE = 4096
@@ -284,9 +292,8 @@ def look_up(keys: Keys, cells: Vector64, names: Integers, slots: Integers) -> No
         cell = cells[keys.columns[k]]
         value, tag = NO_VALUE, 0
         if not math.isnan(cell):
-            whole = np.floor(min(max(cell, -LARGEST_ID), LARGEST_ID))
-            value = int(whole)
-            tag = int((cell - whole) * VALUE_TAGS) if keys.is_category[k] else value
+            value = int(np.floor(min(max(cell, -LARGEST_ID), LARGEST_ID)))
+            tag = value_tag(cell) if keys.is_category[k] else value
         combined += ((tag & (VALUE_TAGS - 1)) + (value != NO_VALUE)) * keys.factors[k]
         names[k] = value * PLACES + k
         slots[k] = find(keys.slots, names[k])
@@ -382,14 +389,14 @@ def add_row(
 def _tally(address: int, like: float, prints_address: int, call_address: int, spare: Array) -> int:
     """The call has the tamed targets as `served`. Returns the rows done before room was needed."""
     keys, rows = _find(address, like), find_call(call_address, like)
-    names, slots = view_of(spare)[0], view_of(spare)[1]
+    prints, names, slots = _find_prints(prints_address, like), view_of(spare)[0], view_of(spare)[1]
     for r in range(length(rows.cells)):
-        weight, tag = rows.weights[r], row_tag(_find_prints(prints_address, like), rows.cells[r])
+        weight, tag = rows.weights[r], row_tag(prints, rows.cells[r])
         if weight > 0 and not has_room(keys.slots, keys.count):
             return r
         look_up(keys, rows.cells[r], names, slots)
         describe(keys, slots, tag, rows.out[r], 0)
         if weight > 0:
-            mark = mark_of(row_hash(rows, r, tag))
+            mark = mark_of(row_hash(rows, r, cells_hash(prints, rows, r, tag)))
             add_row(keys, names, slots, tag, mark, rows.served[r], weight)
     return length(rows.cells)

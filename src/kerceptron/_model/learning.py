@@ -23,7 +23,6 @@ from kerceptron._inputs.values import LARGEST
 from kerceptron._model.answering import (
     ANSWER,
     answer_rows,
-    answer_tag,
     find_answers,
     find_outputs,
     learn_noise,
@@ -131,7 +130,7 @@ def _calibrate(work: Workspace, net: Net, r: int) -> None:
 
 
 @compiled
-def _take_in(work: Workspace, net: Net, r: int, hashed: int, weight: float) -> None:
+def _take_in(work: Workspace, net: Net, r: int, of_cells: int, hashed: int, weight: float) -> None:
     """All but the network learn from a new row, whose outputs are from just before it did."""
     scaler, keys, raw = work.scaler, work.keys, work.rows.targets[r]
     units, is_numbers = length(keys.priors), scaler.target_kind == NUMBERS
@@ -145,11 +144,7 @@ def _take_in(work: Workspace, net: Net, r: int, hashed: int, weight: float) -> N
     watch_errors(work.drift, work.errors, work.deviations, units, weight, work.weighted)
     if work.is_watched and work.weighted:
         _earn_gains(work, weight)
-        if (
-            is_numbers
-            and not is_copy(work.intervals, cells_hash(work.rows, r, work.tags[0]), hashed)
-            and weight > _NEGLIGIBLE
-        ):
+        if is_numbers and not is_copy(work.intervals, of_cells, hashed) and weight > _NEGLIGIBLE:
             _calibrate(work, net, r)
     add_to_priors(keys, work.tamed, weight)
     given = raw if keys.has_labels else work.tamed
@@ -192,10 +187,8 @@ def _learn(work: Workspace, net: Net, r: int) -> int:
     tag = row_tag(work.prints, rows.cells[r])
     look_up(keys, rows.cells[r], work.names, work.slots[0])
     is_asked = progress.answered == r and length(rows.out) > 0 and work.weighted > 0
-    if is_asked and answer_tag(work, net, rows.cells[r], 0, tag) != tag:
-        answer_rows(work, net, r, 1, ANSWER)  # the step's own pass gives another answer
-        is_asked = False
-    hashed = row_hash(rows, r, tag)
+    of_cells = cells_hash(work.prints, rows, r, tag)
+    hashed = row_hash(rows, r, of_cells)
     work.tags[0], net.mark = tag, mark_of(hashed)
 
     point_at_entries(work, net)
@@ -226,7 +219,7 @@ def _learn(work: Workspace, net: Net, r: int) -> int:
         _report(work, net, r, is_cut)
         sample_strangeness(work.novelty, net, points, scaler, work.scaled)
     if weight > 0:
-        _take_in(work, net, r, hashed, weight)
+        _take_in(work, net, r, of_cells, hashed, weight)
     if is_cut and weight > 0:  # the bounds may have to follow
         work.next_survey = min(work.next_survey, work.surveyed + _SOONEST_SURVEY)
     if given > 0:

@@ -149,24 +149,15 @@ class Model(Parts):
         """The network's. The sparse part, if there is one, follows the others, less words."""
         with self.held():
             table, width = read(self.columns), self.columns.sparse_width
-            out = self._inputs_of(table)
+            out, net = np.empty((table.shape[0], self.scaler.width)), self.network.machine
+            for part in table.parts():
+                call = ManyRows((table.take(part, self.columns.count), *NO_ENTRIES), out[part])
+                self._answer_call(self.address, 0.0, net.for_predicting, call.address, INPUTS)
         entries = table.take_sparse(slice(None))
         if entries is None or not width:
             return out
         rest = sparse.csr_array(entries.before(width)[::-1], shape=(len(out), width))
         return sparse.hstack([sparse.csr_array(out), rest], format="csr") if out.shape[1] else rest
-
-    def _inputs_of(self, table: Table) -> Array:
-        out = np.empty((table.shape[0], self.scaler.width))
-        for part in table.parts():
-            cells = table.take(part, self.columns.count)
-            if self.keys.count:  # their statistics depend on which categories the network counts
-                call = ManyRows((cells, *NO_ENTRIES), out[part])
-                net = self.network.machine.for_predicting
-                self._answer_call(self.address, 0.0, net, call.address, INPUTS)
-            else:
-                out[part] = self.scaler.inputs(cells)
-        return out
 
     def reference(self, saved: Mapping[str, Array] | None) -> explanation.Reference:
         with self.held():

@@ -10,9 +10,8 @@ from onnx import helper, numpy_helper
 
 import kerceptron
 
-# Old enough for the runtimes in use, and the IR version is the one that goes with them.
-_OPSETS = {"": 17, "ai.onnx.ml": 3}
-_IR_VERSION = 8
+# As old as the graph's operators allow, each with the IR version that goes with it.
+_USUAL, _WITH_PATTERNS = (17, 8), (20, 9)
 Shape = Sequence[int | str]
 
 
@@ -95,8 +94,7 @@ class Graph:
         self._names = (name for i in itertools.count() if (name := f"t{i}") not in taken)
         self._model = helper.make_model(
             helper.make_graph([], "kerceptron", [], []),
-            ir_version=_IR_VERSION,
-            opset_imports=[helper.make_opsetid(*pair) for pair in _OPSETS.items()],
+            opset_imports=[helper.make_opsetid("ai.onnx.ml", 3)],
             producer_name="kerceptron",
             producer_version=kerceptron.__version__,
         )
@@ -126,6 +124,9 @@ class Graph:
         return Tensor(self, results[0])
 
     def serialized(self, properties: dict[str, str]) -> bytes:
+        has_patterns = any(node.op_type == "RegexFullMatch" for node in self._graph.node)
+        opset, self._model.ir_version = _WITH_PATTERNS if has_patterns else _USUAL
+        self._model.opset_import.append(helper.make_opsetid("", opset))
         helper.set_model_props(self._model, properties)
         size = sum(len(each.raw_data) for each in self._graph.initializer)
         if size >= onnx.checker.MAXIMUM_PROTOBUF:

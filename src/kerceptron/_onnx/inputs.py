@@ -14,7 +14,7 @@ from kerceptron._inputs.column import Column
 from kerceptron._inputs.columns import Columns
 from kerceptron._inputs.formats import Format
 from kerceptron._inputs.values import GAPS, meaning, spelling
-from kerceptron._inputs.vocabulary import UNSEEN, Vocabulary
+from kerceptron._inputs.vocabulary import CHARACTER_LOTS, UNSEEN, Vocabulary, lot_in, lot_of
 from kerceptron._inputs.words import Words
 from kerceptron._model.scaler import (
     CATEGORY_VALUE,
@@ -125,7 +125,7 @@ def input_names(columns: Columns) -> list[str]:
 
 
 def _spellings(vocabulary: Vocabulary, format: Format) -> dict[str, float]:
-    """The code of each text that is usual for a value, or for no value. ONNX parses no text."""
+    """The cell of each text that is usual for a value, or for no value. ONNX parses no text."""
     words = [*sorted(GAPS), "true", "false", *format.missing]
     texts = ["NaN", " ", *map(str, format.missing_numbers)]
     for value in vocabulary.cells:
@@ -136,10 +136,10 @@ def _spellings(vocabulary: Vocabulary, format: Format) -> dict[str, float]:
         elif vocabulary.folds_case:
             words.append(str(value))
     texts += [case(word) for word in words for case in (str, str.lower, str.upper, str.title)]
-    codes = {text: vocabulary.cell(format.word(text)) // 1 for text in texts}
+    cells = {text: vocabulary.cell(format.word(text)) for text in texts}
     # The runtime takes `str` of any object, and these are pandas' missing values.
     gaps = dict.fromkeys(["None", "<NA>", "NaT"], math.nan)
-    return gaps | {text: code for text, code in codes.items() if code != UNSEEN}
+    return gaps | {text: cell for text, cell in cells.items() if not cell < 0}
 
 
 def _codes(text: Tensor, codes: dict[str, float], default: float) -> Tensor:
@@ -167,7 +167,27 @@ def _input(graph: Graph, name: str, column: Column) -> Tensor:
     text = graph.input(name, object, [ROWS, 1])
     if vocabulary is None:
         return _codes(text, {"": math.nan}, math.nan)
-    return _codes(text, _spellings(vocabulary, format), float(UNSEEN))
+    codes = {each: cell // 1 for each, cell in _spellings(vocabulary, format).items()}
+    return _codes(text, codes, float(UNSEEN))
+
+
+def lots(graph: Graph, columns: Columns) -> dict[int, Tensor]:
+    """Of each column of categories. The graph lists only the texts whose lot is not their own."""
+    found, names = {}, input_names(columns)
+    for j in columns.categories:
+        text, cells = Tensor(graph, names[j]), _spellings(*columns.dense[j][2:])  # type: ignore[arg-type]
+        own = sum(_is_odd(text, bit).cast(np.float64) * bit for bit in (1, 2, 4))
+        others = {x: 1.0 * lot_in(cell) for x, cell in cells.items() if lot_in(cell) != lot_of(x)}
+        listed = _codes(text, others, -1.0)
+        found[j] = (listed < 0).where(own, listed)
+    return found
+
+
+def _is_odd(text: Tensor, bit: int) -> Tensor:
+    """Whether an odd number of its characters have this bit in their lots."""
+    ranges = "".join("-".join(ends) for ends, lot in CHARACTER_LOTS.items() if lot & bit)
+    one = f"[{ranges}][^{ranges}]*"
+    return text.apply("RegexFullMatch", pattern=f"[^{ranges}]*{one}(?:{one}{one})*")
 
 
 def cells(graph: Graph, columns: Columns) -> tuple[Tensor, dict[int, Text]]:

@@ -4,10 +4,10 @@ import numpy as np
 
 from kerceptron._core.codes import NUMBERS
 from kerceptron._description import Array
-from kerceptron._inputs.vocabulary import Vocabulary
+from kerceptron._inputs.vocabulary import LOTS, Vocabulary
 from kerceptron._model import Model
-from kerceptron._model.fingerprints import TAGS
-from kerceptron._model.keys import FOLDS, LARGEST_ID, NO_VALUE, PLACES, SHRINK, VALUE_TAGS
+from kerceptron._model.fingerprints import TAGS, VALUE_TAGS
+from kerceptron._model.keys import FOLDS, LARGEST_ID, NO_VALUE, PLACES, SHRINK
 from kerceptron._model.levels import COMMON, COPY, ERRORS, FADE, LEAST_SHARE, RECENT, TARGETS
 from kerceptron._model.scaler import FLOOR
 from kerceptron._onnx.graph import Tensor, side_by_side
@@ -32,10 +32,10 @@ def _place(value: Tensor, values: Array) -> Tensor:
     )
 
 
-def _fractions(vocabulary: Vocabulary, codes: Array) -> Array:
+def _value_tags(vocabulary: Vocabulary, codes: Array) -> Array:
     """Of their cells, after a 0 for place 0."""
     cells = [vocabulary.cells[vocabulary.values[code]] if code >= 0 else 0 for code in codes]
-    return np.modf([0.0, *cells])[0]
+    return (np.modf([0.0, *cells])[0] * VALUE_TAGS).astype(np.int64)
 
 
 class Lookup:
@@ -44,7 +44,7 @@ class Lookup:
     Place 0 is that of all others, and its record is 0.
     """
 
-    def __init__(self, model: Model, cells: Tensor) -> None:
+    def __init__(self, model: Model, cells: Tensor, lots: dict[int, Tensor]) -> None:
         self._model, keys = model, model.keys
         self._records: list[Array] = []
         self._places: list[Tensor] = []
@@ -54,24 +54,18 @@ class Lookup:
         numbers = is_missing.where(0.0, cells)
         wholes = numbers.apply("Clip", -LARGEST_ID, LARGEST_ID).apply("Floor").cast(np.int64)
         wholes = is_missing.where(_integer(NO_VALUE), wholes)
-        fractions, terms = {}, []
+        terms = []
         for k, j in enumerate(keys.columns.tolist()):
             whole = wholes.columns([j]).reshape(-1)
             values, tags = self._find(k, whole), whole.apply("Mod", _integer(VALUE_TAGS))
             if vocabulary := model.columns.vocabularies.get(j):
-                fractions[j] = _gather(_fractions(vocabulary, values), self._places[k])
-                tags = (fractions[j] * VALUE_TAGS).cast(np.int64)
+                tags = _gather(_value_tags(vocabulary, values), self._places[k])
             term = (tags + _integer(1)) * _integer(keys.factors[k])
             terms.append(is_missing.columns([j]).reshape(-1).where(_integer(0), term))
         if keys.count > len(terms):
             all_found = self._places[0].apply("Min", *self._places[1:]).cast(bool)
             self._find(len(terms), all_found.where(sum(terms[1:], terms[0]), _integer(-1)))
-        for j, codes in model.network.held_codes(counting_only=True).items():
-            if j in model.columns.vocabularies and j not in fractions:
-                codes = codes[codes < len(model.columns.vocabularies[j].values)]  # and no words
-                places = _place(wholes.columns([j]).reshape(-1), codes)
-                fractions[j] = _gather(_fractions(model.columns.vocabularies[j], codes), places)
-        self._tags = self._row_tags(numbers, fractions)
+        self._tags = self._row_tags(numbers, lots)
 
     def _find(self, k: int, value: Tensor) -> Array:
         """Returns the values of key `k` that count."""
@@ -82,13 +76,13 @@ class Lookup:
         self._places.append(_place(value, values))
         return values
 
-    def _row_tags(self, numbers: Tensor, fractions: dict[int, Tensor]) -> Tensor:
+    def _row_tags(self, numbers: Tensor, lots: dict[int, Tensor]) -> Tensor:
         """Of shape (rows, 1)."""
         prints = self._model.prints
-        parts = [numbers * (1 - prints.are_codes), *(x.unsqueeze(1) for x in fractions.values())]
+        parts = [numbers * (1 - prints.are_codes), *(x / LOTS for x in lots.values())]
         lasting, factors = (
             side_by_side(parts),
-            np.append(prints.factors, prints.factors[[*fractions]]),
+            np.append(prints.factors, prints.factors[[*lots]]),
         )
         is_small = lasting.apply("Abs") < TAGS
         products = is_small.where(lasting.cast(np.float32).cast(np.float64), lasting) * factors

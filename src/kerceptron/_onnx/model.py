@@ -57,7 +57,7 @@ def _serialized(fitted: Model) -> bytes:
     columns = Columns.from_state(fitted.columns.state(held_codes(fitted, counting_only=True)))
     graph = Graph([*inputs.input_names(columns), *OUTPUTS])
     cells, texts = inputs.cells(graph, columns)
-    lookup = Lookup(fitted, cells)
+    lookup = Lookup(fitted, cells, inputs.lots(graph, columns) if fitted.keys.count else {})
     x = inputs.scaled(cells, lookup.statistics(), columns, scaler)
     sums = layers.last_sums(network.layers, network.states(), x, scaler.width, texts)
     if fitted.midpoint:

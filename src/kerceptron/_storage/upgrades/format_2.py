@@ -125,10 +125,7 @@ def _drift(old: State | None, targets: int) -> State:
 def _stream(estimator: State) -> None:
     """It has no keys yet, and no level has a gain. It is surveyed before its next row."""
     pipeline = estimator["pipeline"]
-    columns, monitor = (
-        Columns.from_state(pipeline["columns"] | {"folded_tags": pipeline["columns"]["spellings"]}),
-        pipeline["monitor"],
-    )
+    columns, monitor = (Columns.from_state(pipeline["columns"]), pipeline["monitor"])
     has_labels = pipeline["target_kind"] == "labels"
     units = len(pipeline["targets"]["columns"]) if has_labels else pipeline["targets"]["units"]
     weighted = int(pipeline["scaler"]["totals"][_WEIGHTED_ROWS]) or pipeline["rows_seen"]
