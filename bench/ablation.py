@@ -66,7 +66,7 @@ MECHANISMS = (
         Situation("New days, each a key: RMSE", situations.new_days),
         True,
     ),
-    Mechanism("Whole numbers as ids", {"survey._MOST_CANDIDATES": 0}, CUSTOMERS),
+    Mechanism("Whole numbers as ids", {"ids._MOST_CANDIDATES": 0}, CUSTOMERS),
     Mechanism("Levels", {"levels._MOVES": 0}, WANDERING, True),
     Mechanism(
         "Their caution at a long delay",

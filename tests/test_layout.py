@@ -25,7 +25,7 @@ ORDER = [
     "updates",
     "losses",
     "_layers",
-    "_inputs",
+    "_columns",
     "_storage",
     "_network",
     "_model",

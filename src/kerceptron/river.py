@@ -15,13 +15,13 @@ except ModuleNotFoundError as error:
     raise ImportError("kerceptron.river needs River: pip install 'kerceptron[river]'") from error
 
 from kerceptron import _storage
+from kerceptron._columns.errors import HOW_TO_DECLARE
+from kerceptron._columns.sources import is_frame, is_pandas_frame
+from kerceptron._columns.survey import Categories, Declaration
 from kerceptron._description import Array, WrongKindError
 from kerceptron._estimators import mlk
 from kerceptron._estimators.base import check_parameters
 from kerceptron._estimators.teaching import teach, teach_one
-from kerceptron._inputs.errors import HOW_TO_DECLARE
-from kerceptron._inputs.sources import is_frame, is_pandas_frame
-from kerceptron._inputs.survey import Categories, Declaration
 from kerceptron._layers import AnyLayer, Budget
 from kerceptron._storage.upgrades import upgrade_river
 from kerceptron.features import FeatureMap

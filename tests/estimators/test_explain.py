@@ -160,7 +160,7 @@ def test_words_count_as_their_column(method):
     frame = pd.DataFrame({"x": rng.normal(size=3000), "text": list(map(" ".join, words[chosen]))})
     terms = np.column_stack([frame["x"], worth[chosen].sum(axis=1)])
     model = getattr(quick(MLKRegressor, max_iter=8), method)(frame[500:], terms[500:].sum(axis=1))
-    assert model._model.columns.word_columns == (1,)
+    assert model._model.schema.word_columns == (1,)
     shares = checked(model, frame[:500])
     assert (rms(shares[:, :-1] - (terms - terms.mean(axis=0))[:500]) < [0.2, 0.6]).all()
     assert np.ptp(shares[:, -1]) < 1e-4
@@ -324,7 +324,7 @@ def test_the_hashed_keys_of_dicts_go_to_the_base():
     model = for_river.MLKRegressor(budget=16, seed=0)
     for row in rows:
         model.learn_one(row, sum(map(len, row)))
-    assert model._model._model.columns.sparse_width
+    assert model._model._model.schema.sparse_width
     checked(model._model, rows[-20:])
 
 

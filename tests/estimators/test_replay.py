@@ -99,7 +99,7 @@ def test_the_buffer_forgets_the_categories_that_were_evicted():
     whole.partial_fit(frame, y)
     for start in range(0, 900, 50):
         pieces.partial_fit(frame[start : start + 50], y[start : start + 50])
-    values = pieces._model.columns.dense[1].vocabulary.values
+    values = pieces._model.schema.dense[1].vocabulary.values
     codes = kept(pieces)["rows"][:, 1] // 1
     held = [
         (values[int(code)], name)

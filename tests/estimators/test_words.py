@@ -12,8 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import kerceptron
 from kerceptron import MLKClassifier, MLKRegressor, RBFRegressor
-from kerceptron._inputs.column import Kind
-from kerceptron._inputs.words import LONGEST, split
+from kerceptron._columns.kinds import Kind
+from kerceptron._columns.words import LONGEST, split
 
 # The rule as docs/columns.md gives it.
 ALONE = "\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff\u2600-\u27bf\U0001f300-\U0001faff"
@@ -50,7 +50,7 @@ def learned(kind, way, X, y, **options):
 
 
 def kinds(model):
-    return model._model.columns.kinds
+    return model._model.schema.kinds
 
 
 def in_onnx(model, X, path):
@@ -151,7 +151,7 @@ def test_memory_is_fixed_and_the_graph_still_agrees(way, tmp_path):
     model = learned(MLKRegressor, way, X, y, max_categories=200)
     more = X.assign(title=X["title"] + [f" late{k // 3}" for k in range(3000)])
     for rows in X, more[:700]:
-        vocabulary = model._model.columns.vocabularies[0]
+        vocabulary = model._model.schema.vocabularies[0]
         assert len(vocabulary) + len(vocabulary.words) <= 200
         assert_allclose(in_onnx(model, rows, tmp_path / "m.onnx"), model.predict(rows), atol=1e-3)
         model.partial_fit(more[:700], y[:700])
@@ -216,10 +216,10 @@ def test_a_text_that_is_too_long_is_refused(way, row):
 def test_a_refused_call_leaves_no_word(rows):
     X, y = reviews(100)
     model = learned(MLKClassifier, "partial_fit", X, y)
-    before = model._model.columns.state()
+    before = model._model.schema.state()
     with pytest.raises(ValueError, match="inf"):
         model.partial_fit(X[:rows].assign(said=X["said"] + " unheard", size=np.inf), y[:rows])
-    assert model._model.columns.state() == before
+    assert model._model.schema.state() == before
 
 
 def test_words_beside_sparse_keys_in_river():
@@ -244,7 +244,7 @@ def test_dask_reads_words_as_one_table_does():
     parts = (frames.from_pandas(each[:1200], npartitions=3) for each in (X, pd.Series(y)))
     model = fit(MLKClassifier(random_state=0, max_iter=6), *parts)
     alone = learned(MLKClassifier, "fit", X[:1200], y[:1200])
-    assert model._model.columns.state() == alone._model.columns.state()
+    assert model._model.schema.state() == alone._model.schema.state()
     assert model.score(X[1200:], y[1200:]) > 0.97
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from kerceptron._cli import signals
 from kerceptron._cli.checkpoints import Checkpoints
-from kerceptron._cli.columns.schema import Rows, Schema
+from kerceptron._cli.columns.rows import Reader, Rows
 from kerceptron._cli.messages import counted, listed, say, warn
 from kerceptron._cli.output import advance, progress_bar
 from kerceptron._cli.scores import Score
@@ -26,8 +26,8 @@ _REFITS = (
 
 
 class OrderWatch:
-    def __init__(self, schema: Schema) -> None:
-        self._table, self._are_classes = schema.table, schema.classes is not None
+    def __init__(self, reader: Reader) -> None:
+        self._table, self._are_classes = reader.table, reader.classes is not None
         self._last: list[Array] = []
         self._rises = self._falls = 0
         self._counts: Counter[Any] = Counter()
@@ -70,13 +70,13 @@ def _cut(rows: Rows, done: int, every: int | None) -> Iterator[Rows]:
 
 
 class Training:
-    def __init__(self, schema: Schema, saver: Checkpoints, options: Namespace) -> None:
-        self.schema, self.saver, self.options = schema, saver, options
-        self.shuffles = not (options.keep_order or schema.table.is_stream)
+    def __init__(self, reader: Reader, saver: Checkpoints, options: Namespace) -> None:
+        self.reader, self.saver, self.options = reader, saver, options
+        self.shuffles = not (options.keep_order or reader.table.is_stream)
         may_refit = self.shuffles and not options.resume and options.passes != 1
         self.kept: list[Rows] | None = [] if may_refit else None
         self._cells = 0  # of the rows kept
-        self.order = None if self.shuffles else OrderWatch(schema)
+        self.order = None if self.shuffles else OrderWatch(reader)
         self.report: Any = None  # of the first pass
         self._late = Backtest(options.delay or 0)
         self._read = 0  # rows with a target
@@ -115,7 +115,7 @@ class Training:
     def _batches(self, shuffle: int | None, score: Score) -> Iterator[Rows]:
         """However the reading ends, the rows that still wait for their labels are learned."""
         try:
-            yield from self.schema.rows(shuffle, learning=True)
+            yield from self.reader.rows(shuffle, learning=True)
         except (Exception, KeyboardInterrupt):
             self._flush(score)
             raise
@@ -126,7 +126,7 @@ class Training:
             self._learn(self._waiting.take(slice(0)), score, more=False)
 
     def one_pass(self, number: int) -> Score:
-        options, table, score = self.options, self.schema.table, Score(self.schema)
+        options, table, score = self.options, self.reader.table, Score(self.reader)
         shuffle = options.seed + (number << 32) if self.shuffles else None
         title = f"pass {number + 1}" if (options.passes or 1) > 1 else "learning"
         read, before = 0, self.saver.rows
@@ -158,7 +158,7 @@ class Training:
     def run(self) -> Score:
         """The score of the first pass, the only one in which every row is new to the model."""
         score = self.one_pass(0)
-        self.report, classes = self.saver.model.stream_report_, self.schema.classes
+        self.report, classes = self.saver.model.stream_report_, self.reader.classes
         if classes is not None and len(classes.known) == 1:
             warn(f"every row has the class {listed(classes.known.values)}: is --target right?")
         if self.kept is not None and score.rows:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from kerceptron._cli.columns.schema import Rows, Schema
+from kerceptron._cli.columns.rows import Reader, Rows
 from kerceptron._cli.messages import counted
 from kerceptron._description import Array
 
@@ -14,15 +14,15 @@ _POINTS = 64  # a curve has up to twice as many
 class Score:
     """The per cent wrong or the RMSE, in all and along the rows. Every row counts the same."""
 
-    def __init__(self, schema: Schema) -> None:
-        self._schema, self.rows = schema, 0
+    def __init__(self, reader: Reader) -> None:
+        self._reader, self.rows = reader, 0
         self._sums, self._span = np.zeros(2 * _POINTS), 1  # of the losses, over spans of rows
 
     def add(self, rows: Rows, predicted: Array) -> None:
         y, predicted = rows.y[rows.labelled], predicted[rows.labelled]
         if not len(y):
             return
-        if self._schema.classes is not None:
+        if self._reader.classes is not None:
             losses = y != predicted
         elif y.size != predicted.size:
             raise ValueError(
@@ -39,11 +39,11 @@ class Score:
         self.rows += len(y)
 
     def _error(self, mean_loss: Any) -> Any:
-        return np.sqrt(mean_loss) if self._schema.classes is None else 100 * mean_loss
+        return np.sqrt(mean_loss) if self._reader.classes is None else 100 * mean_loss
 
     def __str__(self) -> str:
         error = self._error(self._sums.sum() / max(self.rows, 1))
-        return f"RMSE {error:.5g}" if self._schema.classes is None else f"{error:.2f}% wrong"
+        return f"RMSE {error:.5g}" if self._reader.classes is None else f"{error:.2f}% wrong"
 
     def curve(self) -> tuple[Array, Array, Array]:
         """The rows seen, the error over all of them, and the error over the last twentieth."""

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from kerceptron import features, kernels
 from kerceptron._checks.arrays import check_fits, matrix, refuse_cells
+from kerceptron._columns.values import is_missing
 from kerceptron._description import Array
-from kerceptron._inputs.values import is_missing
 from kerceptron._layers import AnyLayer, Budget, DualLayer, ExplicitLayer
 from kerceptron._network.allocation import row_room
 from kerceptron._network.design import resolved_policy

@@ -7,6 +7,8 @@ from typing import Any
 import dask
 import numpy as np
 
+from kerceptron._columns.schema import Schema
+from kerceptron._columns.targets import Targets
 from kerceptron._dask import measures, partitions, rounds
 from kerceptron._dask.rounds import Group, Round, Setting, Travelling
 from kerceptron._dask.shards import Shard, Shards
@@ -16,8 +18,6 @@ from kerceptron._estimators.mlk.base import MLK
 from kerceptron._estimators.mlk.settings import Settings
 from kerceptron._estimators.passes import Advance, Factors, Pass, PassErrors, Passes
 from kerceptron._estimators.scaled_rows import KeyUses, ScaledRows
-from kerceptron._inputs.columns import Columns
-from kerceptron._inputs.targets import Targets
 from kerceptron._layers import Budget, DualLayer
 from kerceptron._model import Model
 from kerceptron._model.batch import Batch, Task
@@ -131,9 +131,9 @@ class Partitions:
         self._parts = partitions.aligned(X, y, sample_weight)
         self.every, self.parallel = every, parallel
 
-    def survey(self, task: Task) -> tuple[Columns, Targets]:
+    def survey(self, task: Task) -> tuple[Schema, Targets]:
         self._found = survey(task, self._parts)
-        return self._found.columns, self._found.targets
+        return self._found.schema, self._found.targets
 
     def measure(self, fitted: Model, rng: np.random.Generator) -> Batch:
         found, self.fitted = self._found, fitted

@@ -8,19 +8,19 @@ import dask
 import numpy as np
 from scipy import sparse
 
+from kerceptron._columns.schema import Schema
+from kerceptron._columns.table import Table
+from kerceptron._columns.targets import Targets
 from kerceptron._dask.partitions import shared
 from kerceptron._dask.shards import Shard, Shards
 from kerceptron._description import Array
 from kerceptron._estimators.scaled_rows import KeyUses
-from kerceptron._inputs.columns import Columns
-from kerceptron._inputs.table import Table
-from kerceptron._inputs.targets import Targets
 from kerceptron._model import Model, survey
 from kerceptron._model.batch import Batch
 from kerceptron._model.keys import PER_KEY, PLACES, Keys
 from kerceptron._model.measuring import sample_of
 
-Setting = tuple[Columns, Targets, dict[str, Any], Array]  # with the keys' state, and tame bounds
+Setting = tuple[Schema, Targets, dict[str, Any], Array]  # with the keys' state, and tame bounds
 _LEAST_OF_A_CLASS = 16
 _TAIL = 32  # so many of a partition's least and greatest targets are measured, drawn or not
 # Partitions differ if they explain this share of a column's variance, beyond what chance does.
@@ -28,16 +28,16 @@ _NOTICEABLE = 0.02
 
 
 def _own(shard: Shard, setting: Setting) -> dict[str, Any]:
-    columns, targets, state, bounds = setting
-    keys = Keys.from_state(columns, targets, state)
+    schema, targets, state, bounds = setting
+    keys = Keys.from_state(schema, targets, state)
     tamed = np.clip(shard.Y, *bounds) if bounds.size else shard.Y
     keys.tally(shard.table, shard.Y, tamed, shard.weights, shard.order)
     return keys.entries()
 
 
 def _described(shard: Shard, setting: Setting, own: dict[str, Any]) -> Shard:
-    columns, targets, state, _ = setting
-    statistics = Keys.from_state(columns, targets, state | own).describe(shard.table)
+    schema, targets, state, _ = setting
+    statistics = Keys.from_state(schema, targets, state | own).describe(shard.table)
     return shard.replaced(statistics=statistics)
 
 
@@ -47,9 +47,9 @@ def describe(fitted: Model, shards: Shards) -> None:
     if not keys.count:
         return
     # The values of the categories are of no use to the workers here.
-    columns = Columns.from_state(fitted.columns.state({}))
+    schema = Schema.from_state(fitted.schema.state({}))
     bounds = scaler.tamed(np.outer([-np.inf, np.inf], np.ones(scaler.target_scales.shape[1])))
-    setting = shared((columns, fitted.targets, keys.state(), bounds))
+    setting = shared((schema, fitted.targets, keys.state(), bounds))
     parts = dask.compute(*(dask.delayed(_own)(shards[k], setting) for k in range(len(shards))))
 
     joined = {name: np.concatenate([part[name] for part in parts]) for name in PER_KEY}
@@ -142,7 +142,7 @@ def _classes_differ(counts: Array) -> bool:
 
 
 def _second_look(
-    shard: Shard, rows: Array, layout: tuple[Columns, list[int]]
+    shard: Shard, rows: Array, layout: tuple[Schema, list[int]]
 ) -> tuple[Any, KeyUses]:
     """Once the ids are known: the statistics of the rows drawn, and the uses of all keys."""
     return shard.take(rows).statistics, KeyUses.of(*layout, shard.table, shard.Y, shard.order)
@@ -169,9 +169,9 @@ def measure(shards: Shards, fitted: Model, size: int, rng: np.random.Generator) 
     survey.choose_keys(fitted, cells, Y)
     fitted.keys.take_priors(fitted.scaler.tamed(Y), weights)
     describe(fitted, shards)
-    layout = shared((Columns.from_state(fitted.columns.state({})), fitted.keys.ids))
+    layout = shared((Schema.from_state(fitted.schema.state({})), fitted.keys.ids))
     tasks = [dask.delayed(_second_look)(shards[k], x.rows, layout) for k, x in enumerate(looks)]
-    has_keys = fitted.scaler.categorical or fitted.columns.entry_width
+    has_keys = fitted.scaler.categorical or fitted.schema.entry_width
     found = dask.compute(*tasks) if has_keys else ()
     statistics = np.vstack([each[0] for each in found]) if fitted.keys.count else None
     least, greatest = np.stack([look.extremes for look in looks], axis=1)

@@ -157,7 +157,7 @@ def predict(estimator: Any, X: Any, method: str) -> Any:
     is_array = isinstance(X, da.Array)
     if not is_array or not np.isnan(X.shape[1]):
         no_rows = np.empty((0, X.shape[1])) if is_array else X._meta
-        reader(estimator, no_rows)(model_of(estimator).columns)
+        reader(estimator, no_rows)(model_of(estimator).schema)
     example = getattr(estimator, method)(np.full((1, estimator.n_features_in_), np.nan))
     pickled = dask.delayed(cloudpickle.dumps(estimator), pure=True)
 

@@ -126,7 +126,7 @@ def bare_state(fitted: Model) -> dict[str, Any]:
     """All that a piece needs. Its rows have their codes, and their keys' statistics."""
     state = fitted.state(checkpoint=False)
     keys = state["keys"] | {name: state["keys"][name][:0] for name in PER_KEY}
-    return state | {"columns": fitted.columns.state({}), "keys": keys, "monitor": None}
+    return state | {"columns": fitted.schema.state({}), "keys": keys, "monitor": None}
 
 
 def folded_states(fitted: Model) -> list[State]:

@@ -10,11 +10,11 @@ import numpy as np
 from dask.sizeof import sizeof
 from distributed import futures_of, wait
 
+from kerceptron._columns.reading import read
+from kerceptron._columns.targets import as_targets
 from kerceptron._dask.partitions import in_partition, shared
 from kerceptron._dask.survey import Survey, classes_and_weights
 from kerceptron._description import Array
-from kerceptron._inputs.reading import read
-from kerceptron._inputs.targets import as_targets
 from kerceptron._model.batch import Batch, checked_batch
 
 CELLS_HELD = 1 << 27  # a gibibyte of float64
@@ -83,7 +83,7 @@ def _load(
     found: Survey, factors: Array, number: int, seed: int | None, X: Any, y: Any, weights: Any
 ) -> Shard:
     with in_partition(number):
-        table = read(found.columns, X, "the model")
+        table = read(found.schema, X, "the model")
     batch = checked_batch(table, as_targets(y, table.shape[0]), weights, found.targets)
     classes, weights = classes_and_weights(batch, found.targets)
     if not np.array_equal(np.bincount(classes, weights > 0, len(factors)), found.counts[number]):
@@ -114,7 +114,7 @@ class Shards:
         numbers, common = np.flatnonzero(counts.any(axis=1)).tolist(), shared(found)
         self.counts = counts[numbers]
         self.sizes = self.counts.sum(axis=1)
-        self._cells = int(self.sizes.sum()) * (found.columns.count + 4) + 2 * found.entries
+        self._cells = int(self.sizes.sum()) * (found.schema.count + 4) + 2 * found.entries
         self._lazy = [
             dask.delayed(_load)(common, factors, k, seed, *partitions[k]) for k in numbers
         ]

@@ -9,18 +9,18 @@ import dask
 import numpy as np
 from scipy import sparse
 
+from kerceptron._columns.cells import Cells, NumericCells
+from kerceptron._columns.errors import naming
+from kerceptron._columns.kinds import Column, Kind, Statistics, decide, decided
+from kerceptron._columns.schema import Schema
+from kerceptron._columns.sources import as_source
+from kerceptron._columns.sparse_part import large_counts
+from kerceptron._columns.survey import sparse_columns, values_of, whole_column
+from kerceptron._columns.table import Table
+from kerceptron._columns.targets import Labels, Targets, as_targets
+from kerceptron._columns.values import is_gap
 from kerceptron._dask.partitions import SAME_PARTITIONS, in_partition, shared
 from kerceptron._description import Array
-from kerceptron._inputs.cells import Cells, NumericCells
-from kerceptron._inputs.column import Column, Kind, Statistics, decide, decided
-from kerceptron._inputs.columns import Columns
-from kerceptron._inputs.errors import naming
-from kerceptron._inputs.sources import as_source
-from kerceptron._inputs.sparse_part import large_counts
-from kerceptron._inputs.survey import sparse_columns, values_of, whole_column
-from kerceptron._inputs.table import Table
-from kerceptron._inputs.targets import Labels, Targets, as_targets
-from kerceptron._inputs.values import is_gap
 from kerceptron._model.batch import Batch, Task, checked_batch
 from kerceptron.losses import _described
 
@@ -110,7 +110,7 @@ def _column(
 
 def of_all(
     surveyed: Mapping[int, PartitionColumns], blocks: Sequence[Any], is_additive: bool
-) -> Columns:
+) -> Schema:
     """`surveyed` are by the partition's number, and `blocks` are the delayed partitions of X."""
     first = next(iter(surveyed.values()))
     for number, each in surveyed.items():
@@ -123,7 +123,7 @@ def of_all(
     for j, name in enumerate(first.names or range(first.width)):
         parts = {number: each.parts[j] for number, each in surveyed.items() if each.parts}
         dense.append(_column(name, j, parts, blocks, is_additive))
-    return Columns(tuple(dense), is_additive, first.names is not None, labels=first.labels)
+    return Schema(tuple(dense), is_additive, first.names is not None, labels=first.labels)
 
 
 class _Summary(NamedTuple):
@@ -140,7 +140,7 @@ class Survey(NamedTuple):
 
     rows: int
     entries: int  # of sparse rows
-    columns: Columns
+    schema: Schema
     targets: Targets
     weight_sums: Array  # (classes,)
     counts: Array  # (partitions, classes): the rows that have a weight

@@ -18,13 +18,13 @@ from sklearn.utils import check_random_state
 from tqdm import tqdm
 
 from kerceptron import _storage
+from kerceptron._columns.reading import read, read_one
+from kerceptron._columns.schema import Schema
+from kerceptron._columns.table import Table
+from kerceptron._columns.targets import Labels, Targets
+from kerceptron._columns.vocabulary import UNSEEN
 from kerceptron._description import Array
 from kerceptron._estimators.passes import InMemory, Supply
-from kerceptron._inputs.columns import Columns
-from kerceptron._inputs.reading import read, read_one
-from kerceptron._inputs.table import Table
-from kerceptron._inputs.targets import Labels, Targets
-from kerceptron._inputs.vocabulary import UNSEEN
 from kerceptron._model import Model
 from kerceptron._model.batch import Batch, Task
 from kerceptron._model.hand_over import FitResult, hand_over
@@ -122,11 +122,11 @@ class Estimator(BaseEstimator):
         loss = getattr(self, "loss", "squared")
         return Task(type(self).__name__, classifies, weighs, self._is_additive(), loss)
 
-    def _new_state(self, columns: Columns, targets: Targets, whole_table: bool) -> Model:
-        chosen = columns.category_columns[:MOST_COLUMNS] if columns.is_additive else ()
-        keys = Keys(columns, chosen, targets, getattr(self, "max_categories", 1))
+    def _new_state(self, schema: Schema, targets: Targets, whole_table: bool) -> Model:
+        chosen = schema.category_columns[:MOST_COLUMNS] if schema.is_additive else ()
+        keys = Keys(schema, chosen, targets, getattr(self, "max_categories", 1))
         options = self._scaler_options(whole_table)
-        fitted = Model(columns, targets, options, keys)
+        fitted = Model(schema, targets, options, keys)
         fitted.is_watched, fitted.class_weight = self._IS_WATCHED, self._class_weight()
         fitted.set_delay(getattr(self, "delay", None))
         return fitted
@@ -217,12 +217,12 @@ class Estimator(BaseEstimator):
     @property
     def n_features_in_(self) -> int:
         """The columns of X. For a stream of dicts, the keys that are dense columns."""
-        return self._fitted.columns.n_features
+        return self._fitted.schema.n_features
 
     @property
     def feature_names_in_(self) -> Array:
         """The names of the columns, if the first call had names."""
-        names = self._fitted.columns.names
+        names = self._fitted.schema.names
         if names is None:
             raise AttributeError("feature_names_in_ needs a first call with named columns")
         return np.fromiter(names, object, len(names))
@@ -230,7 +230,7 @@ class Estimator(BaseEstimator):
     @property
     def categories_(self) -> dict[int, tuple[Any, ...]]:
         """The values that each column of categories holds now, by its position."""
-        return self._fitted.columns.categories
+        return self._fitted.schema.categories
 
     def _note(self, name: str) -> Any:
         notes = self._notes if self._fitted else {}
@@ -337,8 +337,8 @@ def check_parameters(model: Estimator) -> None:
 def reader(model: Estimator, X: Any, is_one: bool = False) -> Read:
     """For rows that are not to be learned. The `Model` calls it once it has taken its lock."""
 
-    def read_rows(columns: Columns) -> Table:
-        table = (read_one if is_one else read)(columns, X, type(model).__name__)
+    def read_rows(schema: Schema) -> Table:
+        table = (read_one if is_one else read)(schema, X, type(model).__name__)
         if table.ignored:
             warnings.warn(
                 f"{table.ignored[0]} is no column of the model, and some of those are absent: "

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from kerceptron._columns.schema import Schema
+from kerceptron._columns.sources import as_source
+from kerceptron._columns.targets import Targets
 from kerceptron._core import codes
 from kerceptron._description import Array
 from kerceptron._estimators.scaled_rows import KeyUses, ScaledRows
-from kerceptron._inputs.columns import Columns
-from kerceptron._inputs.sources import as_source
-from kerceptron._inputs.targets import Targets
 from kerceptron._model import Model, survey
 from kerceptron._model.batch import Batch, Task, first_batch
 from kerceptron._model.scaler import TAME
@@ -114,7 +114,7 @@ class Passes:
 class Supply(Protocol):
     """`fit` calls these in order."""
 
-    def survey(self, task: Task) -> tuple[Columns, Targets]:
+    def survey(self, task: Task) -> tuple[Schema, Targets]:
         """Check every row."""
 
     def measure(self, fitted: Model, rng: np.random.Generator) -> Batch:
@@ -128,9 +128,9 @@ class InMemory:
     def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
         self._given = as_source(X), y, sample_weight
 
-    def survey(self, task: Task) -> tuple[Columns, Targets]:
-        columns, targets, self._batch = first_batch(task, *self._given, whole_table=True)
-        return columns, targets
+    def survey(self, task: Task) -> tuple[Schema, Targets]:
+        schema, targets, self._batch = first_batch(task, *self._given, whole_table=True)
+        return schema, targets
 
     def measure(self, fitted: Model, rng: np.random.Generator) -> Batch:
         fitted.learned = len(self._batch.Y)

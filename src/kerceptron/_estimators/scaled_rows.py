@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kerceptron._columns.schema import Schema
+from kerceptron._columns.sparse_rows import SparseRows
+from kerceptron._columns.table import Table
 from kerceptron._core import codes
 from kerceptron._core.slots import LEAST_USES, WORD
 from kerceptron._description import Array
-from kerceptron._inputs.columns import Columns
-from kerceptron._inputs.sparse_rows import SparseRows
-from kerceptron._inputs.table import Table
 from kerceptron._model import Model
 from kerceptron._model.batch import Batch
 from kerceptron._model.fingerprints import Fingerprints, mark_of
@@ -30,11 +30,11 @@ class KeyUses(NamedTuple):
 
     @classmethod
     def of(
-        cls, columns: Columns, ids: Sequence[int], table: Table, Y: Array, rows: Array
+        cls, schema: Schema, ids: Sequence[int], table: Table, Y: Array, rows: Array
     ) -> "KeyUses":
         """`ids` are the columns of whole numbers that have weights of their own."""
-        categories, prints = columns.category_columns * columns.is_additive, Fingerprints(columns)
-        inputs, found = np.array([*categories, *range(columns.width, columns.width + len(ids))]), []
+        categories, prints = schema.category_columns * schema.is_additive, Fingerprints(schema)
+        inputs, found = np.array([*categories, *range(schema.width, schema.width + len(ids))]), []
         for part in table.split(rows) if len(inputs) or table.is_sparse else ():
             cells, marks = table.take(part), mark_of(prints.hashes(table, Y, part))
             values = np.hstack([cells[:, categories], np.floor(cells[:, ids]) % CODES])
@@ -86,14 +86,14 @@ class ScaledRows:
         self._batch = batch
         self.weights = batch.weights
         self.numbers = np.flatnonzero(batch.weights)
-        self.columns = fitted.columns
+        self.schema = fitted.schema
         self.groups = batch.groups
         self.kind = fitted.targets.kind
         self.units = fitted.targets.units
         self.width = fitted.scaler.width
         self.dtype = fitted.scaler.dtype
         self.categorical = fitted.scaler.categorical
-        self.is_sparse = bool(fitted.columns.sparse_width)
+        self.is_sparse = bool(fitted.schema.sparse_width)
         self._inputs: Array | None = None
         self._targets: Array | None = None
         if len(batch.Y) * self.width <= cells_kept:
@@ -109,7 +109,7 @@ class ScaledRows:
 
     @classmethod
     def none(cls, fitted: Model) -> "ScaledRows":
-        table = Table(np.zeros((0, fitted.columns.count)))
+        table = Table(np.zeros((0, fitted.schema.count)))
         Y = np.zeros((0, len(fitted.ring.targets)))
         return cls(fitted, Batch(table, Y, np.zeros(0)))
 
@@ -145,7 +145,7 @@ class ScaledRows:
 
     def keys(self) -> KeyUses:
         keys = KeyUses.of(
-            self.columns, self.scaler.id_columns.tolist(), *self._batch[:2], self.numbers
+            self.schema, self.scaler.id_columns.tolist(), *self._batch[:2], self.numbers
         )
         if self.groups is not None and len(np.unique(self.groups)) <= len(self.groups) / 2:
             # In a table of counts, a value's two rows stand for many.

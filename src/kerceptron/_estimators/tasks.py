@@ -6,10 +6,10 @@ import numpy as np
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 
+from kerceptron._columns.targets import Indicators, Labels, Numbers, Targets, as_targets
 from kerceptron._description import Array
 from kerceptron._estimators.base import Estimator
 from kerceptron._estimators.teaching import teach
-from kerceptron._inputs.targets import Indicators, Labels, Numbers, Targets, as_targets
 from kerceptron._model.answering import ANSWER, LOGITS
 
 # The logit of a declared class that has not appeared.

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin
 
+from kerceptron._columns.errors import HOW_TO_DECLARE
+from kerceptron._columns.reading import read, read_one
+from kerceptron._columns.schema import Schema
+from kerceptron._columns.sources import as_source, one_source
+from kerceptron._columns.survey import Declaration
+from kerceptron._columns.table import Table
+from kerceptron._columns.targets import Labels, Targets, as_targets, listed, one_target
 from kerceptron._description import Array
 from kerceptron._estimators.base import Estimator, check_parameters
-from kerceptron._inputs.columns import Columns
-from kerceptron._inputs.errors import HOW_TO_DECLARE
-from kerceptron._inputs.reading import read, read_one
-from kerceptron._inputs.sources import as_source, one_source
-from kerceptron._inputs.survey import Declaration
-from kerceptron._inputs.table import Table
-from kerceptron._inputs.targets import Labels, Targets, as_targets, listed, one_target
 from kerceptron._model import Backtest, Lesson, Model, survey
 from kerceptron._model.batch import Batch, by_unit, checked_batch, first_batch
 from kerceptron._system.locks import reopened_in_child
@@ -69,8 +69,8 @@ def teach(
     fitted = model._model
     with fitted.turn:
         reader, position = read_one if is_one else read, fitted.learned
-        is_told = model._has_warned and (is_one or fitted.columns.is_keyed)
-        table = reader(fitted.columns, X, type(model).__name__, position, is_told)
+        is_told = model._has_warned and (is_one or fitted.schema.is_keyed)
+        table = reader(fitted.schema, X, type(model).__name__, position, is_told)
         batch = checked_batch(table, as_targets(y, table.shape[0]), sample_weight, fitted.targets)
         return _teach(model, fitted, batch, classes, served, late)
 
@@ -93,8 +93,8 @@ def _start(
         if "_model" in model.__dict__:
             return None
         given = source, y, sample_weight
-        columns, targets, batch = first_batch(model._task(), *given, False, declaration)
-        fitted = model._new_state(columns, targets, whole_table=False)
+        schema, targets, batch = first_batch(model._task(), *given, False, declaration)
+        fitted = model._new_state(schema, targets, whole_table=False)
         notes = model._start_network(fitted)
         model._has_matched_weights = not isinstance(fitted.class_weight, Mapping)
         stack.enter_context(fitted.turn)
@@ -118,7 +118,7 @@ def _teach(
     if served is not None:
         served = by_unit(served, targets, batch)
     if batch.table.ignored:
-        _warn_of_ignored(model, batch.table, fitted.columns)
+        _warn_of_ignored(model, batch.table, fitted.schema)
     if not model._is_ready:
         _follow_parameters(model, fitted)
         if not model._has_matched_weights and (rows > 1 or fitted.learned >= _ROWS_FOR_LABELS):
@@ -132,10 +132,10 @@ def _teach(
     return fitted.learn(work), fitted.targets
 
 
-def _warn_of_ignored(model: Estimator, table: Table, columns: Columns) -> None:
+def _warn_of_ignored(model: Estimator, table: Table, schema: Schema) -> None:
     """A stream of dicts is told only once."""
     advice = f"Are they keys or categories to learn? With River: {HOW_TO_DECLARE}"
-    if not columns.is_keyed:
+    if not schema.is_keyed:
         advice = (
             "The first call fixed the columns, and for one-hot inputs their categories: "
             "declare those with a pandas.CategoricalDtype."

@@ -8,18 +8,18 @@ import numpy as np
 from numba import types
 
 from kerceptron._checks.arrays import numeric, refuse_cells, sample_weights
+from kerceptron._columns.reading import read
+from kerceptron._columns.schema import Schema
+from kerceptron._columns.sources import Source
+from kerceptron._columns.survey import Declaration, first_schema
+from kerceptron._columns.table import Table
+from kerceptron._columns.targets import Indicators, Labels, Numbers, Targets, as_targets
+from kerceptron._columns.values import FLOAT64, LARGEST
 from kerceptron._core import codes
 from kerceptron._core.jit import ONLY_FLOAT64, array_type, entry_point
 from kerceptron._core.structs import Integers, Matrix64, Struct, Vector64, finder
 from kerceptron._core.views import view_of
 from kerceptron._description import Array
-from kerceptron._inputs.columns import Columns
-from kerceptron._inputs.reading import read
-from kerceptron._inputs.sources import Source
-from kerceptron._inputs.survey import Declaration, first_columns
-from kerceptron._inputs.table import Table
-from kerceptron._inputs.targets import Indicators, Labels, Numbers, Targets, as_targets
-from kerceptron._inputs.values import FLOAT64, LARGEST
 from kerceptron.losses import _described
 
 NO_ROWS, NO_WEIGHTS = np.zeros((0, 0)), np.zeros(0)
@@ -67,16 +67,16 @@ def first_batch(
     sample_weight: Any,
     whole_table: bool,
     declaration: Declaration | None = None,
-) -> tuple[Columns, Targets, Batch]:
+) -> tuple[Schema, Targets, Batch]:
     if source.shape[0] == 0:
         raise ValueError(f"X has 0 sample(s) (shape={source.shape}), but a first call needs one")
-    columns = first_columns(source, task.is_additive, whole_table, declaration)
-    table = read(columns, source, task.name, None if whole_table else 0)
+    schema = first_schema(source, task.is_additive, whole_table, declaration)
+    table = read(schema, source, task.name, None if whole_table else 0)
     y = as_targets(y, table.shape[0])
     targets = task.first_targets(y, whole_table)
     batch = checked_batch(table, y, sample_weight, targets)
     _described(task.loss)._targets.check("y", batch.Y)
-    return table.changes.pop(0, columns), targets, batch
+    return table.changes.pop(0, schema), targets, batch
 
 
 def checked_batch(table: Table, y: Array, sample_weight: Any, targets: Targets) -> Batch:

@@ -29,13 +29,13 @@ def _have_moved(parts: Parts, new: Array, before: Array) -> bool:
     """Whether some column has jumped between these rows. A steady climb, as of a time, is none."""
     if not len(before):
         return False
-    was, now = (parts.ring.values(slots)[:, : parts.columns.count] for slots in (before, new))
+    was, now = (parts.ring.values(slots)[:, : parts.schema.count] for slots in (before, new))
     old, own, first, second = (
         measuring.input_scales(measuring.moments_of(rows))
         for rows in (was, now, *np.array_split(now, 2))
     )
     usual = own.spreads + 2 * np.abs(second.centres - first.centres)
-    has_spread = own.spreads > _APART**2 * parts.scaler.scales.spreads[: parts.columns.count]
+    has_spread = own.spreads > _APART**2 * parts.scaler.scales.spreads[: parts.schema.count]
     return bool(((np.abs(own.centres - old.centres) > _APART * usual) | has_spread).any())
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numba import types
 
+from kerceptron._columns.table import Table
 from kerceptron._core import codes
 from kerceptron._core.additive import HATS, has_effect, sparse_value
 from kerceptron._core.codes import NUMBERS
@@ -28,7 +29,6 @@ from kerceptron._core.structs import (
 )
 from kerceptron._core.views import length, view_of
 from kerceptron._description import Array
-from kerceptron._inputs.table import Table
 from kerceptron._model.answering import LOGITS, answer_rows
 from kerceptron._model.batch import NO_ROWS, NO_WEIGHTS, ManyRows, find_call, rows_of
 from kerceptron._model.levels import COMMON

@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from kerceptron._checks.arrays import check_fits
+from kerceptron._columns.schema import Schema
+from kerceptron._columns.table import Table
+from kerceptron._columns.targets import Targets
 from kerceptron._core.codes import LABELS
 from kerceptron._core.structs import restored
 from kerceptron._description import Array
-from kerceptron._inputs.columns import Columns
-from kerceptron._inputs.table import Table
-from kerceptron._inputs.targets import Targets
 from kerceptron._model.explaining import AVERAGE, SHARE_ANSWER, SHARE_SUMS, Explainer
 from kerceptron._model.measuring import sample_of
 from kerceptron._model.parts import Parts
@@ -49,10 +49,10 @@ class Reference(NamedTuple):
 
 def _invented_rows(parts: Parts, count: int) -> Table:
     """Independent columns with the scaler's scales, for a file that has no reference."""
-    columns, rng = parts.columns, np.random.default_rng(0)
-    centres, spreads = (each[: columns.count] for each in parts.scaler.scales)
-    rows = centres + spreads * rng.standard_normal((count, columns.count))
-    for j, vocabulary in columns.vocabularies.items():
+    schema, rng = parts.schema, np.random.default_rng(0)
+    centres, spreads = (each[: schema.count] for each in parts.scaler.scales)
+    rows = centres + spreads * rng.standard_normal((count, schema.count))
+    for j, vocabulary in schema.vocabularies.items():
         rows[:, j] = rng.choice([*vocabulary.cells.values()] or [np.nan], count)
     return Table(rows)
 
@@ -105,7 +105,7 @@ def _measured(parts: Parts, explainer: Explainer) -> Reference:
     means, masses = _typical_rows(parts, explainer, table, weights)
     explainer.refer_to(means, masses, 0.0)
     offsets = np.zeros(explainer.offsets.shape)
-    squares = np.zeros(parts.columns.count)
+    squares = np.zeros(parts.schema.count)
 
     def telling(shares: Array) -> Array:
         """What all labels' sums have in common changes no probability."""
@@ -141,11 +141,11 @@ def prepared(parts: Parts, saved: Mapping[str, Array] | None, earlier: Prepared 
     return Prepared(explainer, reference, parts.learned)
 
 
-def _place(out: Array, shares: Array, columns: Columns, starts: Array, keys: Array) -> None:
+def _place(out: Array, shares: Array, schema: Schema, starts: Array, keys: Array) -> None:
     """Move the shares of some rows to their raw columns."""
-    dense, out[:, -1] = columns.count, shares[:, -1]
-    out[:, columns.sparse_indices or slice(dense)] = shares[:, :dense]
-    if len(keys) and columns.sparse_width and not columns.is_keyed:
+    dense, out[:, -1] = schema.count, shares[:, -1]
+    out[:, schema.sparse_indices or slice(dense)] = shares[:, :dense]
+    if len(keys) and schema.sparse_width and not schema.is_keyed:
         rows = np.repeat(np.arange(len(out)), np.diff(starts))
         out[rows, keys] = shares[rows, dense + np.arange(len(keys)) - starts[rows]]
     elif len(keys):  # the hashed keys of dicts are no columns
@@ -153,13 +153,13 @@ def _place(out: Array, shares: Array, columns: Columns, starts: Array, keys: Arr
 
 
 def explained(parts: Parts, explainer: Explainer, table: Table, shaped: Shape) -> Array:
-    columns, targets = parts.columns, parts.targets
-    shape = table.shape[0], columns.n_features + 1
-    what = f"Explaining {shape[0]:,} rows by {columns.n_features:,} columns"
+    schema, targets = parts.schema, parts.targets
+    shape = table.shape[0], schema.n_features + 1
+    what = f"Explaining {shape[0]:,} rows by {schema.n_features:,} columns"
     check_fits(8 * shape[0] * shape[1] * targets.units, what, "Pass fewer rows at once.")
     out = np.zeros(shape + shaped(np.zeros((1, targets.units, 1)), targets).shape[2:])
     for part, shares, entries in explainer.run(parts, SHARE_ANSWER, table):
-        _place(out[part], shaped(shares, targets), columns, *entries)
+        _place(out[part], shaped(shares, targets), schema, *entries)
     return out
 
 
@@ -170,16 +170,16 @@ def _sparse_effects(parts: Parts, variances: Array) -> Array:
     path = (state["coefficients"] * state["scale"])[len(state["coefficients"]) - len(owners) :]
     sizes = state["uses"] * state["peaks"] ** 2 * np.sum(path[:, units:] ** 2, axis=1)
     is_sparse = owners == SPARSE
-    effects = np.zeros(parts.columns.n_features)
+    effects = np.zeros(parts.schema.n_features)
     effects[columns[is_sparse]] = sizes[is_sparse]
-    effects[parts.columns.sparse_indices] += parts.weighted * variances
+    effects[parts.schema.sparse_indices] += parts.weighted * variances
     return effects
 
 
 def importances(parts: Parts, variances: Array) -> Array:
     """From the dense columns' `variances`. All are equal while the outputs depend on no column."""
-    columns = parts.columns
-    is_matrix = columns.sparse_width and not columns.is_keyed
+    schema = parts.schema
+    is_matrix = schema.sparse_width and not schema.is_keyed
     effects = _sparse_effects(parts, variances) if is_matrix else variances
     effects = effects if effects.any() else np.ones(len(effects))
     return effects / effects.sum()

@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 from numba import types
 
+from kerceptron._columns import vocabulary
+from kerceptron._columns.schema import Schema
+from kerceptron._columns.table import Table
+from kerceptron._columns.values import FLOAT64
 from kerceptron._core.counting import each
 from kerceptron._core.jit import ONLY_FLOAT64, array_type, compiled, entry_point, inlined
 from kerceptron._core.slots import MARKS, mixed
 from kerceptron._core.structs import Integers, Struct, Vector64, finder
 from kerceptron._core.views import bits_of, length
 from kerceptron._description import Array
-from kerceptron._inputs import vocabulary
-from kerceptron._inputs.columns import Columns
-from kerceptron._inputs.table import Table
-from kerceptron._inputs.values import FLOAT64
 from kerceptron._model.batch import NO_ROWS, Call, ManyRows, find_call, rows_of
 
 TAGS = 1 << 24  # a float32 holds each. A larger cell, such as a time, keeps all its digits
@@ -33,12 +33,12 @@ class Fingerprints(Struct):
     are_codes: Vector64  # 1 for a category
     categories: Integers
 
-    def __init__(self, columns: Columns) -> None:
+    def __init__(self, schema: Schema) -> None:
         super().__init__()
-        self.categories = categories = np.array(columns.category_columns, np.int64)
-        self.factors = np.sqrt(1_234_567.0 * np.arange(1, columns.count + 1) + 89)
+        self.categories = categories = np.array(schema.category_columns, np.int64)
+        self.factors = np.sqrt(1_234_567.0 * np.arange(1, schema.count + 1) + 89)
         self.factors[categories] = 1 + self.factors[categories] % 1 / 16  # a fold for each lot
-        self.are_codes = np.zeros(columns.count)
+        self.are_codes = np.zeros(schema.count)
         self.are_codes[categories] = 1
 
     def hashes(self, table: Table, Y: Array | None, rows: Array) -> Array:

@@ -27,7 +27,7 @@ _SCALE_ROWS, _SCALE_RATES = 3000, (2.0, 1.0, 0.4, 0.15)
 
 def _run(parts: Parts, task: int, batch: Batch, rows: Array, served: Array = NO_ROWS) -> Array:
     out = np.zeros((len(rows), max(MEASURES, parts.targets.units)))
-    given = rows_of(batch.table, rows, parts.columns.count)
+    given = rows_of(batch.table, rows, parts.schema.count)
     call, net = ManyRows(given, out, batch.Y[rows], served=served), parts.network.machine
     answer_call[parts.scaler.dtype](parts.address, 0.0, net.for_predicting, call.address, task)
     return out
@@ -68,8 +68,8 @@ def hand_over(parts: Parts, batch: Batch, result: FitResult) -> None:
         if held is not None and outputs is not None:
             predicted = np.ascontiguousarray(parts.scaler.predictions(outputs[-KEPT_ERRORS:]))
             _run(parts, CALIBRATE, batch, held[-KEPT_ERRORS:], predicted)
-    columns = parts.columns
-    if columns.is_additive and (columns.word_columns or parts.network.is_full):
+    schema = parts.schema
+    if schema.is_additive and (schema.word_columns or parts.network.is_full):
         forget_evicted(parts)  # a table may exceed `max_categories` too
         free_codes(parts)
 

@@ -13,6 +13,10 @@ from typing import Any
 import numpy as np
 from numba import types
 
+from kerceptron._columns.schema import Schema
+from kerceptron._columns.table import Table
+from kerceptron._columns.targets import Targets
+from kerceptron._columns.values import FLOAT64
 from kerceptron._core.codes import LABELS
 from kerceptron._core.counting import each
 from kerceptron._core.jit import ONLY_FLOAT64, array_type, compiled, entry_point, inlined
@@ -40,10 +44,6 @@ from kerceptron._core.structs import (
 )
 from kerceptron._core.views import length, view_of
 from kerceptron._description import Array, integer
-from kerceptron._inputs.columns import Columns
-from kerceptron._inputs.table import Table
-from kerceptron._inputs.targets import Targets
-from kerceptron._inputs.values import FLOAT64
 from kerceptron._model.batch import ManyRows, find_call, rows_of
 from kerceptron._model.fingerprints import (
     TAGS,
@@ -95,24 +95,22 @@ class Keys(Struct):
     origins: Saved[Vector64]  # for each output: a record holds (target − origin) / unit
     units: Saved[Vector64]
 
-    def __init__(
-        self, columns: Columns, chosen: Sequence[int], targets: Targets, most: int
-    ) -> None:
+    def __init__(self, schema: Schema, chosen: Sequence[int], targets: Targets, most: int) -> None:
         super().__init__()
         self.columns = np.array(chosen, np.int64)
-        self.places = np.full(columns.count, -1)
+        self.places = np.full(schema.count, -1)
         self.places[self.columns] = np.arange(len(chosen))
-        self.is_category = np.isin(self.columns, columns.category_columns).astype(np.int64)
+        self.is_category = np.isin(self.columns, schema.category_columns).astype(np.int64)
         self.ids = self.columns[self.is_category == 0].tolist()  # those with weights of their own
         self.factors = np.random.default_rng(0).integers(1 << 21, 1 << 22, MOST_COLUMNS) | 1
         self.count = len(chosen) + (len(chosen) > 1)
-        self.has_words = np.isin([*chosen, -1], columns.word_columns).astype(np.int64)[: self.count]
+        self.has_words = np.isin([*chosen, -1], schema.word_columns).astype(np.int64)[: self.count]
         self.has_labels = int(targets.kind == LABELS)
         self.outputs = min(max(targets.units - self.has_labels, 1), MOST_OUTPUTS) if chosen else 1
         self.widen(targets.units)
         self.census, self.spreads = np.zeros((self.count, 2), np.int64), np.zeros(self.count)
         self.origins, self.units = np.zeros(self.outputs), np.ones(self.outputs)
-        self.memory, self.most, self.prints = 1e5, most, Fingerprints(columns)
+        self.memory, self.most, self.prints = 1e5, most, Fingerprints(schema)
         self.hold({name: np.zeros((0, 0) if name == "records" else 0) for name in PER_KEY})
 
     @property
@@ -256,11 +254,11 @@ class Keys(Struct):
         return own | super().state() | self.entries(self.counting() | checkpoint)
 
     @classmethod
-    def from_state(cls, columns: Columns, targets: Targets, state: Mapping[str, Any]) -> "Keys":
+    def from_state(cls, schema: Schema, targets: Targets, state: Mapping[str, Any]) -> "Keys":
         """The state may come from a file."""
-        chosen = [integer("a column of keys", j, 0, columns.count - 1) for j in state["columns"]]
+        chosen = [integer("a column of keys", j, 0, schema.count - 1) for j in state["columns"]]
         integer("the columns of keys", len(chosen), 0, MOST_COLUMNS)
-        table = cls(columns, chosen, targets, integer("max_categories", state["most"]))
+        table = cls(schema, chosen, targets, integer("max_categories", state["most"]))
         table.ids = [j for j in table.ids if j in state["ids"]]
         table.restore(state)
         count = len(state["keys"])

@@ -8,6 +8,7 @@ import math
 
 from numba import types
 
+from kerceptron._columns.values import LARGEST
 from kerceptron._core import codes
 from kerceptron._core.codes import LABELS, NUMBERS
 from kerceptron._core.counting import each
@@ -19,7 +20,6 @@ from kerceptron._core.schedule import AGE
 from kerceptron._core.slots import EVERY_MARK, has_room
 from kerceptron._core.structs import Vector64
 from kerceptron._core.views import length
-from kerceptron._inputs.values import LARGEST
 from kerceptron._model.answering import (
     ANSWER,
     answer_rows,

@@ -10,6 +10,7 @@ A key keeps its last three rows of different tags. A row's levels leave out the 
 
 import numpy as np
 
+from kerceptron._columns.values import FLOAT64
 from kerceptron._core.counting import each, packs
 from kerceptron._core.jit import compiled, inlined
 from kerceptron._core.linalg import dot, rescale
@@ -17,7 +18,6 @@ from kerceptron._core.simd import fma, load, store
 from kerceptron._core.structs import Integers, Matrix64, Saved, Struct, Vector64, padded_zeros
 from kerceptron._core.views import length
 from kerceptron._description import Array
-from kerceptron._inputs.values import FLOAT64
 from kerceptron._model.fingerprints import TAGS
 from kerceptron._model.keys import BLOCK, FOLDS, Keys, in_units, known
 

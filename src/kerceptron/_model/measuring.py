@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kerceptron._columns.values import FLOAT64, LARGEST
 from kerceptron._core.jit import ONLY_FLOAT64, array_type, compiled, entry_point
 from kerceptron._core.structs import Vector64
 from kerceptron._core.views import length, view_of
 from kerceptron._description import Array
-from kerceptron._inputs.values import FLOAT64, LARGEST
 
 FAR = 10.0  # spreads
 # The columns of what `moments_of` finds.

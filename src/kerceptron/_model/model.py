@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from kerceptron._columns.reading import filler_of
+from kerceptron._columns.schema import Schema
+from kerceptron._columns.table import Table
+from kerceptron._columns.targets import KINDS, Labels, Targets
 from kerceptron._core.structs import restored
 from kerceptron._description import Array, integer, number
-from kerceptron._inputs.columns import Columns
-from kerceptron._inputs.reading import filler_of
-from kerceptron._inputs.table import Table
-from kerceptron._inputs.targets import KINDS, Labels, Targets
 from kerceptron._model import change, explanation, survey
 from kerceptron._model.answering import ANSWER, BOUND, INPUTS, STRANGENESS, answer_call
 from kerceptron._model.batch import NO_ENTRIES, NO_ROWS, NO_WEIGHTS, Batch, ManyRows, rows_of
@@ -32,7 +32,7 @@ from kerceptron._system.locks import Locks, uninterrupted
 _FEW_ROWS = 64  # need no slices
 _WATCHERS = ("report", "intervals", "novelty", "levels")
 _COUNTS = ("learned", "weighted", "next_survey", "surveyed", "unsettled", "restart_at")
-Read = Callable[[Columns], Table]
+Read = Callable[[Schema], Table]
 # What becomes of a slice of answers, so that only the results of all slices are held at once.
 Finish = Callable[[Array, Targets], Array]
 # Calls `Model.restart`, with the estimator's way to learn a table.
@@ -69,9 +69,9 @@ class Model(Parts):
     """
 
     def __init__(
-        self, columns: Columns, targets: Targets, options: ScalerOptions, keys: Keys
+        self, schema: Schema, targets: Targets, options: ScalerOptions, keys: Keys
     ) -> None:
-        super().__init__(columns, targets, options, keys)
+        super().__init__(schema, targets, options, keys)
         self._locks = Locks("estimator")
         self._prepared: explanation.Prepared | None = None
 
@@ -102,7 +102,7 @@ class Model(Parts):
     ) -> tuple[Array, Targets]:
         """What the task gives by unit, or what `finish` makes of that, and the units' targets."""
         with self._locks.queue, self._locks.lock:
-            table, machine = read(self.columns), self.network.machine
+            table, machine = read(self.schema), self.network.machine
             count, answered = table.shape[0], functools.partial(self._answered, table, task, finish)
             first = answered((self, machine), slice(_FEW_ROWS))
             if count <= _FEW_ROWS:
@@ -130,7 +130,7 @@ class Model(Parts):
         worker: tuple[Workspace, Any],
         part: slice,
     ) -> Array:
-        (work, machine), inputs = worker, rows_of(table, part, self.columns.count)
+        (work, machine), inputs = worker, rows_of(table, part, self.schema.count)
         width = MEASURES if task == STRANGENESS else self.targets.units * (1 + (task == BOUND))
         call = ManyRows(inputs, out := np.empty((len(inputs[0]), width)))
         self._answer_call(work.address, 0.0, machine.for_predicting, call.address, task)
@@ -140,7 +140,7 @@ class Model(Parts):
         """`answer` for an ordinary row, with no array made. None leaves the row to `answer`."""
         with self._locks.queue, self._locks.lock:
             row, net = self.asked, self.network.machine.for_predicting
-            if not filler_of(self.columns).fill(x, row.cells, learns=False):
+            if not filler_of(self.schema).fill(x, row.cells, learns=False):
                 return None
             self._answer_call(self.address, 0.0, net, row.address, ANSWER)
             return row.out.tolist()[0], self.targets
@@ -148,10 +148,10 @@ class Model(Parts):
     def inputs(self, read: Read) -> Any:
         """The network's. The sparse part, if there is one, follows the others, less words."""
         with self.held():
-            table, width = read(self.columns), self.columns.sparse_width
+            table, width = read(self.schema), self.schema.sparse_width
             out, net = np.empty((table.shape[0], self.scaler.width)), self.network.machine
             for part in table.parts():
-                call = ManyRows((table.take(part, self.columns.count), *NO_ENTRIES), out[part])
+                call = ManyRows((table.take(part, self.schema.count), *NO_ENTRIES), out[part])
                 self._answer_call(self.address, 0.0, net.for_predicting, call.address, INPUTS)
         entries = table.take_sparse(slice(None))
         if entries is None or not width:
@@ -168,7 +168,7 @@ class Model(Parts):
         self, read: Read, saved: Mapping[str, Array] | None, shape: explanation.Shape
     ) -> Array:
         with self.held():
-            table = read(self.columns)
+            table = read(self.schema)
             self._prepared = explanation.prepared(self, saved, self._prepared)
             return explanation.explained(self, self._prepared.explainer, table, shape)
 
@@ -206,7 +206,7 @@ class Model(Parts):
             row, target = self.taught, self.targets.encode_one(y)
             if target is None or target < self.scaler.lowest_target:
                 return False
-            if not filler_of(self.columns).fill(x, row.cells, learns=True):
+            if not filler_of(self.schema).fill(x, row.cells, learns=True):
                 return False
             row.targets[0, 0] = target
             with locks.queue, locks.lock:
@@ -238,7 +238,7 @@ class Model(Parts):
             for start, end in zip([part.start, *inner], [*inner, part.stop], strict=True):
                 if start in changes:
                     with self.held(), uninterrupted():
-                        self.follow_columns(changes[start])
+                        self.follow_schema(changes[start])
                 self._learn_slice(lesson, start, end, answers)
             if lesson.advance:
                 lesson.advance(part.stop - part.start)
@@ -255,7 +255,7 @@ class Model(Parts):
         out = answers[seen] if test else NO_ROWS
         weights = NO_WEIGHTS if batch.weights is None else batch.weights[part]
         told = NO_ROWS if served is None else served[part]
-        inputs = rows_of(batch.table, seen, self.columns.count)
+        inputs = rows_of(batch.table, seen, self.schema.count)
         call = ManyRows(inputs, out, batch.Y[part], weights, told)
         with self._locks.queue, self._locks.lock:
             self.progress.begin(0, stop - start, ahead, ahead, delay, position)
@@ -293,8 +293,8 @@ class Model(Parts):
 
         `learn` gives a draft of the model its network.
         """
-        ring, keys = self.ring, Keys(self.columns, (), self.targets, self.keys.most)
-        draft = Model(self.columns, self.targets, self.options, keys)
+        ring, keys = self.ring, Keys(self.schema, (), self.targets, self.keys.most)
+        draft = Model(self.schema, self.targets, self.options, keys)
         draft.class_weight = self.class_weight
         batch, has_weight = ring.batch(ring.latest(ring.count)), survey.weigh(self).any()
         if has_weight:
@@ -316,11 +316,11 @@ class Model(Parts):
         with self.held():
             network = self.network.state()
             held = None if checkpoint else held_codes(self, counting_only=True)
-            if not checkpoint and self.columns.is_additive:
+            if not checkpoint and self.schema.is_additive:
                 network["states"][0] = without_rare_categories(network["states"][0])
             monitor = {name: getattr(self, name).state(checkpoint) for name in _WATCHERS}
             return {
-                "columns": self.columns.state(held),
+                "columns": self.schema.state(held),
                 "target_kind": next(name for name in KINDS if type(self.targets) is KINDS[name]),
                 "targets": self.targets.state(),
                 "births": self.births.copy(),
@@ -340,10 +340,10 @@ class Model(Parts):
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "Model":
         """The state may come from a file, so every size that compiled code trusts is checked."""
-        columns, network = Columns.from_state(state["columns"]), Engine.from_state(state["network"])
+        schema, network = Schema.from_state(state["columns"]), Engine.from_state(state["network"])
         targets: Targets = KINDS[state["target_kind"]](**state["targets"])
         options = ScalerOptions(**state["scaler_options"])
-        model = cls(columns, targets, options, Keys.from_state(columns, targets, state["keys"]))
+        model = cls(schema, targets, options, Keys.from_state(schema, targets, state["keys"]))
         expected = (model.scaler.width, max(targets.units, 1), options.dtype)
         if (network.inputs, network.layers[-1].units, network.dtype.name) != expected:
             raise ValueError("the network does not fit the columns and targets")

@@ -11,6 +11,9 @@ from typing import Annotated, Any
 import numpy as np
 from numba import types
 
+from kerceptron._columns.schema import Schema
+from kerceptron._columns.table import Table
+from kerceptron._columns.targets import Targets
 from kerceptron._core.codes import NUMBERS
 from kerceptron._core.counting import each
 from kerceptron._core.jit import entry_point, inlined
@@ -27,9 +30,6 @@ from kerceptron._core.structs import (
 )
 from kerceptron._core.views import length
 from kerceptron._description import Array
-from kerceptron._inputs.columns import Columns
-from kerceptron._inputs.table import Table
-from kerceptron._inputs.targets import Targets
 from kerceptron._model.batch import Call, OneRow
 from kerceptron._model.drift import Drift
 from kerceptron._model.fingerprints import Fingerprints
@@ -129,7 +129,7 @@ class Parts(Workspace):
     network: Engine
 
     def __init__(
-        self, columns: Columns, targets: Targets, options: ScalerOptions, keys: Keys
+        self, schema: Schema, targets: Targets, options: ScalerOptions, keys: Keys
     ) -> None:
         super().__init__()
         self.options, self.sharpness = options, 1.0
@@ -143,14 +143,14 @@ class Parts(Workspace):
         constants = 0 if _described(options.loss)._is_of_mean else targets.units
         self.report, self.drift = Report(targets.kind, constants), Drift(targets.units)
         self.births = np.zeros(targets.units, np.int64)
-        self.arrange(columns, targets, keys, 0.0)
+        self.arrange(schema, targets, keys, 0.0)
 
-    def arrange(self, columns: Columns, targets: Targets, keys: Keys, rate: float | None) -> None:
+    def arrange(self, schema: Schema, targets: Targets, keys: Keys, rate: float | None) -> None:
         """Give it new, empty parts."""
-        self.columns, self.targets, self.keys, self.prints = columns, targets, keys, keys.prints
+        self.schema, self.targets, self.keys, self.prints = schema, targets, keys, keys.prints
         keys.memory = self.options.memory
-        self.scaler = scaler = Scaler(columns, targets, self.options, keys.ids, keys.statistics)
-        self.ring = Ring(scaler, columns.entry_width, rate, self.restart_at)
+        self.scaler = scaler = Scaler(schema, targets, self.options, keys.ids, keys.statistics)
+        self.ring = Ring(scaler, schema.entry_width, rate, self.restart_at)
         self.levels = Levels(targets.units, keys.count, self.delay)
         self.intervals = Intervals(scaler.numbers, scaler.target_scales.shape[1], self.levels.delay)
         self.novelty = Novelty(scaler.numbers)
@@ -166,7 +166,7 @@ class Parts(Workspace):
 
     def set_replay(self, rate: float | None) -> None:
         """Also makes room for the rows of the next restart."""
-        ring = Ring(self.scaler, self.columns.entry_width, rate, self.restart_at)
+        ring = Ring(self.scaler, self.schema.entry_width, rate, self.restart_at)
         ring.restore(self.ring.state())
         self.ring = ring
 
@@ -193,7 +193,7 @@ class Parts(Workspace):
         else:
             keys.widen(labels.units)
             self.targets, levels = labels, self.levels
-            self.scaler = Scaler(self.columns, labels, self.options, keys.ids, keys.statistics)
+            self.scaler = Scaler(self.schema, labels, self.options, keys.ids, keys.statistics)
             self.scaler.take_over(old)
             self.levels = Levels(labels.units, keys.count, self.delay)
             self.levels.take_over(levels, keeps_gains=True)
@@ -201,33 +201,33 @@ class Parts(Workspace):
         if labels.units > self.network.layers[-1].units:  # it is born with its first unit
             self.network.add_output()
 
-    def follow_columns(self, columns: Columns) -> None:
+    def follow_schema(self, schema: Schema) -> None:
         """A column of categories has keys from its first row on."""
-        if not columns.is_additive:  # its layout is fixed, so only the formats are new
-            self.columns = columns
+        if not schema.is_additive:  # its layout is fixed, so only the formats are new
+            self.schema = schema
             return
-        kept = [j for j in self.keys.columns.tolist() if self.columns.kinds[j] is columns.kinds[j]]
-        chosen = list(dict.fromkeys([*kept, *columns.category_columns]))[:MOST_COLUMNS]
-        self.rearrange(columns, key_columns=chosen)
+        kept = [j for j in self.keys.columns.tolist() if self.schema.kinds[j] is schema.kinds[j]]
+        chosen = list(dict.fromkeys([*kept, *schema.category_columns]))[:MOST_COLUMNS]
+        self.rearrange(schema, key_columns=chosen)
         self.unsettled, self.next_survey = self.weighted, self.weighted + 1
 
     def rearrange(
         self,
-        columns: Columns | None = None,
+        schema: Schema | None = None,
         targets: Targets | None = None,
         key_columns: Sequence[int] | None = None,
         forgets_targets: bool = False,
     ) -> None:
         """New keys get their statistics from the live rows, as all do if it `forgets_targets`."""
-        columns, targets = columns or self.columns, targets or self.targets
+        schema, targets = schema or self.schema, targets or self.targets
         scaler, keys, ring = self.scaler, self.keys, self.ring
         levels, intervals, novelty = self.levels, self.intervals, self.novelty
         kept, slots = ring.state(), ring.latest(ring.count)
         values, rest = np.split(kept["rows"], [scaler.numbers], axis=1)
-        cells = columns.recoded(self.columns, values[:, : scaler.columns])
+        cells = schema.recoded(self.schema, values[:, : scaler.columns])
 
         chosen = keys.columns.tolist() if key_columns is None else key_columns
-        new_keys = Keys(columns, chosen, targets, keys.most)
+        new_keys = Keys(schema, chosen, targets, keys.most)
         if targets.kind == NUMBERS:
             new_keys.change_units(*scaler.target_scales[[CENTRE, SPREAD]])
         statistics = np.zeros((len(cells), len(new_keys.statistics)))
@@ -243,7 +243,7 @@ class Parts(Workspace):
         else:
             new_keys.census[:] = np.maximum(new_keys.census, keys.census)
 
-        self.arrange(columns, targets, new_keys, ring.given_rate)
+        self.arrange(schema, targets, new_keys, ring.given_rate)
         origins = self.scaler.take_over(scaler)
         new_values = self.scaler.values(cells, statistics)
         is_statistic = np.arange(len(origins)) >= self.scaler.first_statistic
@@ -268,7 +268,7 @@ class Parts(Workspace):
 
 def held_codes(parts: Parts, counting_only: bool = False) -> dict[int, Array]:
     """The categories that the network or the keys know, by column; or only those that count."""
-    if not parts.columns.is_additive:
+    if not parts.schema.is_additive:
         return {}
     held = parts.network.held_codes(counting_only)
     for j, codes in parts.keys.held_codes(counting_only).items():
@@ -313,5 +313,5 @@ def forget_evicted(parts: Parts) -> None:
 
 def free_codes(parts: Parts) -> None:
     """Only between calls, since a call's later rows still carry the old codes."""
-    parts.columns.keep_only(held_codes(parts))
+    parts.schema.keep_only(held_codes(parts))
     parts.has_evicted = False

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from kerceptron._columns.targets import Targets
 from kerceptron._core import codes
 from kerceptron._core.codes import LABELS, NUMBERS
 from kerceptron._core.counting import each
@@ -18,7 +19,6 @@ from kerceptron._core.losses import loss_value
 from kerceptron._core.structs import Integers, Matrix64, Saved, Struct, Vector64
 from kerceptron._core.views import length
 from kerceptron._description import Array
-from kerceptron._inputs.targets import Targets
 from kerceptron._model.drift import Drift
 from kerceptron._model.scaler import Scaler
 

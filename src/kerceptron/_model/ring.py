@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from kerceptron._columns.table import Table
 from kerceptron._core.codes import LABELS
 from kerceptron._core.counting import each
 from kerceptron._core.jit import compiled, inlined
@@ -20,7 +21,6 @@ from kerceptron._core.slots import mixed
 from kerceptron._core.structs import IntegerMatrix, Integers, Matrix64, Struct, Vector64
 from kerceptron._core.views import length
 from kerceptron._description import Array, integer, number
-from kerceptron._inputs.table import Table
 from kerceptron._model.batch import Batch
 from kerceptron._model.scaler import Scaler
 

@@ -14,6 +14,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 
+from kerceptron._columns.schema import Schema
+from kerceptron._columns.targets import Labels, Targets
+from kerceptron._columns.values import FLOAT64, LARGEST
 from kerceptron._core import codes
 from kerceptron._core.codes import LABELS, NUMBERS
 from kerceptron._core.counting import each, packs
@@ -47,9 +50,6 @@ from kerceptron._core.structs import (
 )
 from kerceptron._core.views import length, view_of
 from kerceptron._description import Array, choice, number
-from kerceptron._inputs.columns import Columns
-from kerceptron._inputs.targets import Labels, Targets
-from kerceptron._inputs.values import FLOAT64, LARGEST
 from kerceptron._model import measuring
 from kerceptron._model.measuring import FAR, Scales
 from kerceptron.losses import _described
@@ -132,7 +132,7 @@ class Scaler(Struct):
 
     def __init__(
         self,
-        columns: Columns,
+        schema: Schema,
         targets: Targets,
         options: ScalerOptions,
         ids: Sequence[int] = (),
@@ -141,22 +141,22 @@ class Scaler(Struct):
         """`statistics` name the values that the keys give."""
         super().__init__()
         self.options, self.dtype, self.units = options, np.dtype(options.dtype), targets.units
-        times = columns.time_columns if columns.is_additive else ()
+        times = schema.time_columns if schema.is_additive else ()
         calendar = [("calendar", j, part) for j in times for part in range(CALENDAR)]
         # A value keeps its name, and so its scale and its weights, while others come and go.
-        sorts = [kind if kind.has_codes else None for kind in columns.kinds]
+        sorts = [kind if kind.has_codes else None for kind in schema.kinds]
         self.names: list[Hashable] = [*enumerate(sorts), *calendar, *(("id", j) for j in ids)]
         self.first_statistic = len(self.names)
         self._counts = [j for j, name in enumerate(statistics, len(self.names)) if name[-1] is None]
         self.names += statistics
         of_ids = range(self.first_statistic - len(ids), self.first_statistic)
-        self.code_inputs = np.array([*columns.category_columns, *of_ids], np.int64)
-        self.categorical = tuple(self.code_inputs.tolist()) if columns.is_additive else ()
-        self.columns, self.numbers = columns.count, len(self.names)
-        self.width = self.numbers if columns.is_additive else columns.width
-        self.additive, self.target_kind = int(columns.is_additive), targets.kind
-        self.one_hot_sizes = np.array(columns.one_hot_sizes, np.int64)
-        self.category_columns = np.array(columns.category_columns, np.int64)
+        self.code_inputs = np.array([*schema.category_columns, *of_ids], np.int64)
+        self.categorical = tuple(self.code_inputs.tolist()) if schema.is_additive else ()
+        self.columns, self.numbers = schema.count, len(self.names)
+        self.width = self.numbers if schema.is_additive else schema.width
+        self.additive, self.target_kind = int(schema.is_additive), targets.kind
+        self.one_hot_sizes = np.array(schema.one_hot_sizes, np.int64)
+        self.category_columns = np.array(schema.category_columns, np.int64)
         self.time_columns, self.id_columns = np.array(times, np.int64), np.array(ids, np.int64)
         self.steepness, self.heaviest = 1.0, LARGEST
         self.own_loss = _described(options.loss)

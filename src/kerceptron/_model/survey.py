@@ -1,30 +1,22 @@
 """Measuring the scales and the keys: of a whole table, or now and then of a stream's ring."""
 
-import math
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.stats import rankdata
 
+from kerceptron._columns.table import Table
 from kerceptron._core.codes import NUMBERS
 from kerceptron._description import Array
-from kerceptron._inputs.column import Kind
-from kerceptron._inputs.columns import Columns
-from kerceptron._inputs.table import Table
 from kerceptron._model import intervals, measuring
 from kerceptron._model.batch import Batch
 from kerceptron._model.fingerprints import copies
-from kerceptron._model.keys import MOST_COLUMNS, MOST_OUTPUTS, Keys
-from kerceptron._model.measuring import DISTINCT, FAR, FRACTIONS, Scales, dot
+from kerceptron._model.ids import key_columns
+from kerceptron._model.keys import Keys
+from kerceptron._model.measuring import FAR, Scales
 from kerceptron._model.parts import Parts
 from kerceptron._model.ring import SURVEYED_ROWS
 from kerceptron._model.scaler import CENTRE, LOWER_BOUND, SPREAD, UPPER_BOUND
 
-_MOST_TREND = 0.25  # the correlation of the order of ids with their mean targets
-_MOST_CANDIDATES = 16  # columns of whole numbers that are tried as ids
-# The values that make keys of a column of categories, and of one of whole numbers.
-_FEWEST_ON_A_STREAM, _FEWEST_IN_A_TABLE = (0, 17), (32, 100)
 _FEWEST_SAMPLED, _SAMPLED_CELLS = 2048, 1 << 21
 _LONGEST_GAP, _STEADY_GAP = 8192, 32768  # rows between two surveys
 _STEADY, _STEADY_ROWS = 0.25, 4096  # of the spread: past so many rows, a smaller move is left out
@@ -36,64 +28,6 @@ _COLLAPSED = 1e-4  # of the spread
 _NEGLIGIBLE = 1e-3  # of the mean weight
 _LEAST_REACH = 6.0  # of the targets' bounds, in spreads
 _OTHER_UNIT, _OTHER_LEVEL = 4.0, 3.0  # times the spread
-
-
-def _are_ids(values: Array, targets: Array) -> bool:
-    """Whether neighbouring values differ in their mean targets by more than their rows do."""
-    is_present = ~np.isnan(values)
-    _, groups, counts = np.unique(values[is_present], return_inverse=True, return_counts=True)
-    repeats, targets = len(groups) - len(counts), targets[is_present]
-    if repeats < 1:
-        return False
-    means = np.column_stack([np.bincount(groups, y) / counts for y in targets.T])
-    within = np.sum((targets - means[groups]) ** 2) / repeats
-    steps = np.sum(np.diff(means, axis=0) ** 2, axis=1) / (1 / counts[1:] + 1 / counts[:-1])
-    chance = math.sqrt(3 / len(steps) + 2 / repeats)
-    if len(counts) >= _FEWEST_IN_A_TABLE[1]:  # a measure has an order, or a usual value
-        places = np.arange(len(counts))
-        trends = np.abs(dot(places - places.mean(), means)) / (len(places) * places.std())
-        if (trends > (_MOST_TREND + 2 / math.sqrt(len(places))) * means.std(axis=0) + 1e-9).any():
-            return False
-        others = np.roll(places, len(counts) // 3)
-        far = np.sum((means - means[others]) ** 2, axis=1) / (1 / counts + 1 / counts[others])
-        if steps.mean() < far.mean() / 2 or counts.max() > len(groups) / 4:
-            return False
-    return bool(steps.mean() > 1.3 * math.exp(4 * chance) * within)
-
-
-def key_columns(
-    columns: Columns,
-    cells: Callable[[int], Array],
-    targets: Array,
-    hashes: Callable[[], Array],
-    found: Array,
-    earlier: Sequence[int] | None = None,
-) -> list[int]:
-    """A stream's `earlier` ones, the most varied categories, and whole numbers that act as ids.
-
-    `cells` gives a column of some rows. `targets` are theirs, scaled, `hashes` gives those of their
-    cells, and `found` has the columns' moments.
-    """
-    if not columns.is_additive:
-        return []
-    by_variety = np.argsort(-found[: columns.count, DISTINCT], kind="stable").tolist()
-    # In many passes over a table, a few values do better with their own weights alone.
-    fewest_categories, fewest_ids = _FEWEST_IN_A_TABLE if earlier is None else _FEWEST_ON_A_STREAM
-    distinct, earlier = found[:, DISTINCT], earlier or []
-    categories = [j for j in by_variety if j in columns.vocabularies]
-    categories = [j for j in categories if distinct[j] >= fewest_categories]
-    is_whole = (found[:, FRACTIONS] == 0) & (distinct >= fewest_ids)
-    whole = [j for j in by_variety if columns.kinds[j] is Kind.NUMBER and is_whole[j]]
-    candidates = [j for j in whole[:_MOST_CANDIDATES] if j not in earlier]
-    ids = []
-    if candidates:
-        firsts = copies(hashes(), targets)  # they would vouch for any column
-        rows = slice(None) if firsts is None else np.unique(firsts)
-        # Ranks tame long tails, and the targets themselves show amounts that are mostly zero.
-        own = targets[rows, : MOST_OUTPUTS + 1]
-        views = rankdata(own, axis=0), np.clip(own, *np.quantile(own, [0.01, 0.99], axis=0))
-        ids = [j for j in candidates if any(_are_ids(cells(j)[rows], each) for each in views)]
-    return list(dict.fromkeys([*earlier, *categories, *ids]))[:MOST_COLUMNS]
 
 
 def extremes_of(table: Table, rows: Array) -> Array:
@@ -114,16 +48,16 @@ def weigh_classes(parts: Parts, sums: Array, counts: Array) -> None:
 
 def choose_keys(parts: Parts, cells: Array, Y: Array) -> None:
     """From a sample of the rows. The targets have been measured."""
-    scaler, columns, targets = parts.scaler, parts.columns, parts.targets
+    scaler, schema, targets = parts.scaler, parts.schema, parts.targets
     found = measuring.moments_of(cells)
 
     def hashes() -> Array:
         return parts.prints.hashes(Table(cells), None, np.arange(len(cells)))
 
-    chosen = key_columns(columns, lambda j: cells[:, j], scaler.targets(Y), hashes, found)
+    chosen = key_columns(schema, lambda j: cells[:, j], scaler.targets(Y), hashes, found)
     if chosen != parts.keys.columns.tolist():
-        keys = Keys(columns, chosen, targets, parts.keys.most)
-        parts.arrange(columns, targets, keys, parts.ring.given_rate)
+        keys = Keys(schema, chosen, targets, parts.keys.most)
+        parts.arrange(schema, targets, keys, parts.ring.given_rate)
         parts.scaler.take_over(scaler)
     parts.follow_target_units()
 
@@ -343,11 +277,11 @@ def _find_ids(parts: Parts, slots: Array, found: Array) -> None:
     ring, earlier = parts.ring, parts.keys.columns.tolist()
 
     def hashes() -> Array:
-        return parts.prints.hashes(Table(ring.rows[:, : parts.columns.count]), None, slots)
+        return parts.prints.hashes(Table(ring.rows[:, : parts.schema.count]), None, slots)
 
     targets = parts.scaler.targets(ring.Y(slots))
     chosen = key_columns(
-        parts.columns, lambda j: ring.rows[slots, j], targets, hashes, found, earlier
+        parts.schema, lambda j: ring.rows[slots, j], targets, hashes, found, earlier
     )
     if chosen != earlier:
         parts.rearrange(key_columns=chosen)

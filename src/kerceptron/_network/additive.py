@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from kerceptron._checks.arrays import check_fits
+from kerceptron._columns.values import FLOAT64
 from kerceptron._core.layout import Layer, Slots
 from kerceptron._core.simd import PACK_BYTES
 from kerceptron._core.slots import (
@@ -27,7 +28,6 @@ from kerceptron._core.slots import (
 )
 from kerceptron._core.structs import padded_zeros
 from kerceptron._description import Array
-from kerceptron._inputs.values import FLOAT64
 from kerceptron._layers import AnyLayer, ExplicitLayer, Weights
 from kerceptron.features import Additive
 

@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kerceptron._checks.arrays import check_within, matrix, numeric
+from kerceptron._columns.sparse_rows import SparseRows
 from kerceptron._core import codes, loops
 from kerceptron._core.additive import TAILS
 from kerceptron._core.slots import LEAST_USES
 from kerceptron._description import Array, integer, number
 from kerceptron._errors import INDEFINITE, DivergenceError
-from kerceptron._inputs.sparse_rows import SparseRows
 from kerceptron._layers import AnyLayer, DualLayer
 from kerceptron._network import additive, allocation, layer_state
 from kerceptron._network.design import Design, Loss, checked_design

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from kerceptron._columns.sparse_rows import SparseRows
 from kerceptron._core import codes, loops, update
 from kerceptron._core.layout import Layer, Net
 from kerceptron._core.least_squares import least_squares
 from kerceptron._core.slots import EVERY_MARK
 from kerceptron._core.structs import padded_zeros
 from kerceptron._description import Array
-from kerceptron._inputs.sparse_rows import SparseRows
 from kerceptron._layers import DualLayer
 from kerceptron._network import additive, allocation, layer_state
 from kerceptron._network.design import Design, check_widths, checked_design, starting_parameters

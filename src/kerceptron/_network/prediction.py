@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kerceptron._checks.arrays import check_within, matrix, refuse_cells
+from kerceptron._columns.sparse_rows import SparseRows
+from kerceptron._columns.table import Table
 from kerceptron._core import loops
 from kerceptron._core.slots import CODE_BITS, FIRST_CATEGORY_KEY
 from kerceptron._description import Array
-from kerceptron._inputs.sparse_rows import SparseRows
-from kerceptron._inputs.table import Table
 from kerceptron._layers import AnyLayer
 from kerceptron._network.additive import map_of
 from kerceptron._network.machine import Machine

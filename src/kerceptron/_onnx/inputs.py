@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kerceptron._columns.formats import Format
+from kerceptron._columns.kinds import Column
+from kerceptron._columns.schema import Schema
+from kerceptron._columns.values import GAPS, meaning, spelling
+from kerceptron._columns.vocabulary import CHARACTER_LOTS, UNSEEN, Vocabulary, lot_in, lot_of
+from kerceptron._columns.words import Words
 from kerceptron._core.slots import HASHES, PAIR, WORD
 from kerceptron._core.words import DIGESTS, PAIR_FACTOR
 from kerceptron._description import Array
-from kerceptron._inputs.column import Column
-from kerceptron._inputs.columns import Columns
-from kerceptron._inputs.formats import Format
-from kerceptron._inputs.values import GAPS, meaning, spelling
-from kerceptron._inputs.vocabulary import CHARACTER_LOTS, UNSEEN, Vocabulary, lot_in, lot_of
-from kerceptron._inputs.words import Words
 from kerceptron._model.scaler import (
     CATEGORY_VALUE,
     CODES,
@@ -101,20 +101,20 @@ def _distinct(codes: Tensor) -> Tensor:
     return _where(these.apply("Greater", following), these, -1)
 
 
-def _is_one_matrix(columns: Columns) -> bool:
-    has_text = columns.vocabularies or any(each.format.is_ignored for each in columns.dense)
-    return columns.names is None and not has_text
+def _is_one_matrix(schema: Schema) -> bool:
+    has_text = schema.vocabularies or any(each.format.is_ignored for each in schema.dense)
+    return schema.names is None and not has_text
 
 
-def input_names(columns: Columns) -> list[str]:
-    if columns.sparse_width:
+def input_names(schema: Schema) -> list[str]:
+    if schema.sparse_width:
         raise ValueError(
             "ONNX export does not cover sparse models, and this one was given a sparse matrix, "
             "or dicts with too many keys for a column each"
         )
-    if columns.names is None:
-        return ["X"] if _is_one_matrix(columns) else [f"x{j}" for j in range(columns.count)]
-    names = [str(name) for name in columns.names]
+    if schema.names is None:
+        return ["X"] if _is_one_matrix(schema) else [f"x{j}" for j in range(schema.count)]
+    names = [str(name) for name in schema.names]
     for name, count in Counter([*names, *OUTPUTS, ""]).items():
         if count > 1:
             raise ValueError(
@@ -171,11 +171,11 @@ def _input(graph: Graph, name: str, column: Column) -> Tensor:
     return _codes(text, codes, float(UNSEEN))
 
 
-def lots(graph: Graph, columns: Columns) -> dict[int, Tensor]:
+def lots(graph: Graph, schema: Schema) -> dict[int, Tensor]:
     """Of each column of categories. The graph lists only the texts whose lot is not their own."""
-    found, names = {}, input_names(columns)
-    for j in columns.categories:
-        text, cells = Tensor(graph, names[j]), _spellings(*columns.dense[j][2:])  # type: ignore[arg-type]
+    found, names = {}, input_names(schema)
+    for j in schema.categories:
+        text, cells = Tensor(graph, names[j]), _spellings(*schema.dense[j][2:])  # type: ignore[arg-type]
         own = sum(_is_odd(text, bit).cast(np.float64) * bit for bit in (1, 2, 4))
         others = {x: 1.0 * lot_in(cell) for x, cell in cells.items() if lot_in(cell) != lot_of(x)}
         listed = _codes(text, others, -1.0)
@@ -190,14 +190,14 @@ def _is_odd(text: Tensor, bit: int) -> Tensor:
     return text.apply("RegexFullMatch", pattern=f"[^{ranges}]*{one}(?:{one}{one})*")
 
 
-def cells(graph: Graph, columns: Columns) -> tuple[Tensor, dict[int, Text]]:
+def cells(graph: Graph, schema: Schema) -> tuple[Tensor, dict[int, Text]]:
     """Declare the inputs. Returns the rows of a `Table`, and its columns of words."""
-    names = input_names(columns)
-    if _is_one_matrix(columns):
-        matrix = graph.input(names[0], np.float64, [ROWS, columns.count])
-        return _unmarked(matrix, [column.format for column in columns.dense]), {}
+    names = input_names(schema)
+    if _is_one_matrix(schema):
+        matrix = graph.input(names[0], np.float64, [ROWS, schema.count])
+        return _unmarked(matrix, [column.format for column in schema.dense]), {}
     found, texts = [], {}
-    for j, (name, column) in enumerate(zip(names, columns.dense, strict=True)):
+    for j, (name, column) in enumerate(zip(names, schema.dense, strict=True)):
         if isinstance(column.vocabulary, Words):
             given = graph.input(name, object, [ROWS, f"words{j}"])
             texts[j] = text(given, column.vocabulary)
@@ -224,23 +224,23 @@ def squashed(z: Tensor) -> Tensor:
     return z / (1 + z * z / SQUASH).apply("Sqrt").apply("Sqrt")
 
 
-def _one_hot(raw: Tensor, columns: Columns, scaler: Scaler) -> Tensor:
+def _one_hot(raw: Tensor, schema: Schema, scaler: Scaler) -> Tensor:
     numbers = squashed(_standardised(raw, scaler))
-    if not columns.vocabularies:
+    if not schema.vocabularies:
         return numbers
-    sizes = np.maximum(columns.one_hot_sizes, 1)
-    sources = np.repeat(np.arange(columns.count), sizes)
+    sizes = np.maximum(schema.one_hot_sizes, 1)
+    sources = np.repeat(np.arange(schema.count), sizes)
     codes = np.concatenate([np.arange(size, dtype=np.float64) for size in sizes])
     hot = raw.columns(sources).apply("Equal", codes).cast(np.float64) * CATEGORY_VALUE
-    is_category = raw.graph.constant(np.isin(sources, columns.category_columns))
+    is_category = raw.graph.constant(np.isin(sources, schema.category_columns))
     return is_category.where(hot, numbers.columns(sources))
 
 
-def scaled(raw: Tensor, statistics: list[Tensor], columns: Columns, scaler: Scaler) -> Tensor:
+def scaled(raw: Tensor, statistics: list[Tensor], schema: Schema, scaler: Scaler) -> Tensor:
     """What the estimator's `scale` gives."""
-    if not columns.is_additive:
-        return _one_hot(raw, columns, scaler)
-    calendars = [part for j in columns.time_columns for part in _calendar(raw.columns([j]))]
+    if not schema.is_additive:
+        return _one_hot(raw, schema, scaler)
+    calendars = [part for j in schema.time_columns for part in _calendar(raw.columns([j]))]
     ids = [raw.columns([j]).apply("Floor") % CODES for j in scaler.id_columns]
     values = side_by_side([raw, *calendars, *ids, *statistics])
     is_category = raw.graph.constant(np.isin(np.arange(scaler.width), scaler.categorical))

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from kerceptron._columns.vocabulary import LOTS, Vocabulary
 from kerceptron._core.codes import NUMBERS
 from kerceptron._description import Array
-from kerceptron._inputs.vocabulary import LOTS, Vocabulary
 from kerceptron._model import Model
 from kerceptron._model.fingerprints import TAGS, VALUE_TAGS
 from kerceptron._model.keys import FOLDS, LARGEST_ID, NO_VALUE, PLACES, SHRINK
@@ -58,7 +58,7 @@ class Lookup:
         for k, j in enumerate(keys.columns.tolist()):
             whole = wholes.columns([j]).reshape(-1)
             values, tags = self._find(k, whole), whole.apply("Mod", _integer(VALUE_TAGS))
-            if vocabulary := model.columns.vocabularies.get(j):
+            if vocabulary := model.schema.vocabularies.get(j):
                 tags = _gather(_value_tags(vocabulary, values), self._places[k])
             term = (tags + _integer(1)) * _integer(keys.factors[k])
             terms.append(is_missing.columns([j]).reshape(-1).where(_integer(0), term))

@@ -5,12 +5,12 @@ import os
 
 import numpy as np
 
+from kerceptron._columns.schema import Schema
+from kerceptron._columns.targets import Indicators, Labels
+from kerceptron._columns.values import plain
 from kerceptron._core.losses import WIDEST_LOG
 from kerceptron._description import Array
 from kerceptron._estimators.base import Estimator, model_of
-from kerceptron._inputs.columns import Columns
-from kerceptron._inputs.targets import Indicators, Labels
-from kerceptron._inputs.values import plain
 from kerceptron._model import Model
 from kerceptron._model.parts import held_codes
 from kerceptron._onnx import inputs, layers
@@ -54,11 +54,11 @@ def _indicators(graph: Graph, chances: Tensor, units: int) -> None:
 def _serialized(fitted: Model) -> bytes:
     network, targets, scaler = fitted.network, fitted.targets, fitted.scaler
     # As in a plain file, a category that is too rare to count is left out.
-    columns = Columns.from_state(fitted.columns.state(held_codes(fitted, counting_only=True)))
-    graph = Graph([*inputs.input_names(columns), *OUTPUTS])
-    cells, texts = inputs.cells(graph, columns)
-    lookup = Lookup(fitted, cells, inputs.lots(graph, columns) if fitted.keys.count else {})
-    x = inputs.scaled(cells, lookup.statistics(), columns, scaler)
+    schema = Schema.from_state(fitted.schema.state(held_codes(fitted, counting_only=True)))
+    graph = Graph([*inputs.input_names(schema), *OUTPUTS])
+    cells, texts = inputs.cells(graph, schema)
+    lookup = Lookup(fitted, cells, inputs.lots(graph, schema) if fitted.keys.count else {})
+    x = inputs.scaled(cells, lookup.statistics(), schema, scaler)
     sums = layers.last_sums(network.layers, network.states(), x, scaler.width, texts)
     if fitted.midpoint:
         sums = (sums - fitted.midpoint) * fitted.sharpness

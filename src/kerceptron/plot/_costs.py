@@ -17,7 +17,7 @@ from kerceptron._cost.study import (
     middle,
 )
 from kerceptron._description import Array, WrongKindError, integer
-from kerceptron.plot._models import axes
+from kerceptron.plot._canvas import axes
 
 
 def _setting(comparison: CostComparison, setting: int) -> tuple[list[Row], str]:

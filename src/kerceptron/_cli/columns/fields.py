@@ -16,13 +16,13 @@ import pyarrow.compute as pc
 from kerceptron._cli.messages import listed
 from kerceptron._cli.readers.cells import is_nearly_number, is_value
 from kerceptron._cli.readers.table import Table, factorized
+from kerceptron._columns import dates
+from kerceptron._columns.formats import Format, readings
+from kerceptron._columns.kinds import FEW, Column, Kind, Statistics, decide
+from kerceptron._columns.values import LARGEST, folded, is_gap, meaning, seconds, to_number
+from kerceptron._columns.vocabulary import UNSEEN, Vocabulary
+from kerceptron._columns.words import LONGEST, is_too_long
 from kerceptron._description import Array
-from kerceptron._inputs import dates
-from kerceptron._inputs.column import FEW, Column, Kind, Statistics, decide
-from kerceptron._inputs.formats import Format, readings
-from kerceptron._inputs.values import LARGEST, folded, is_gap, meaning, seconds, to_number
-from kerceptron._inputs.vocabulary import UNSEEN, Vocabulary
-from kerceptron._inputs.words import LONGEST, is_too_long
 
 _ADVICE = {
     r".*\d\.\d{3}(,\d|\.\d{3}).*": "pass --decimal-comma --thousands .",

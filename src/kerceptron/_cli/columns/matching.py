@@ -1,18 +1,18 @@
-"""The schema for a model that exists: finding its columns in a file."""
+"""The reader for a model that exists: finding its columns in a file."""
 
 import dataclasses
 from collections.abc import Sequence
 
 from kerceptron._cli.columns.fields import Field
 from kerceptron._cli.columns.model_columns import ModelColumns, TrainingTable
-from kerceptron._cli.columns.schema import Classes, Schema
+from kerceptron._cli.columns.rows import Classes, Reader
 from kerceptron._cli.messages import counted, listed, warn
 from kerceptron._cli.readers.cells import is_value
 from kerceptron._cli.readers.table import Expected, Table
-from kerceptron._inputs.column import Column, Kind
-from kerceptron._inputs.values import is_gap
-from kerceptron._inputs.vocabulary import UNSEEN, Vocabulary
-from kerceptron._inputs.words import Words
+from kerceptron._columns.kinds import Column, Kind
+from kerceptron._columns.values import is_gap
+from kerceptron._columns.vocabulary import UNSEEN, Vocabulary
+from kerceptron._columns.words import Words
 
 Places = tuple[list[int], list[int]]  # of the inputs, and of the targets
 
@@ -124,7 +124,7 @@ def _with_its_gaps(column: Column) -> Column:
     return column._replace(format=dataclasses.replace(column.format, not_missing=tuple(words)))
 
 
-def match(table: Table, model: ModelColumns, targets: list[int], aside: list[int]) -> Schema:
+def match(table: Table, model: ModelColumns, targets: list[int], aside: list[int]) -> Reader:
     """`targets` overrules where the labels are. `aside` are columns with some other use."""
     inputs, labels = _places(table, model, targets, [*aside, *table.index])
     if clash := [column for column in targets if column in inputs]:
@@ -150,4 +150,4 @@ def match(table: Table, model: ModelColumns, targets: list[int], aside: list[int
     for field in fields:
         field.settle(counts.get(field.column, ()))
     classes = None if model.classes is None else Classes(model.classes, spelling.format.folds_case)
-    return Schema(table, fields, model.names, answers, classes)
+    return Reader(table, fields, model.names, answers, classes)

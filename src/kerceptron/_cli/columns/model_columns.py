@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from kerceptron._inputs.column import Column, Kind
-from kerceptron._inputs.formats import Format
+from kerceptron._columns.formats import Format
+from kerceptron._columns.kinds import Column, Kind
 from kerceptron._network import Network, engine_of
 
 _NOTE = "training_table"
@@ -56,14 +56,14 @@ class ModelColumns(NamedTuple):
             return cls(inputs, [Column(j, Kind.NUMBER) for j in range(inputs)])
         if not hasattr(model, "n_features_in_"):
             return cls()
+        from kerceptron._columns.targets import Labels
         from kerceptron._estimators.base import model_of
-        from kerceptron._inputs.targets import Labels
 
-        columns, targets = model_of(model).columns, model_of(model).targets
-        names = columns.names and list(map(str, columns.names))
+        schema, targets = model_of(model).schema, model_of(model).targets
+        names = schema.names and list(map(str, schema.names))
         # Several yes-or-no labels are read and scored as numbers.
         classes = model.classes_.tolist() if isinstance(targets, Labels) else None
-        dense = () if columns.sparse_width and not columns.is_keyed else columns.dense
+        dense = () if schema.sparse_width and not schema.is_keyed else schema.dense
         return cls(model.n_features_in_, dense, names, classes, TrainingTable.of_model(model))
 
     @property

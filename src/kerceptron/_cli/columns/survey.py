@@ -1,4 +1,4 @@
-"""The schema for a new model: which columns it reads, and what the target asks for."""
+"""The reader for a new model: which columns it reads, and what the target asks for."""
 
 import itertools
 import re
@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from kerceptron._cli.columns.fields import Field, is_total
-from kerceptron._cli.columns.schema import Classes, Schema
+from kerceptron._cli.columns.rows import Classes, Reader
 from kerceptron._cli.messages import listed, note, warn
 from kerceptron._cli.readers.table import Table, tally
-from kerceptron._inputs.column import FEW, Kind
-from kerceptron._inputs.targets import MOST_CLASSES
-from kerceptron._inputs.vocabulary import Vocabulary
+from kerceptron._columns.kinds import FEW, Kind
+from kerceptron._columns.targets import MOST_CLASSES
+from kerceptron._columns.vocabulary import Vocabulary
 
 _NINES = [f"-{'9' * count}{end}" for count in range(2, 7) for end in ("", ".0")]
 # True of "12 years", "<5" and "USD3.50", and not of "A11" or "1Story".
@@ -239,7 +239,7 @@ def _keeps_categories(field: Field, counts: Counter[str], is_asked: bool) -> boo
     return True
 
 
-def survey(table: Table, options: Namespace, takes_words: bool = True) -> Schema:
+def survey(table: Table, options: Namespace, takes_words: bool = True) -> Reader:
     """The first rows settle most columns. Those with few values so far cost a scan of the file."""
     coded = table.find_all("--categorical", options.categorical)
     worded = table.find_all("--words", options.words)
@@ -288,4 +288,4 @@ def survey(table: Table, options: Namespace, takes_words: bool = True) -> Schema
     warn_of_points(table, fields + answers)
     warn_of_nines(table, fields + answers)
     names = [table.names[field.column] for field in fields] if table.has_header else None
-    return Schema(table, fields, names, answers, classes, weight)
+    return Reader(table, fields, names, answers, classes, weight)

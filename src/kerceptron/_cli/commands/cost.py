@@ -20,37 +20,37 @@ def _kernels(options: Namespace) -> list[kernels.Kernel]:
 
 
 def _one_hot(X: Any) -> Any:
-    from kerceptron._inputs.reading import read
-    from kerceptron._inputs.survey import first_columns
+    from kerceptron._columns.reading import read
+    from kerceptron._columns.survey import first_schema
 
-    columns = first_columns(X, is_additive=False, whole_table=True)
-    cells = read(columns, X, "cost").take(slice(None)).T
-    pairs = zip(cells[..., None], columns.one_hot_sizes, strict=True)
+    schema = first_schema(X, is_additive=False, whole_table=True)
+    cells = read(schema, X, "cost").take(slice(None)).T
+    pairs = zip(cells[..., None], schema.one_hot_sizes, strict=True)
     return np.hstack([codes == np.arange(size) if size else codes for codes, size in pairs]) * 1.0
 
 
 def _read(options: Namespace) -> dict[str, Any]:
     """A shuffled sample of the file, with a column for each category."""
-    from kerceptron._cli.columns.schema import Inputs  # generated data needs no extra
+    from kerceptron._cli.columns.rows import Inputs  # generated data needs no extra
     from kerceptron._cli.columns.survey import survey
     from kerceptron._cli.readers.opening import open_table
     from kerceptron._cli.readers.table import Expected
 
     named = [*options.target, *options.ignore, *options.categorical]
     with open_table(options.file, options, Expected(named)) as table:
-        schema = survey(table, options, takes_words=False)
+        reader = survey(table, options, takes_words=False)
         inputs, targets, wanted = [], [], options.rows
-        if len(schema.targets) > 1:
+        if len(reader.targets) > 1:
             raise ValueError("cost takes one --target")
-        for batch in schema.rows(None if options.keep_order else options.seed, learning=True):
+        for batch in reader.rows(None if options.keep_order else options.seed, learning=True):
             rows = batch.take(batch.labelled).take(slice(wanted))
             inputs.append(rows.X)
             targets.append(rows.y)
             if not (wanted := wanted - len(rows.y)):
                 break
-        task = "regression" if schema.classes is None else "classification"
+        task = "regression" if reader.classes is None else "classification"
         sample = counted(options.rows - wanted, "row")
-        say(f"{task} of {schema.named(schema.targets)}, on {sample}")
+        say(f"{task} of {reader.named(reader.targets)}, on {sample}")
     return {"X": _one_hot(Inputs.joined(inputs)), "y": np.concatenate(targets), "task": task}
 
 

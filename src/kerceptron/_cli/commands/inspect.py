@@ -12,7 +12,7 @@ import kerceptron
 from kerceptron._cli.columns.model_columns import ModelColumns
 from kerceptron._cli.messages import counted, listed, printable
 from kerceptron._cli.output import print_report
-from kerceptron._inputs.column import Kind
+from kerceptron._columns.kinds import Kind
 from kerceptron._network import engine_of
 
 _MOST_IMPORTANCES = 20

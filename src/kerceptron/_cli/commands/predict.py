@@ -13,7 +13,7 @@ import numpy as np
 import kerceptron
 from kerceptron._cli.columns.matching import expected_by, match
 from kerceptron._cli.columns.model_columns import ModelColumns
-from kerceptron._cli.columns.schema import Rows, Schema
+from kerceptron._cli.columns.rows import Reader, Rows
 from kerceptron._cli.messages import counted, say
 from kerceptron._cli.output import advance, as_text, check_writable, progress_bar
 from kerceptron._cli.readers.opening import open_table
@@ -37,10 +37,10 @@ def _cells(column: Array) -> Iterable[Any]:
     return map(as_text, column.tolist()) if column.dtype.kind in "OU" else column.tolist()
 
 
-def _matrix(schema: Schema, rows: Rows) -> Array:
+def _matrix(reader: Reader, rows: Rows) -> Array:
     for row, position in np.argwhere(np.isnan(rows.X.numbers))[:1]:
         problem = "it has no value, which only an estimator can do without, not a Network"
-        raise schema.table.refuse_cell(rows.numbers[row], schema.inputs[position].column, problem)
+        raise reader.table.refuse_cell(rows.numbers[row], reader.inputs[position].column, problem)
     return rows.X.numbers
 
 
@@ -104,7 +104,7 @@ def run(options: Namespace) -> None:
         expected = expected_by(known, options.id + options.target)
         table = stack.enter_context(open_table(options.file, options, expected))
         ids = table.find_all("--id", options.id)
-        schema = match(table, known, table.find_all("--target", options.target), ids)
+        reader = match(table, known, table.find_all("--target", options.target), ids)
         file: IO[bytes] = sys.stdout.buffer
         if options.output not in (None, "-"):
             file = stack.enter_context(replacing(options.output))
@@ -112,9 +112,9 @@ def run(options: Namespace) -> None:
         bar = stack.enter_context(
             progress_bar("predicting", table.length, options.quiet or on_screen)
         )
-        score, header = Score(schema), None
-        for rows in schema.rows(copied=ids):
-            predicted = model.predict(_matrix(schema, rows) if is_network else rows.X)
+        score, header = Score(reader), None
+        for rows in reader.rows(copied=ids):
+            predicted = model.predict(_matrix(reader, rows) if is_network else rows.X)
             score.add(rows, predicted)
             names, columns = zip(*_answers(model, rows, predicted, options), strict=True)
             if header is None:
@@ -126,5 +126,5 @@ def run(options: Namespace) -> None:
             raise ValueError(f"{table.source} has no rows")
         bar.total = bar.n
     if score.rows:
-        labels = schema.named(schema.targets)
+        labels = reader.named(reader.targets)
         say(f"error against {labels}: {score} over {counted(score.rows, 'row')}")

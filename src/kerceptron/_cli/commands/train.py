@@ -8,7 +8,7 @@ from kerceptron import losses
 from kerceptron._cli.checkpoints import Checkpoints, check_names, load_to_resume
 from kerceptron._cli.columns.matching import expected_by, match
 from kerceptron._cli.columns.model_columns import ModelColumns, TrainingTable
-from kerceptron._cli.columns.schema import Schema
+from kerceptron._cli.columns.rows import Reader
 from kerceptron._cli.columns.survey import survey
 from kerceptron._cli.messages import counted, listed, printable, say, warn, warnings_last
 from kerceptron._cli.output import check_picture, new_figure, print_report, save_figure
@@ -17,8 +17,8 @@ from kerceptron._cli.readers.opening import open_table
 from kerceptron._cli.readers.sources import is_stream
 from kerceptron._cli.readers.table import Expected, Table
 from kerceptron._cli.scores import Score
+from kerceptron._columns.kinds import Kind
 from kerceptron._estimators.mlk import MLKClassifier, MLKRegressor
-from kerceptron._inputs.column import Kind
 
 _LOSSES = {"tweedie": losses.Tweedie, "quantile": losses.Quantile, "huber": losses.Huber}
 
@@ -76,38 +76,38 @@ def _earlier_weight(table: Table, earlier: TrainingTable) -> int | None:
     return column
 
 
-def _resumed_schema(table: Table, known: ModelColumns, options: Namespace) -> Schema:
+def _resumed_reader(table: Table, known: ModelColumns, options: Namespace) -> Reader:
     weight = [] if options.weight is None else [table.find("--weight", options.weight)]
     ignored = table.find_all("--ignore", options.ignore)
-    schema = match(table, known, table.find_all("--target", options.target), ignored + weight)
-    if not schema.targets:
+    reader = match(table, known, table.find_all("--target", options.target), ignored + weight)
+    if not reader.targets:
         raise ValueError(f"{table.source} lacks the model's target: name it with --target")
-    if used := [field for field in schema.inputs if field.column in ignored]:
+    if used := [field for field in reader.inputs if field.column in ignored]:
         raise ValueError(
-            f"--ignore {schema.named(used)}: a resumed model keeps the inputs that it has"
+            f"--ignore {reader.named(used)}: a resumed model keeps the inputs that it has"
         )
-    schema.weight = weight[0] if weight else _earlier_weight(table, known.training)
-    return schema
+    reader.weight = weight[0] if weight else _earlier_weight(table, known.training)
+    return reader
 
 
-def _training_table(schema: Schema, known: ModelColumns, options: Namespace) -> TrainingTable:
+def _training_table(reader: Reader, known: ModelColumns, options: Namespace) -> TrainingTable:
     """A resumed model keeps the layout of its first table."""
-    table = schema.table
-    inputs = [field.column for field in schema.inputs]
-    targets = [field.column for field in schema.targets]
+    table = reader.table
+    inputs = [field.column for field in reader.inputs]
+    targets = [field.column for field in reader.targets]
     return dataclasses.replace(
         known.layout or TrainingTable(table.names, inputs, targets),
-        target_formats=[field.format.state() for field in schema.targets],
+        target_formats=[field.format.state() for field in reader.targets],
         first_index=table.first_index,
-        weight=known.training.weight if schema.weight is None else table.names[schema.weight],
+        weight=known.training.weight if reader.weight is None else table.names[reader.weight],
         keep_order=options.keep_order,
         delay=options.delay,
     )
 
 
-def _describe(schema: Schema, options: Namespace) -> None:
-    table, target = schema.table, schema.named(schema.targets)
-    classes = None if schema.classes is None else schema.classes.known.values
+def _describe(reader: Reader, options: Namespace) -> None:
+    table, target = reader.table, reader.named(reader.targets)
+    classes = None if reader.classes is None else reader.classes.known.values
     task, other = "regression", "classification"
     if classes is not None:
         task, other = other, task
@@ -118,16 +118,16 @@ def _describe(schema: Schema, options: Namespace) -> None:
     say(f"{task} of {target}" + f"; --task {other} overrules" * is_guess)
     if not options.quiet:
         kinds = ", kept sparse" if table.sparse_width else ""
-        read = [Kind.WORDS if x.declared == "words" else x.kind for x in schema.inputs]
+        read = [Kind.WORDS if x.declared == "words" else x.kind for x in reader.inputs]
         for kind, name in (
             (Kind.CATEGORY, "categories"),
             (Kind.WORDS, "words"),
             (Kind.TIME, "times"),
         ):
-            if fields := [x for x, own in zip(schema.inputs, read, strict=True) if own is kind]:
-                kinds += f"; {name} in {schema.named(fields)}"
+            if fields := [x for x, own in zip(reader.inputs, read, strict=True) if own is kind]:
+                kinds += f"; {name} in {reader.named(fields)}"
         header = "" if table.has_header else "; no header, so columns go by position"
-        say(f"{counted(len(schema.inputs) + table.sparse_width, 'input')}{kinds}{header}")
+        say(f"{counted(len(reader.inputs) + table.sparse_width, 'input')}{kinds}{header}")
 
 
 def _draw(score: Score, is_regression: bool, name: str) -> None:
@@ -145,9 +145,9 @@ def _draw(score: Score, is_regression: bool, name: str) -> None:
 def _test_error(options: Namespace, known: ModelColumns, model: Any) -> Score:
     """Without a model the file is only read, so that a mistake in it costs no training."""
     with open_table(options.test, options, expected_by(known)) as table:
-        schema = match(table, known, [], [])
-        score = Score(schema)
-        for rows in schema.rows():
+        reader = match(table, known, [], [])
+        score = Score(reader)
+        for rows in reader.rows():
             score.add(rows, rows.y if model is None else model.predict(rows.X))
     if not score.rows:
         raise ValueError(f"--test {options.test}: it has no rows with the target")
@@ -168,24 +168,24 @@ def run(options: Namespace) -> None:
     with open_table(options.file, options, expected) as table:
         with warnings_last():
             if model is None:
-                schema = survey(table, options)
-                kind = MLKRegressor if schema.classes is None else MLKClassifier
+                reader = survey(table, options)
+                kind = MLKRegressor if reader.classes is None else MLKClassifier
                 model = kind(random_state=options.seed)
             else:
-                schema = _resumed_schema(table, known, options)
+                reader = _resumed_reader(table, known, options)
             if loss:
                 model.set_params(loss=loss)
             if options.delay is not None:
                 model.set_params(delay=options.delay)
             if options.budget is not None:
                 model.set_params(budget=options.budget)
-            training_table = _training_table(schema, known, options)
+            training_table = _training_table(reader, known, options)
             if options.test:
-                _test_error(options, schema.model_columns(training_table), None)
-            schema.check_first_rows()  # a bad cell near the top is then all that is said
-        _describe(schema, options)
+                _test_error(options, reader.model_columns(training_table), None)
+            reader.check_first_rows()  # a bad cell near the top is then all that is said
+        _describe(reader, options)
         with Checkpoints(model, training_table, options, table.is_stream) as saver:
-            training = Training(schema, saver, options)
+            training = Training(reader, saver, options)
             score = training.run()
             saver.finish()
     if score.rows:
@@ -196,5 +196,5 @@ def run(options: Namespace) -> None:
         tested = _test_error(options, ModelColumns.of_model(saver.model), saver.model)
         print(f"test error: {tested} over {counted(tested.rows, 'row')}")
     if options.curve:
-        _draw(score, schema.classes is None, options.curve)
+        _draw(score, reader.classes is None, options.curve)
     print(printable(f"saved {options.model}"))

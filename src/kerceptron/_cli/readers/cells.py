@@ -8,9 +8,9 @@ from argparse import Namespace
 from collections.abc import Iterable
 
 from kerceptron._cli.messages import warn
-from kerceptron._inputs.dates import DATE
-from kerceptron._inputs.formats import Format
-from kerceptron._inputs.values import GAPS, LARGEST, folded, is_gap, meaning
+from kerceptron._columns.dates import DATE
+from kerceptron._columns.formats import Format
+from kerceptron._columns.values import GAPS, LARGEST, folded, is_gap, meaning
 
 # Digits with marks, a sign, a currency or a unit about them. "2nd" and "10-19" are words.
 _NEARLY_A_NUMBER = re.compile(

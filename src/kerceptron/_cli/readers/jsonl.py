@@ -17,7 +17,7 @@ import pyarrow as pa
 from kerceptron._cli.messages import listed, warn
 from kerceptron._cli.readers.sources import Text
 from kerceptron._cli.readers.table import Reading, Table, check_width
-from kerceptron._inputs.columns import MOST_COLUMNS
+from kerceptron._columns.schema import MOST_COLUMNS
 
 Record = dict[str, Any]
 # A number stays its digits, as in any other text file. Being bytes tells it from a quoted one.

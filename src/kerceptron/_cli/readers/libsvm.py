@@ -16,8 +16,8 @@ from scipy import sparse
 from kerceptron._cli.messages import warn
 from kerceptron._cli.readers.sources import Text
 from kerceptron._cli.readers.table import Batch, Expected, Reading, Table
-from kerceptron._inputs.columns import MOST_COLUMNS
-from kerceptron._inputs.survey import NARROW
+from kerceptron._columns.schema import MOST_COLUMNS
+from kerceptron._columns.survey import NARROW
 
 LARGEST_INDEX = 2**31 - 2
 _ROWS_AT_ONCE, _CELLS_AT_ONCE = 2048, 1 << 20

@@ -16,10 +16,10 @@ import pyarrow.compute as pc
 from kerceptron._cli.messages import listed, warn
 from kerceptron._cli.readers.cells import Spelling, name_key
 from kerceptron._cli.readers.sources import Source
+from kerceptron._columns.formats import Format
+from kerceptron._columns.schema import MOST_COLUMNS
+from kerceptron._columns.targets import MOST_CLASSES
 from kerceptron._description import Array
-from kerceptron._inputs.columns import MOST_COLUMNS
-from kerceptron._inputs.formats import Format
-from kerceptron._inputs.targets import MOST_CLASSES
 from kerceptron._system.files import scratch_folder
 
 _LEAST_BATCH_ROWS, _BATCH_ROWS, _BATCH_CELLS = 2048, 16_384, 1 << 20

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from kerceptron._columns.targets import Numbers, Targets
 from kerceptron._description import Array
 from kerceptron._estimators.base import Estimator, reader
 from kerceptron._estimators.mlk import fitting, recipe, stream_recipe
@@ -15,7 +16,6 @@ from kerceptron._estimators.scaled_rows import ScaledRows
 from kerceptron._estimators.tasks import Regressor, _logits
 from kerceptron._estimators.teaching import teach_one
 from kerceptron._estimators.threads import serial_blas
-from kerceptron._inputs.targets import Numbers, Targets
 from kerceptron._model import Backtest, Model
 from kerceptron._model.answering import ANSWER, STRANGENESS
 from kerceptron._model.batch import Batch

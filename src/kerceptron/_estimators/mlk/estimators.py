@@ -6,11 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from kerceptron._columns.targets import Labels, Targets
 from kerceptron._description import Array, choice, number
 from kerceptron._estimators.mlk.base import ATTRIBUTES, MLK, PARAMETERS
 from kerceptron._estimators.tasks import Classifier, Regressor, by_class
 from kerceptron._estimators.teaching import teach
-from kerceptron._inputs.targets import Labels, Targets
 from kerceptron._layers import AnyLayer, Budget
 from kerceptron._model import Backtest
 from kerceptron._model.answering import BOUND

@@ -136,7 +136,7 @@ class FirstLayerInit:
         """`keys` are those of all rows, if `rows` are only a sample."""
         self.rows = rows
         self._settings = settings
-        has_keys = bool(rows.categorical) or rows.columns.is_open
+        has_keys = bool(rows.categorical) or rows.schema.is_open
         self._units = recipe.first_units(settings, rows.width, has_keys)
         self._chosen = rows.sample(max(_SAMPLE, _SAMPLE_CELLS // max(rows.width, 16)), rng)
         self.seed = int(rng.integers(2**31))
@@ -165,7 +165,7 @@ class FirstLayerInit:
         for k in np.argsort(-self._worth) if is_many else range(len(self._numbers)):
             if np.count_nonzero(values > 2) == _MOST_WITH_HATS:
                 break
-            if self._numbers[k] >= self.rows.columns.width:  # statistics gain nothing by hats
+            if self._numbers[k] >= self.rows.schema.width:  # statistics gain nothing by hats
                 continue
             knots[self._numbers[k]], values[self._numbers[k]] = _knots(self._sample[:, k])
         return knots, values
@@ -207,7 +207,7 @@ class FirstLayerInit:
             knots=knots,
             resolutions=preset.resolutions,
             emphasis=np.column_stack([own, own[:, None] * has_hats * preset.hats]),
-            sparse=rows.is_sparse and not (rows.width or rows.columns.is_keyed),
+            sparse=rows.is_sparse and not (rows.width or rows.schema.is_keyed),
             max_categories=self._settings.max_categories,
             grows=not len(rows.numbers),
         )
@@ -284,7 +284,7 @@ class StreamInit(FirstLayerInit):
 
     @functools.cached_property
     def _splines(self) -> tuple[Array | None, Array]:
-        return None, np.where(np.arange(self.rows.width) < self.rows.columns.width, np.inf, 0)
+        return None, np.where(np.arange(self.rows.width) < self.rows.schema.width, np.inf, 0)
 
     def _directions(self, count: int) -> Array:
         """The identity, or random orthonormal directions."""
@@ -297,9 +297,9 @@ class StreamInit(FirstLayerInit):
         return self._directions(len(self._numbers)), np.ones(len(self._numbers))
 
     def geometry(self, preset: Preset) -> Geometry:
-        columns, width = self.rows.columns, self.rows.width
+        schema, width = self.rows.schema, self.rows.width
         if not self._settings.is_additive:
-            variance = float(columns.count + len(columns.vocabularies))  # a category's is about 2
+            variance = float(schema.count + len(schema.vocabularies))  # a category's is about 2
             if self._settings.hidden_layers is not None:
                 return recipe.given_geometry(self._settings, variance)
             first = recipe.fixed_projection(self._directions(width))
@@ -308,7 +308,7 @@ class StreamInit(FirstLayerInit):
         weights = dataclasses.replace(self._weights(additive, preset), path=None)
         first = ExplicitLayer(self._units, additive, init=weights)
         if not width:
-            variance = 1.0 if columns.sparse_width else USUAL_KEYS
+            variance = 1.0 if schema.sparse_width else USUAL_KEYS
             return Geometry(first, variance, variance)
         hats = 2 / 3 * additive._emphasis(width)[self._numbers, 1:].sum()
         received = min(len(self._numbers), self._units) + len(self.rows.categorical) / 2

@@ -140,7 +140,7 @@ def choose(
 ) -> tuple[Preset, Trial | None]:
     """The preset to fit with, and its trial if there was one."""
     count = len(rows.numbers)
-    has_words = bool(rows.columns.word_columns)
+    has_words = bool(rows.schema.word_columns)
     candidates = presets(settings, rows.width, rows.is_sparse, _crowding(rows, rng), has_words)
     fit_passes = training.pass_count(settings, count, candidates[0].steps)
     if settings.max_iter or not settings.shuffle or count < _FEWEST_TO_CHOOSE:

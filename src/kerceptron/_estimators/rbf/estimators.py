@@ -114,7 +114,7 @@ def start(fitted: Model, settings: Settings, seed: int) -> dict[str, Any]:
     if settings.every_point and isinstance(settings.widths, np.ndarray):
         raise ValueError("a stream with every row as a centre cannot take a width for each")
     settings.check_limit(settings.n_centers or 0)
-    basis = RadialBasis(np.zeros((1, fitted.columns.width)), function=settings.function)
+    basis = RadialBasis(np.zeros((1, fitted.schema.width)), function=settings.function)
     layer = ExplicitLayer(max(fitted.targets.units, 1), basis, bias=True, update=RLS())
     fitted.adopt(training.network(layer))
     fitted.restart_at, fitted.midpoint = (

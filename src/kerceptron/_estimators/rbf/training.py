@@ -11,20 +11,20 @@ from scipy.spatial.distance import cdist
 from scipy.special import log_softmax
 
 from kerceptron import schedules
+from kerceptron._columns.reading import read
 from kerceptron._core import codes
 from kerceptron._description import Array, choice, frozen_array, integer, number
 from kerceptron._estimators.passes import Passes
 from kerceptron._estimators.rbf import solve
-from kerceptron._estimators.rbf.solve import (
+from kerceptron._estimators.rbf.centers import (
     DISTANCE_OPERATIONS,
-    Slice,
     distinct,
     elbow,
     k_means,
     neighbour_distances,
 )
+from kerceptron._estimators.rbf.solve import Slice
 from kerceptron._estimators.scaled_rows import ScaledRows
-from kerceptron._inputs.reading import read
 from kerceptron._layers import ExplicitLayer, Weights
 from kerceptron._model import Model
 from kerceptron._model.batch import Batch
@@ -209,7 +209,7 @@ def _give_units(scaler: Scaler) -> None:
 
 def given_centers(fitted: Model, settings: Settings) -> Array:
     try:
-        table = read(fitted.columns, settings.centers, "the model")
+        table = read(fitted.schema, settings.centers, "the model")
     except ValueError as error:
         raise ValueError(f"centers must be rows like those of X: {error}") from error
     if table.shape[0] == 0:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from kerceptron._inputs.column import Column, Kind
-from kerceptron._inputs.columns import Columns
-from kerceptron._inputs.vocabulary import Vocabulary
+from kerceptron._columns.kinds import Column, Kind
+from kerceptron._columns.schema import Schema
+from kerceptron._columns.vocabulary import Vocabulary
 
 State = dict[str, Any]
 
@@ -72,7 +72,7 @@ def river(attributes: State) -> State:
     if keys is not None:
         dense = tuple(_column(name, keys) for name in keys.names)
         state = model.__kerceptron_state__(checkpoint=True)
-        state["pipeline"]["columns"] = Columns(dense, is_named=True, matching="fixed keys").state()
+        state["pipeline"]["columns"] = Schema(dense, is_named=True, matching="fixed keys").state()
         model = model.__kerceptron_from_state__(state)
     private = ("_model", "_keys", "_has_warned", "_lane", "_is_current")
     parameters = {name: value for name, value in attributes.items() if name not in private}

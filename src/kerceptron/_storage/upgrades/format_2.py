@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from kerceptron._columns.schema import Schema
 from kerceptron._description import Array
-from kerceptron._inputs.columns import Columns
 
 State = dict[str, Any]
 # Rows of the old statistics, and entries of the old totals.
@@ -48,7 +48,7 @@ def _scaler(pipeline: State, numbers: int, classes: int) -> State:
     }
 
 
-def _values(cells: Array, columns: Columns) -> Array:
+def _values(cells: Array, columns: Schema) -> Array:
     """Codes gain their tags, and times their calendar."""
     cells, calendar = cells.copy(), []
     for j, vocabulary in columns.vocabularies.items():
@@ -61,7 +61,7 @@ def _values(cells: Array, columns: Columns) -> Array:
     return np.column_stack([cells, *calendar])
 
 
-def _replay(estimator: State, columns: Columns, targets: int) -> State:
+def _replay(estimator: State, columns: Schema, targets: int) -> State:
     """The ring also takes the first rows of an RBF stream."""
     pipeline = estimator["pipeline"]
     old = pipeline["replay"] or {"rate": 0.0, "owed": 0.0, "draws": 0}
@@ -125,7 +125,7 @@ def _drift(old: State | None, targets: int) -> State:
 def _stream(estimator: State) -> None:
     """It has no keys yet, and no level has a gain. It is surveyed before its next row."""
     pipeline = estimator["pipeline"]
-    columns, monitor = (Columns.from_state(pipeline["columns"]), pipeline["monitor"])
+    columns, monitor = (Schema.from_state(pipeline["columns"]), pipeline["monitor"])
     has_labels = pipeline["target_kind"] == "labels"
     units = len(pipeline["targets"]["columns"]) if has_labels else pipeline["targets"]["units"]
     weighted = int(pipeline["scaler"]["totals"][_WEIGHTED_ROWS]) or pipeline["rows_seen"]

@@ -12,13 +12,13 @@ from scipy import sparse
 from kerceptron._cli.columns.fields import Field
 from kerceptron._cli.columns.model_columns import ModelColumns, TrainingTable
 from kerceptron._cli.readers.table import Batch, CellError, Table, factorized, read_ahead
+from kerceptron._columns.cells import Cells, array_cells
+from kerceptron._columns.formats import Format
+from kerceptron._columns.kinds import Column, Kind
+from kerceptron._columns.sources import Source
+from kerceptron._columns.targets import MOST_CLASSES
+from kerceptron._columns.vocabulary import UNSEEN, Vocabulary
 from kerceptron._description import Array
-from kerceptron._inputs.cells import Cells, array_cells
-from kerceptron._inputs.column import Column, Kind
-from kerceptron._inputs.formats import Format
-from kerceptron._inputs.sources import Source
-from kerceptron._inputs.targets import MOST_CLASSES
-from kerceptron._inputs.vocabulary import UNSEEN, Vocabulary
 
 
 def _array(labels: list[Any], has_own_type: bool) -> Array:
@@ -133,7 +133,7 @@ class Rows(NamedTuple):
 
 
 @dataclass
-class Schema:
+class Reader:
     table: Table
     inputs: list[Field]
     names: list[str] | None  # what the model calls the inputs

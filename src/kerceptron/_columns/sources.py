@@ -12,8 +12,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from kerceptron._description import Array, WrongKindError
-from kerceptron._inputs.cells import (
+from kerceptron._columns.cells import (
     Cells,
     Factors,
     NumericCells,
@@ -22,9 +21,10 @@ from kerceptron._inputs.cells import (
     has_huge,
     listed,
 )
-from kerceptron._inputs.column import Column
-from kerceptron._inputs.formats import PLAIN, Format
-from kerceptron._inputs.values import FLOAT64, is_gap
+from kerceptron._columns.formats import PLAIN, Format
+from kerceptron._columns.kinds import Column
+from kerceptron._columns.values import FLOAT64, is_gap
+from kerceptron._description import Array, WrongKindError
 
 FEW_ROWS = 64  # are read faster as Python's lists than by their distinct values
 

@@ -11,10 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from kerceptron._description import Array
-from kerceptron._inputs.column import Statistics
-from kerceptron._inputs.formats import Format
-from kerceptron._inputs.values import (
+from kerceptron._columns.formats import Format
+from kerceptron._columns.kinds import Statistics
+from kerceptron._columns.values import (
     EPOCH,
     EXACT_INTEGERS,
     FLOAT64,
@@ -25,7 +24,8 @@ from kerceptron._inputs.values import (
     seconds,
     to_number,
 )
-from kerceptron._inputs.words import LONGEST, is_too_long
+from kerceptron._columns.words import LONGEST, is_too_long
+from kerceptron._description import Array
 
 # The distinct values in the order in which they first come, and each row's place among them.
 Factors = tuple[list[Any], Array]

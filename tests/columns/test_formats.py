@@ -10,19 +10,19 @@ from problems import quick
 
 import kerceptron
 from kerceptron import MLKRegressor
-from kerceptron._inputs.column import Kind
-from kerceptron._inputs.columns import Columns
-from kerceptron._inputs.formats import Format
-from kerceptron._inputs.reading import read
-from kerceptron._inputs.sources import as_source
-from kerceptron._inputs.survey import first_columns
+from kerceptron._columns.formats import Format
+from kerceptron._columns.kinds import Kind
+from kerceptron._columns.reading import read
+from kerceptron._columns.schema import Schema
+from kerceptron._columns.sources import as_source
+from kerceptron._columns.survey import first_schema
 
 AMOUNTS = np.arange(-5, 95) * 37.5
 MOMENTS = pd.date_range("2023-01-01", periods=100, freq="677min")
 
 
 def surveyed(X):
-    return first_columns(as_source(X), True, True)
+    return first_schema(as_source(X), True, True)
 
 
 def cells(columns, X):
@@ -95,7 +95,7 @@ def test_dates_that_may_be_read_either_way_draw_a_warning():
 )
 def test_a_stream_reads_words_as_values_from_the_row_that_shows_it(values, row, wanted):
     X = [{"c": value} for value in values]
-    table = read(first_columns(as_source(X), True, False), X, "M", 0)
+    table = read(first_schema(as_source(X), True, False), X, "M", 0)
     table.commit(len(X))
     assert list(table.changes) == [0, row]
     kept = table.changes[row].recoded(table.changes[0], table.take(slice(row)))
@@ -122,7 +122,7 @@ def test_a_format_is_kept_and_holds_for_any_container():
         [-999, None, "null"],
         [2.5, datetime.date(1970, 1, 1), "-"],
     ]
-    columns = Columns.from_state(surveyed(with_formats(rows, *formats)).state())
+    columns = Schema.from_state(surveyed(with_formats(rows, *formats)).state())
     nan = np.nan
     wanted = [[1234.5, 86400, 1], [nan, 172800, 1], [nan, nan, 0], [nan, nan, nan], [2.5, 0, nan]]
     for X in (rows, pd.DataFrame(rows), [dict(enumerate(row)) for row in rows]):

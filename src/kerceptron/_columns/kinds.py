@@ -9,11 +9,11 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
 
+from kerceptron._columns.formats import PLAIN, Format, Pattern, readings
+from kerceptron._columns.values import EXACT_INTEGERS, is_gap, is_missing, meaning, plain
+from kerceptron._columns.vocabulary import Vocabulary
+from kerceptron._columns.words import Words, is_phrase
 from kerceptron._description import WrongKindError
-from kerceptron._inputs.formats import PLAIN, Format, Pattern, readings
-from kerceptron._inputs.values import EXACT_INTEGERS, is_gap, is_missing, meaning, plain
-from kerceptron._inputs.vocabulary import Vocabulary
-from kerceptron._inputs.words import Words, is_phrase
 
 FEW = 10  # so many distinct numerals may well be codes
 FEW_PHRASES = 30  # so many distinct phrases are better told apart as categories

@@ -5,8 +5,8 @@ import functools
 import re
 from typing import Any
 
-from kerceptron._inputs import dates
-from kerceptron._inputs.values import NUMBER_TYPES, is_gap, meaning
+from kerceptron._columns import dates
+from kerceptron._columns.values import NUMBER_TYPES, is_gap, meaning
 
 # A way to read words as values: a date's format, or the prefix and suffix of a number.
 Pattern = str | tuple[str, str]

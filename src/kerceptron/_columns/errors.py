@@ -4,11 +4,11 @@ import contextlib
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+from kerceptron._columns.cells import CellError
+from kerceptron._columns.kinds import Column
+from kerceptron._columns.values import LARGEST
+from kerceptron._columns.words import LONGEST, is_too_long
 from kerceptron._description import WrongKindError
-from kerceptron._inputs.cells import CellError
-from kerceptron._inputs.column import Column
-from kerceptron._inputs.values import LARGEST
-from kerceptron._inputs.words import LONGEST, is_too_long
 
 HOW_TO_DECLARE = (
     "Declare them up front, as in keys=['size', 'colour'] and categories={'colour': ['red', "

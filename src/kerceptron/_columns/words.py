@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kerceptron._columns.sparse_rows import SparseRows, stacked
+from kerceptron._columns.values import FLOAT64, is_missing, spelling
+from kerceptron._columns.vocabulary import TAGS, Arrival, Vocabulary
 from kerceptron._core import words as core
 from kerceptron._core.slots import FIRST_WORD_KEY, WORD, WORD_BITS
 from kerceptron._description import Array
-from kerceptron._inputs.sparse_rows import SparseRows, stacked
-from kerceptron._inputs.values import FLOAT64, is_missing, spelling
-from kerceptron._inputs.vocabulary import TAGS, Arrival, Vocabulary
 
 LONGEST = 100_000  # characters in a cell
 # In scripts that have no spaces, from Thai to Chinese, each character is a word. So is an emoji.

@@ -14,12 +14,10 @@ from scipy import sparse
 from sklearn.utils import column_or_1d
 
 from kerceptron._checks.arrays import check_within, refuse_cells
-from kerceptron._core import codes
-from kerceptron._description import Array, WrongKindError
-from kerceptron._inputs.cells import CellError, array_cells, factorize
-from kerceptron._inputs.cells import listed as listed
-from kerceptron._inputs.sources import Source, as_array, as_source, is_frame, is_pandas_series
-from kerceptron._inputs.values import (
+from kerceptron._columns.cells import CellError, array_cells, factorize
+from kerceptron._columns.cells import listed as listed
+from kerceptron._columns.sources import Source, as_array, as_source, is_frame, is_pandas_series
+from kerceptron._columns.values import (
     FLOAT64,
     LARGEST,
     NUMBER_TYPES,
@@ -29,7 +27,9 @@ from kerceptron._inputs.values import (
     seconds,
     spelling,
 )
-from kerceptron._inputs.vocabulary import UNSEEN, Vocabulary
+from kerceptron._columns.vocabulary import UNSEEN, Vocabulary
+from kerceptron._core import codes
+from kerceptron._description import Array, WrongKindError
 
 MOST_CLASSES = 1000
 _NUMBERS = frozenset({float, int, np.float64})

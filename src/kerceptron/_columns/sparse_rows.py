@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kerceptron._columns.values import FLOAT64
 from kerceptron._description import Array
-from kerceptron._inputs.values import FLOAT64
 
 
 class SparseRows(NamedTuple):

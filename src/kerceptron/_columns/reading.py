@@ -12,42 +12,42 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from kerceptron._description import Array
-from kerceptron._inputs import sparse_part, words
-from kerceptron._inputs.cells import (
+from kerceptron._columns import sparse_part, words
+from kerceptron._columns.cells import (
     CellError,
     NumericCells,
     check_lengths,
     first_rows,
     numbers_of,
 )
-from kerceptron._inputs.column import Column, Kind
-from kerceptron._inputs.columns import MOST_SPARSE_COLUMNS, WIDTH_WITH_WORDS, Columns
-from kerceptron._inputs.errors import SHOWN, name_difference, naming, too_large
-from kerceptron._inputs.sources import FEW_ROWS, Records, Source, as_source, one_source
-from kerceptron._inputs.sparse_rows import SparseRows, entries_of
-from kerceptron._inputs.survey import Changes
-from kerceptron._inputs.table import Table, first_beyond
-from kerceptron._inputs.values import FLOAT64, LARGEST, LAST_SECOND, NUMBER_TYPES, in_seconds
-from kerceptron._inputs.vocabulary import Arrival
+from kerceptron._columns.changes import Changes
+from kerceptron._columns.errors import SHOWN, name_difference, naming, too_large
+from kerceptron._columns.kinds import Column, Kind
+from kerceptron._columns.schema import MOST_SPARSE_COLUMNS, WIDTH_WITH_WORDS, Schema
+from kerceptron._columns.sources import FEW_ROWS, Records, Source, as_source, one_source
+from kerceptron._columns.sparse_rows import SparseRows, entries_of
+from kerceptron._columns.table import Table, first_beyond
+from kerceptron._columns.values import FLOAT64, LARGEST, LAST_SECOND, NUMBER_TYPES, in_seconds
+from kerceptron._columns.vocabulary import Arrival
+from kerceptron._description import Array
 
 
 class RowFiller:
-    def __init__(self, columns: Columns) -> None:
-        self._count, self._watched = columns.count, columns.first_values.values()
+    def __init__(self, schema: Schema) -> None:
+        self._count, self._watched = schema.count, schema.first_values.values()
         self._pack: Any = struct.Struct(f"{self._count}d").pack_into
         self.first_beyond = first_beyond.unchecked(FLOAT64)  # it needs C-ordered float64
         self._codes = [
-            (j, columns.vocabularies[j].cells)
-            for j, column in enumerate(columns.dense)
+            (j, schema.vocabularies[j].cells)
+            for j, column in enumerate(schema.dense)
             if column.kind is Kind.CATEGORY and column.format.is_plain
         ]
-        numbers = len(columns.plain_columns) - len(columns.undecided_columns)
-        self._fills = numbers + len(self._codes) == self._count and not columns.sparse_width
+        numbers = len(schema.plain_columns) - len(schema.undecided_columns)
+        self._fills = numbers + len(self._codes) == self._count and not schema.sparse_width
         self.takes_arrays = self._fills and not self._codes
         # With one key, `itemgetter` would return no tuple.
-        has_keys = len(columns.positions) == self._count > 1
-        self._all_values = operator.itemgetter(*columns.positions) if has_keys else None
+        has_keys = len(schema.positions) == self._count > 1
+        self._all_values = operator.itemgetter(*schema.positions) if has_keys else None
 
     def fill(self, x: Any, cells: Array, learns: bool) -> bool:
         """Write the row. Returns whether it was such a one."""
@@ -77,39 +77,39 @@ class RowFiller:
         return self.first_beyond(cells, LARGEST) < 0
 
 
-def filler_of(columns: Columns) -> RowFiller:
-    return columns.filler or vars(columns).setdefault("filler", RowFiller(columns))
+def filler_of(schema: Schema) -> RowFiller:
+    return schema.filler or vars(schema).setdefault("filler", RowFiller(schema))
 
 
 def read(
-    columns: Columns, X: Any, owner: str, position: int | None = None, may_ignore: bool = False
+    schema: Schema, X: Any, owner: str, position: int | None = None, may_ignore: bool = False
 ) -> Table:
     """Check all of X, and change nothing. `owner` names the estimator in errors.
 
     To learn, pass the `position` of the first row in its stream, and `commit` the rows learned.
     `may_ignore` says that the user needs no warning of a key or a value that has no room.
     """
-    filler = filler_of(columns)
-    if type(X) is np.ndarray and X.shape[1:] == (columns.count,) and X.dtype.kind in "biuf":
+    filler = filler_of(schema)
+    if type(X) is np.ndarray and X.shape[1:] == (schema.count,) and X.dtype.kind in "biuf":
         cells = np.ascontiguousarray(X, FLOAT64) if len(X) <= FEW_ROWS else X
-        is_ready = filler.takes_arrays and (position is None or not columns.first_values)
+        is_ready = filler.takes_arrays and (position is None or not schema.first_values)
         is_ready &= cells.dtype is FLOAT64 and cells.flags.c_contiguous
         if is_ready and filler.first_beyond(cells, LARGEST) < 0:
             return Table(cells)
     elif type(X) is list and len(X) == 1:
-        cells = np.empty((1, columns.count))
+        cells = np.empty((1, schema.count))
         if filler.fill(X[0], cells, learns=position is not None):
             return Table(cells)
-    return _Reading(columns, owner, position).table(as_source(X), may_ignore)
+    return _Reading(schema, owner, position).table(as_source(X), may_ignore)
 
 
 def read_one(
-    columns: Columns, x: Any, owner: str, position: int | None = None, may_ignore: bool = False
+    schema: Schema, x: Any, owner: str, position: int | None = None, may_ignore: bool = False
 ) -> Table:
     """`read`, for a row by itself."""
-    if filler_of(columns).fill(x, cells := np.empty((1, columns.count)), position is not None):
+    if filler_of(schema).fill(x, cells := np.empty((1, schema.count)), position is not None):
         return Table(cells)
-    return _Reading(columns, owner, position).table(one_source(x), may_ignore)
+    return _Reading(schema, owner, position).table(one_source(x), may_ignore)
 
 
 class _Joining:
@@ -128,8 +128,8 @@ class _Joining:
 class _Reading:
     """One call's rows, column by column."""
 
-    def __init__(self, columns: Columns, owner: str, position: int | None) -> None:
-        self._columns = columns  # before the first row
+    def __init__(self, schema: Schema, owner: str, position: int | None) -> None:
+        self._columns = schema  # before the first row
         self._owner, self._position, self._learns = owner, position or 0, position is not None
         self._ignored: list[str] = []
         self._entries: list[SparseRows] = []  # of each column of words
@@ -175,27 +175,27 @@ class _Reading:
 
     def _note_others(self, others: dict[Hashable, int], source: Source) -> None:
         """Of keys that are no dense columns."""
-        columns = self._columns
-        if others and not columns.is_named:
+        schema = self._columns
+        if others and not schema.is_named:
             raise ValueError(
                 f"this model's columns have no names, so {next(iter(others))!r} is none of them: "
                 "pass a sequence, or a dict by the columns' numbers"
             )
         known = source.shape[1] - len(others)
-        if columns.is_keyed:  # a dict of words may well have only new ones
-            is_misspelt = not (known or isinstance(source, Records) or columns.sparse_width)
+        if schema.is_keyed:  # a dict of words may well have only new ones
+            is_misspelt = not (known or isinstance(source, Records) or schema.sparse_width)
         else:
-            is_misspelt = known < columns.count
-        if not columns.is_open if self._learns else is_misspelt:
+            is_misspelt = known < schema.count
+        if not schema.is_open if self._learns else is_misspelt:
             self._ignored += [f"the key {key!r}" for key in others]
 
     # The sparse part.
 
     def _large(self, entries: SparseRows) -> dict[int, int]:
         """The sparse columns that this call makes dense, with their rows."""
-        columns = self._columns
-        room = columns.room_to_scale if self._learns else 0
-        return sparse_part.first_large(entries, set(columns.sparse_indices), room) if room else {}
+        schema = self._columns
+        room = schema.room_to_scale if self._learns else 0
+        return sparse_part.first_large(entries, set(schema.sparse_indices), room) if room else {}
 
     def _of_matrix(self, matrix: Any) -> Table:
         changes = Changes(self._columns, self._position)
@@ -227,11 +227,11 @@ class _Reading:
 
     def _few(self, flat: list[Any], rows: int) -> Array | None:
         """From their values, row after row. None leaves it to `_dense` to name a bad cell."""
-        columns, count, news = self._columns, self._columns.count, len(self._news)
+        schema, count, news = self._columns, self._columns.count, len(self._news)
         try:
             hash(tuple(flat))  # a list is refused, though `float` may take it
-            for j in columns.encoded_columns:
-                flat[j::count] = self._encoded(j, columns.dense[j], flat[j::count], None, 0)
+            for j in schema.encoded_columns:
+                flat[j::count] = self._encoded(j, schema.dense[j], flat[j::count], None, 0)
             return np.asarray(numbers_of(flat, strict=True)).reshape(rows, count)
         except (CellError, TypeError):
             del self._news[news:], self._entries[:]
@@ -316,20 +316,20 @@ class _Reading:
     # Checks.
 
     def _check_shape(self, source: Source) -> None:
-        columns = self._columns
-        if source.keys is not None and source.keys == columns.names:
+        schema = self._columns
+        if source.keys is not None and source.keys == schema.names:
             return
-        names, known = source.names, columns.names
+        names, known = source.names, schema.names
         if names is not None and known is not None and names != known:
             raise ValueError(name_difference(names, known))
         # Names that are not all text may only be a container's own numbers, unless they are moved.
-        labels, wanted = source.labels, columns.labels or tuple(map(str, known or ()))
+        labels, wanted = source.labels, schema.labels or tuple(map(str, known or ()))
         if labels and labels != wanted and sorted(labels) == sorted(wanted):
             raise ValueError(name_difference(labels, wanted))
-        if source.shape[1] != columns.n_features:
+        if source.shape[1] != schema.n_features:
             raise ValueError(
                 f"X has {source.shape[1]} features, but {self._owner} is expecting "
-                f"{columns.n_features} features as input."
+                f"{schema.n_features} features as input."
             )
 
     def _checked(self, table: Table, names: list[Hashable]) -> Table:
@@ -347,18 +347,18 @@ class _Reading:
         return table
 
 
-def _formatted(columns: Columns, source: Source, given: dict[Hashable, int] | None) -> Columns:
+def _formatted(schema: Schema, source: Source, given: dict[Hashable, int] | None) -> Schema:
     """With the source's formats, but for what the model has found by itself."""
     if not source.formats:
-        return columns
+        return schema
     dense = []
-    for j, column in enumerate(columns.dense):
+    for j, column in enumerate(schema.dense):
         own = column.format
         format = source.formats.get(j if given is None else given.get(column.name, -1), own)
         format = dataclasses.replace(format, guess=own.guess, is_ignored=own.is_ignored)
         dense.append(column._replace(format=format))
-    is_same = tuple(dense) == columns.dense
-    return columns if is_same else dataclasses.replace(columns, dense=tuple(dense))
+    is_same = tuple(dense) == schema.dense
+    return schema if is_same else dataclasses.replace(schema, dense=tuple(dense))
 
 
 def _positions(source: Source) -> dict[Hashable, int]:

@@ -12,17 +12,17 @@ from problems import quick
 from scipy import sparse
 
 from kerceptron import MLKRegressor
-from kerceptron._inputs.column import Kind
-from kerceptron._inputs.columns import Columns
-from kerceptron._inputs.reading import read, read_one
-from kerceptron._inputs.sources import as_source
-from kerceptron._inputs.survey import first_columns
+from kerceptron._columns.kinds import Kind
+from kerceptron._columns.reading import read, read_one
+from kerceptron._columns.schema import Schema
+from kerceptron._columns.sources import as_source
+from kerceptron._columns.survey import first_schema
 
 NUMBER, CATEGORY, TIME = Kind.NUMBER, Kind.CATEGORY, Kind.TIME
 
 
 def fresh(X):
-    return first_columns(as_source(X), True, False)
+    return first_schema(as_source(X), True, False)
 
 
 def streamed(parts, columns=None, position=0):
@@ -158,7 +158,7 @@ def test_a_failed_call_leaves_the_columns_as_they_were(rows):
 def test_a_state_goes_on_as_its_columns_do():
     X = dicts(f"{i}.5" for i in range(20))
     *_, columns = streamed([X[:5]])
-    restored = Columns.from_state(columns.state())
+    restored = Schema.from_state(columns.state())
     assert streamed([X[5:]], restored, 5)[:2] == streamed([X[5:]], columns, 5)[:2]
 
 
@@ -166,7 +166,7 @@ def test_a_state_for_others_holds_only_the_kept_values():
     X = pd.DataFrame({"mail": pd.Categorical(["ann", "bob", "eve"]), "pin": [4711, 4712, 4713]})
     state = streamed([X])[2].state({0: np.array([1])})
     assert not any(word in repr(state) for word in ("ann", "eve", "471"))
-    assert Columns.from_state(state).vocabularies[0].find("bob") == 1
+    assert Schema.from_state(state).vocabularies[0].find("bob") == 1
 
 
 def test_a_cell_has_the_same_fraction_before_and_after_it_has_a_code():
@@ -187,7 +187,7 @@ def words(rows):
 @pytest.mark.parametrize("size", [2, 100])
 def test_dicts_with_keys_of_their_own_are_read_as_one_by_one(size):
     X = words(300)
-    start = lambda: first_columns(as_source(X), True, False)  # noqa: E731
+    start = lambda: first_schema(as_source(X), True, False)  # noqa: E731
     assert streamed(cut(X, size), start())[:2] == streamed(cut(X, 1), start())[:2]
 
 
@@ -235,7 +235,7 @@ def test_a_sparse_column_is_dense_from_its_first_large_value_on(size):
     assert (rows, kinds) == streamed([matrix])[:2]
     first_large = list(dict.fromkeys(np.nonzero(X > 100)[1].tolist()))
     assert columns.sparse_indices == first_large[:128]
-    assert Columns.from_state(columns.state()).sparse_indices == first_large[:128]
+    assert Schema.from_state(columns.state()).sparse_indices == first_large[:128]
     assert columns.n_features == 400
     for wanted, (cells, (indices, values)) in zip(X, rows, strict=True):
         found, dense = np.zeros(400), np.frombuffer(cells)

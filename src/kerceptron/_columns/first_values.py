@@ -5,9 +5,9 @@ import dataclasses
 import enum
 from typing import Any
 
-from kerceptron._inputs.column import FEW_PHRASES, Column, Kind, Statistics, decide
-from kerceptron._inputs.formats import Format
-from kerceptron._inputs.values import (
+from kerceptron._columns.formats import Format
+from kerceptron._columns.kinds import FEW_PHRASES, Column, Kind, Statistics, decide
+from kerceptron._columns.values import (
     EXACT_INTEGERS,
     LARGEST,
     NUMBER_TYPES,

@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerceptron._description import Array, integer
-from kerceptron._inputs.values import (
+from kerceptron._columns.values import (
     folded,
     is_blank,
     is_gap,
@@ -23,6 +22,7 @@ from kerceptron._inputs.values import (
     plain,
     spelling,
 )
+from kerceptron._description import Array, integer
 
 UNSEEN = -1
 MOST_CODES = 1 << 24  # float32 holds each of them exactly

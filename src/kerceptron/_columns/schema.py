@@ -7,14 +7,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from kerceptron._columns.cells import cell_number
+from kerceptron._columns.first_values import FirstValues
+from kerceptron._columns.formats import PLAIN, Format
+from kerceptron._columns.kinds import Column, Kind
+from kerceptron._columns.vocabulary import Vocabulary
+from kerceptron._columns.words import Words
 from kerceptron._core.slots import FIRST_WORD_KEY
 from kerceptron._description import Array, choice, integer
-from kerceptron._inputs.cells import cell_number
-from kerceptron._inputs.column import Column, Kind
-from kerceptron._inputs.first_values import FirstValues
-from kerceptron._inputs.formats import PLAIN, Format
-from kerceptron._inputs.vocabulary import Vocabulary
-from kerceptron._inputs.words import Words
 
 MOST_SPARSE_COLUMNS = 1 << 40
 WIDTH_WITH_WORDS = 2 * FIRST_WORD_KEY
@@ -28,7 +28,7 @@ MATCHING = ("position", "fixed keys", "open keys", "sorted keys")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Columns:
+class Schema:
     """A table brings new `Columns` for a change of kind. They share all that is mutable."""
 
     dense: tuple[Column, ...]
@@ -186,7 +186,7 @@ class Columns:
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
-    def recoded(self, old: "Columns", cells: Array) -> Array:
+    def recoded(self, old: "Schema", cells: Array) -> Array:
         """Rows that were read by `old` columns, as these read them."""
         recoded = np.full((len(cells), self.count), 0.0 if self.sparse_indices else np.nan)
         recoded[:, : old.count] = cells
@@ -241,7 +241,7 @@ class Columns:
         }
 
     @classmethod
-    def from_state(cls, state: Mapping[str, Any]) -> "Columns":
+    def from_state(cls, state: Mapping[str, Any]) -> "Schema":
         kinds = [Kind(kind) for kind in state["kinds"]]
         width = integer("sparse_width", state["sparse_width"], 0)
         names = state["names"]

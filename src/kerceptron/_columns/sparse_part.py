@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from kerceptron._columns.cells import CellError, NumericCells, cell_number
+from kerceptron._columns.errors import naming, too_large
+from kerceptron._columns.schema import MOST_SCALED, MOST_SPARSE_COLUMNS
+from kerceptron._columns.sources import Records, Source
+from kerceptron._columns.sparse_rows import SparseRows, entries_of
+from kerceptron._columns.values import FLOAT64, LARGEST, NUMBER_TYPES, is_gap, meaning, spelling
 from kerceptron._description import Array
-from kerceptron._inputs.cells import CellError, NumericCells, cell_number
-from kerceptron._inputs.columns import MOST_SCALED, MOST_SPARSE_COLUMNS
-from kerceptron._inputs.errors import naming, too_large
-from kerceptron._inputs.sources import Records, Source
-from kerceptron._inputs.sparse_rows import SparseRows, entries_of
-from kerceptron._inputs.values import FLOAT64, LARGEST, NUMBER_TYPES, is_gap, meaning, spelling
 
 _HASH_BYTES = MOST_SPARSE_COLUMNS.bit_length() // 8
 # Sparse values are not scaled, so a column with a larger one becomes dense, if there is room.

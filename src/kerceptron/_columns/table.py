@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from kerceptron._columns.schema import Schema
+from kerceptron._columns.sparse_rows import SparseRows, entries_of
+from kerceptron._columns.values import FLOAT64
 from kerceptron._core.jit import ONLY_FLOAT64, array_type, entry_point
 from kerceptron._description import Array
-from kerceptron._inputs.columns import Columns
-from kerceptron._inputs.sparse_rows import SparseRows, entries_of
-from kerceptron._inputs.values import FLOAT64
 
 _CELLS_AT_ONCE = 1 << 18
 
@@ -40,7 +40,7 @@ class Table:
     sparse_width = 0  # of `entries`
 
     def __init__(
-        self, values: Any, sparse: Any = None, changes: dict[int, Columns] | None = None
+        self, values: Any, sparse: Any = None, changes: dict[int, Schema] | None = None
     ) -> None:
         self.values = values
         self.shape = values.shape

@@ -4,7 +4,7 @@ import datetime
 import functools
 import re
 
-from kerceptron._inputs.values import EPOCH, meaning
+from kerceptron._columns.values import EPOCH, meaning
 
 # A date in any order, such as 2024-01-31, 1/31/24, 31 Jan 2024 or January 31, 2024.
 DATE = re.compile(r"(\d{4}|\d\d?|[A-Za-z]{3,9})([-/. ])(\d\d?|[A-Za-z]{3,9})(\2|, )(\d{1,4})(?!\d)")
