@@ -98,12 +98,12 @@ MECHANISMS = (
     ),
     Mechanism(
         "Starting afresh",
-        {"survey.start_afresh": _giving(None)},
+        {"stream_rows.start_afresh": _giving(None)},
         _shock("The target changes sign"),
     ),
     Mechanism(
         "Handing on a trend",
-        {"survey._follow_trends": _giving(None)},
+        {"stream_rows._follow_trends": _giving(None)},
         Situation("Beyond the last time: RMSE", situations.trend),
     ),
     Mechanism(

@@ -16,7 +16,7 @@ except ModuleNotFoundError as error:
 
 from kerceptron import _storage
 from kerceptron._columns.errors import HOW_TO_DECLARE
-from kerceptron._columns.sources import is_frame, is_pandas_frame
+from kerceptron._columns.frames import is_frame, is_pandas_frame
 from kerceptron._columns.survey import Categories, Declaration
 from kerceptron._description import Array, WrongKindError
 from kerceptron._estimators import mlk

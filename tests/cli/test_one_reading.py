@@ -44,9 +44,7 @@ CONTAINERS = {
     "nullable": pd.DataFrame.convert_dtypes,
     "Arrow types": lambda frame: frame.convert_dtypes(dtype_backend="pyarrow"),
     "seconds": lambda frame: retimed(frame, lambda when: when.dt.as_unit("s")),
-    "a zone": lambda frame: retimed(
-        frame, lambda when: when.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
-    ),
+    "UTC": lambda frame: retimed(frame, lambda when: when.dt.tz_localize("UTC")),
     "ISO text": lambda frame: retimed(frame, lambda when: when.dt.strftime("%Y-%m-%dT%H:%M:%S")),
     "date objects": lambda frame: frame.assign(day=frame["day"].dt.date),
     "objects": lambda frame: frame.astype(object),

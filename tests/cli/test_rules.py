@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import kerceptron
-from kerceptron._columns.schema import Schema
+from kerceptron._columns.saving import schema_of, state_of
 from kerceptron._storage.upgrades import format_2
 
 TRAIN = "train --passes 1 --budget 16 --model m.npz"
@@ -142,10 +142,10 @@ def test_many_quoted_whole_numbers_are_not_classes_in_silence(run):
 
 def test_rules_from_the_metadata_of_format_2_become_the_columns_own(run, spelt):
     model = kerceptron.MLKRegressor().partial_fit(spelt, np.zeros(len(spelt)))
-    pipeline = {"columns": model._model.schema.state()}
+    pipeline = {"columns": state_of(model._model.schema)}
     note = {"targets": [4], "missing": ["-77"], "formats_met": ["%d.%m.%Y"], "keep_case": False}
     format_2._cell_rules(pipeline, note)
-    depth, _, zone, day = Schema.from_state(pipeline["columns"]).dense
+    depth, _, zone, day = schema_of(pipeline["columns"]).dense
     assert depth.format.standard(-77) is None
     assert zone.vocabulary.find("North.") == zone.vocabulary.find("north")
     assert day.format.standard("01.02.2023") == pd.Timestamp("2023-02-01")

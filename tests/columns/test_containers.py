@@ -12,7 +12,6 @@ import pytest
 from problems import inputs, quick
 
 from kerceptron import MLKClassifier, MLKRegressor
-from kerceptron._columns.reading import read_one
 from kerceptron._dask.partitions import with_objects
 
 X = inputs(90, 2)
@@ -99,7 +98,7 @@ def test_columns_with_names_of_any_type_are_refused_in_another_order(names, rows
     with pytest.raises(ValueError, match="same order"):
         model.predict(frame.iloc[:rows, ::-1])
     with pytest.raises(ValueError, match="same order"):
-        read_one(model._model.schema, frame.iloc[0, ::-1], "M")
+        model._model.schema.read(frame.iloc[0, ::-1], "M", is_one=True)
 
 
 def test_named_tuples_are_refused_in_another_order():
@@ -108,7 +107,7 @@ def test_named_tuples_are_refused_in_another_order():
         model = quick(MLKRegressor).fit(table, GROUP)
         assert model.predict_one(Right(*X[0])) == model.predict(X)[0]
         with pytest.raises(ValueError, match="same order"):
-            read_one(model._model.schema, Wrong(*X[0]), "M")
+            model._model.schema.read(Wrong(*X[0]), "M", is_one=True)
         with pytest.raises(ValueError, match="same order"):
             model.predict(list(map(Wrong._make, X)))
 

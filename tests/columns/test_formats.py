@@ -11,10 +11,9 @@ from problems import quick
 import kerceptron
 from kerceptron import MLKRegressor
 from kerceptron._columns.formats import Format
+from kerceptron._columns.frames import as_source
 from kerceptron._columns.kinds import Kind
-from kerceptron._columns.reading import read
-from kerceptron._columns.schema import Schema
-from kerceptron._columns.sources import as_source
+from kerceptron._columns.saving import schema_of, state_of
 from kerceptron._columns.survey import first_schema
 
 AMOUNTS = np.arange(-5, 95) * 37.5
@@ -22,13 +21,13 @@ MOMENTS = pd.date_range("2023-01-01", periods=100, freq="677min")
 
 
 def surveyed(X):
-    return first_schema(as_source(X), True, True)
+    return first_schema(as_source(X), True)
 
 
 def cells(columns, X):
     """The same by the way for many rows and by that for a few."""
-    many = read(columns, as_source(X), "M").take(slice(None))
-    np.testing.assert_array_equal(read(columns, X[:20], "M").take(slice(None)), many[:20])
+    many = columns.read(as_source(X), "M").take(slice(None))
+    np.testing.assert_array_equal(columns.read(X[:20], "M").take(slice(None)), many[:20])
     return many
 
 
@@ -95,7 +94,7 @@ def test_dates_that_may_be_read_either_way_draw_a_warning():
 )
 def test_a_stream_reads_words_as_values_from_the_row_that_shows_it(values, row, wanted):
     X = [{"c": value} for value in values]
-    table = read(first_schema(as_source(X), True, False), X, "M", 0)
+    table = first_schema(as_source(X), False).read(X, "M", 0)
     table.commit(len(X))
     assert list(table.changes) == [0, row]
     kept = table.changes[row].recoded(table.changes[0], table.take(slice(row)))
@@ -122,7 +121,7 @@ def test_a_format_is_kept_and_holds_for_any_container():
         [-999, None, "null"],
         [2.5, datetime.date(1970, 1, 1), "-"],
     ]
-    columns = Schema.from_state(surveyed(with_formats(rows, *formats)).state())
+    columns = schema_of(state_of(surveyed(with_formats(rows, *formats))))
     nan = np.nan
     wanted = [[1234.5, 86400, 1], [nan, 172800, 1], [nan, nan, 0], [nan, nan, nan], [2.5, 0, nan]]
     for X in (rows, pd.DataFrame(rows), [dict(enumerate(row)) for row in rows]):
@@ -133,9 +132,9 @@ def test_a_format_is_kept_and_holds_for_any_container():
 def test_a_later_format_holds_for_its_call_and_is_kept_by_learning():
     X = np.array([[1.5], [-1.0]])
     columns, marked = surveyed(X), with_formats(X, Format(missing=("-1",)))
-    assert np.isnan(read(columns, marked, "M").values[1, 0])
-    assert read(columns, X, "M").values[1, 0] == -1
-    assert np.isnan(cells(read(columns, marked, "M", 2).changes[0], X)[1, 0])
+    assert np.isnan(columns.read(marked, "M").values[1, 0])
+    assert columns.read(X, "M").values[1, 0] == -1
+    assert np.isnan(cells(columns.read(marked, "M", 2).changes[0], X)[1, 0])
 
 
 def exported(model, folder, X):

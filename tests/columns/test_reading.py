@@ -12,24 +12,23 @@ from problems import quick
 from scipy import sparse
 
 from kerceptron import MLKRegressor
+from kerceptron._columns.frames import as_source
 from kerceptron._columns.kinds import Kind
-from kerceptron._columns.reading import read, read_one
-from kerceptron._columns.schema import Schema
-from kerceptron._columns.sources import as_source
+from kerceptron._columns.saving import schema_of, state_of
 from kerceptron._columns.survey import first_schema
 
 NUMBER, CATEGORY, TIME = Kind.NUMBER, Kind.CATEGORY, Kind.TIME
 
 
 def fresh(X):
-    return first_schema(as_source(X), True, False)
+    return first_schema(as_source(X), False)
 
 
 def streamed(parts, columns=None, position=0):
     """Each row's cells by its own columns, the kinds where they change, and the last columns."""
     columns, rows, kinds = columns or fresh(parts[0]), [], {}
     for part in parts:
-        table = read(columns, part, "M", position + len(rows))
+        table = columns.read(part, "M", position + len(rows))
         table.commit(table.shape[0])
         for row in range(table.shape[0]):
             if row in table.changes:
@@ -75,7 +74,7 @@ def test_neither_the_cut_nor_the_container_changes_a_cell(container, size):
     *whole, columns = streamed([frame])
     *parts, last = streamed(cut(X[container], size))
     assert parts == whole
-    assert last.state() == columns.state()
+    assert state_of(last) == state_of(columns)
     assert columns.kinds == (TIME, TIME, CATEGORY, NUMBER, NUMBER, NUMBER, CATEGORY)
 
 
@@ -90,7 +89,7 @@ def test_neither_the_cut_nor_the_container_changes_a_cell(container, size):
         (["2024-01-01", "2024-01-02", "soon"], {0: TIME, 2: CATEGORY}),
         ([1] * 1023 + ["x"], {0: NUMBER, 1023: CATEGORY}),
         (["1.5"] * 1024 + ["", "2.5"], {0: CATEGORY}),
-        ([None] * 1100 + ["1.5", ""], {1100: CATEGORY, 1101: NUMBER}),
+        ([None] * 1100 + ["1", "2.5"], {1100: CATEGORY, 1101: NUMBER}),
     ],
 )
 def test_a_kind_changes_at_the_row_that_decides_it(values, kinds, size):
@@ -113,7 +112,7 @@ def test_any_mixture_of_values_is_read_alike_by_rows_and_by_columns(seed):
             *found, columns = streamed(parts)
         except ValueError:
             return None
-        return found, columns.state()
+        return found, state_of(columns)
 
     rng = random.Random(seed)
     for _ in range(100):
@@ -130,51 +129,51 @@ def test_a_word_is_refused_by_its_cell_once_numbers_are_final(values):
 
 @pytest.mark.parametrize(
     "values",
-    [["1.5", "2", None, "1.5", ""], [3, None, 2, 3, "x"], ["2024-01-01", "2024-01-02", "soon"]],
+    [["1.5", "2", "2", "1.5", None], [3, None, 2, 3, "x"], ["2024-01-01", "2024-01-02", "soon"]],
 )
 def test_kept_rows_are_recoded_as_the_new_kind_reads_them(values):
     X = dicts(values)
-    table = read(fresh(X), X, "M", 0)
+    table = fresh(X).read(X, "M", 0)
     table.commit(len(X))
     old, new = table.changes[0], table.changes[len(X) - 1]
     found = new.recoded(old, table.take(slice(len(X) - 1)))
-    np.testing.assert_array_equal(found, read(new, X[:-1], "M").values)
+    np.testing.assert_array_equal(found, new.read(X[:-1], "M").values)
 
 
 @pytest.mark.parametrize("rows", [2, 2000])
 def test_a_failed_call_leaves_the_columns_as_they_were(rows):
     *_, columns = streamed([[{"c": "1.5", "n": 1, "x": 0.5}]])
-    before = copy.deepcopy(columns.state())
+    before = copy.deepcopy(state_of(columns))
     X = [{"c": f"{i}.25", "n": i, "x": 1.0} for i in range(rows)]
     with pytest.raises(ValueError, match=f"row {rows}, column 'x'"):
-        read(columns, [*X, {"x": np.inf}], "M", 1)
-    assert columns.state() == before
-    table = read(columns, X, "M", 1)
-    assert columns.state() == before
+        columns.read([*X, {"x": np.inf}], "M", 1)
+    assert state_of(columns) == before
+    table = columns.read(X, "M", 1)
+    assert state_of(columns) == before
     table.commit(1)
-    assert columns.state() == streamed([[{"c": "1.5", "n": 1, "x": 0.5}, X[0]]])[2].state()
+    assert state_of(columns) == state_of(streamed([[{"c": "1.5", "n": 1, "x": 0.5}, X[0]]])[2])
 
 
 def test_a_state_goes_on_as_its_columns_do():
     X = dicts(f"{i}.5" for i in range(20))
     *_, columns = streamed([X[:5]])
-    restored = Schema.from_state(columns.state())
+    restored = schema_of(state_of(columns))
     assert streamed([X[5:]], restored, 5)[:2] == streamed([X[5:]], columns, 5)[:2]
 
 
 def test_a_state_for_others_holds_only_the_kept_values():
     X = pd.DataFrame({"mail": pd.Categorical(["ann", "bob", "eve"]), "pin": [4711, 4712, 4713]})
-    state = streamed([X])[2].state({0: np.array([1])})
+    state = state_of(streamed([X])[2], {0: np.array([1])})
     assert not any(word in repr(state) for word in ("ann", "eve", "471"))
-    assert Schema.from_state(state).vocabularies[0].find("bob") == 1
+    assert schema_of(state).vocabularies[0].find("bob") == 1
 
 
 def test_a_cell_has_the_same_fraction_before_and_after_it_has_a_code():
     *_, columns = streamed([dicts(["a"])])
-    fraction = zlib.crc32(b"7") % 2**28 / 2**28
+    fraction = (zlib.crc32(b"7") % 2**28 + 7 / 8) / 2**28  # its tag, and its lot
     for position, code in [(None, -1), (1, 1), (None, 1)]:
         for form in (7, 7.0, "7"):
-            table = read_one(columns, {"c": form}, "M", position)
+            table = columns.read({"c": form}, "M", position, is_one=True)
             table.commit(1)
             assert table.values[0, 0] == code + fraction
 
@@ -187,7 +186,7 @@ def words(rows):
 @pytest.mark.parametrize("size", [2, 100])
 def test_dicts_with_keys_of_their_own_are_read_as_one_by_one(size):
     X = words(300)
-    start = lambda: first_schema(as_source(X), True, False)  # noqa: E731
+    start = lambda: first_schema(as_source(X), False)  # noqa: E731
     assert streamed(cut(X, size), start())[:2] == streamed(cut(X, 1), start())[:2]
 
 
@@ -209,7 +208,7 @@ def test_a_few_sparse_rows_are_read_as_many_are():
     X = sparse.random_array((100, 500), density=0.02, format="csr", rng=0)
     X.data[::5] = 0
     columns = fresh(X)
-    few, many = read(columns, X[3:9], "M"), read(columns, X, "M")
+    few, many = columns.read(X[3:9], "M"), columns.read(X, "M")
     np.testing.assert_equal(few.take_sparse(slice(1, 4)), many.take_sparse(slice(4, 7)))
 
 
@@ -235,7 +234,7 @@ def test_a_sparse_column_is_dense_from_its_first_large_value_on(size):
     assert (rows, kinds) == streamed([matrix])[:2]
     first_large = list(dict.fromkeys(np.nonzero(X > 100)[1].tolist()))
     assert columns.sparse_indices == first_large[:128]
-    assert Schema.from_state(columns.state()).sparse_indices == first_large[:128]
+    assert schema_of(state_of(columns)).sparse_indices == first_large[:128]
     assert columns.n_features == 400
     for wanted, (cells, (indices, values)) in zip(X, rows, strict=True):
         found, dense = np.zeros(400), np.frombuffer(cells)

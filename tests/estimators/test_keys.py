@@ -26,7 +26,7 @@ def test_a_row_is_kept_with_the_statistics_of_the_earlier_rows_of_other_folds():
     ring = model.ring
     values = ring.values(ring.latest(ring.count))
     cells, found = values[:, :3], values[:, 3:]
-    lasting = np.float32(cells - np.floor(cells) * [1, 1, 0])
+    lasting = np.float32(np.where([True, True, False], cells * 2**28 % 1, cells))  # lots, and x
     terms = np.floor(lasting * model.prints.factors % 1 * 2**24)
     folds, prior = terms.sum(axis=1) % 2**24 // 2**21, pd.Series(y).expanding().mean().shift()
     for k, name in enumerate(["id", "shop"]):

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import kerceptron
 from kerceptron import MLKClassifier, MLKRegressor, RBFRegressor
 from kerceptron._columns.kinds import Kind
+from kerceptron._columns.saving import state_of
 from kerceptron._columns.words import LONGEST, split
 
 # The rule as docs/columns.md gives it.
@@ -73,7 +74,9 @@ def test_the_core_splits_as_the_documented_rule_does():
         "".join(alphabet[k] for k in rng.integers(0, len(alphabet), n)) for n in [*range(40)] * 9
     ]
     found, digests = split(texts, 3, {}), {}
-    assert {each.value[1] for each in found.words} == {x for text in texts for x in words_of(text)}
+    assert {word for _, (_, word), _ in found.words} == {
+        x for text in texts for x in words_of(text)
+    }
     for r, words in enumerate(map(words_of, texts)):
         values = found.entries.part(r, r + 1).values
         assert len(values) == len(set(words)) + len(set(itertools.pairwise(words)))
@@ -216,10 +219,10 @@ def test_a_text_that_is_too_long_is_refused(way, row):
 def test_a_refused_call_leaves_no_word(rows):
     X, y = reviews(100)
     model = learned(MLKClassifier, "partial_fit", X, y)
-    before = model._model.schema.state()
+    before = state_of(model._model.schema)
     with pytest.raises(ValueError, match="inf"):
         model.partial_fit(X[:rows].assign(said=X["said"] + " unheard", size=np.inf), y[:rows])
-    assert model._model.schema.state() == before
+    assert state_of(model._model.schema) == before
 
 
 def test_words_beside_sparse_keys_in_river():
@@ -244,7 +247,7 @@ def test_dask_reads_words_as_one_table_does():
     parts = (frames.from_pandas(each[:1200], npartitions=3) for each in (X, pd.Series(y)))
     model = fit(MLKClassifier(random_state=0, max_iter=6), *parts)
     alone = learned(MLKClassifier, "fit", X[:1200], y[:1200])
-    assert model._model.schema.state() == alone._model.schema.state()
+    assert state_of(model._model.schema) == state_of(alone._model.schema)
     assert model.score(X[1200:], y[1200:]) > 0.97
 
 

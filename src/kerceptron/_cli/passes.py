@@ -1,5 +1,6 @@
 """Teaching a model a table: the streamed passes, and a fit to the first rows."""
 
+import math
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
@@ -105,7 +106,7 @@ class Training:
     def _watch(self, rows: Rows) -> None:
         if self.kept is not None:
             self.kept.append(rows)
-            self._cells += rows.X.numbers.size  # of a sparse matrix, its entries
+            self._cells += getattr(rows.X, "nnz", math.prod(rows.X.shape))
             if self.saver.rows > SMALL_ROWS or self._cells > SMALL_CELLS:
                 self.refit(self.kept, "auto")  # the stream goes on from a good start
                 self.kept = None

@@ -25,6 +25,7 @@ from kerceptron._columns.values import (
     to_number,
 )
 from kerceptron._columns.words import LONGEST, is_too_long
+from kerceptron._columns.zones import zone_of
 from kerceptron._description import Array
 
 # The distinct values in the order in which they first come, and each row's place among them.
@@ -79,6 +80,20 @@ class Cells:
     def categories(self) -> list[Any] | None:
         return None if self._categories is None else self._categories()
 
+    @property
+    def zone(self) -> str:
+        """That of its first value, should it hold times."""
+        return zone_of(next(itertools.filterfalse(is_gap, self.factors[0]), None))
+
+    def usual_numbers(self, format: Format, are_times: bool) -> Array | None:
+        """Where a whole column can be converted at once: NaN for a cell that needs the rule."""
+        return None
+
+    def take(self, rows: Array | slice) -> "Cells":
+        distinct, places = self.factors
+        present, in_part = NumericCells(places[rows]).factors
+        return Cells(lambda: ([distinct[place] for place in present], in_part), self.declared)
+
     def first_row(self) -> int | None:
         """The first row that has a value."""
         distinct, places = self.factors
@@ -93,11 +108,6 @@ class Cells:
         distinct, places = self.factors
         return zip(first_rows(places).tolist(), distinct, strict=False)
 
-    def part(self, start: int, stop: int) -> "Cells":
-        distinct, places = self.factors
-        present, in_part = NumericCells(places[start:stop]).factors
-        return Cells(lambda: ([distinct[place] for place in present], in_part), self.declared)
-
     def formatted(self, format: Format, as_words: bool = False) -> "Cells":
         """The same cells in the standard spelling. Several distinct ones may then be equal."""
         if format.is_plain:
@@ -107,15 +117,13 @@ class Cells:
         return Cells(lambda: (values, places), self.declared, self._categories)
 
     def check_lengths(self) -> None:
-        with self.rows_named():
-            check_lengths(self.factors[0])
+        self.of_distinct(check_lengths)
 
-    @contextlib.contextmanager
-    def rows_named(self) -> Iterator[None]:
-        """An error at a place among the distinct values gets its row."""
-        places = self.factors[1]
+    def of_distinct(self, work: Callable[[list[Any]], Any]) -> Any:
+        """`work` on the distinct values. An error at a place among them gets its row."""
+        distinct, places = self.factors
         try:
-            yield
+            return work(distinct)
         except CellError as error:
             raise CellError(error.value, int(np.argmax(places == error.row))) from None
 
@@ -141,31 +149,37 @@ class Cells:
         return found
 
     def numbers(self, strict: bool = True) -> Array:
-        with self.rows_named():
-            return np.asarray(numbers_of(self.factors[0], strict))[self.factors[1]]
+        return np.asarray(self.of_distinct(lambda x: numbers_of(x, strict)))[self.factors[1]]
 
 
 class NumericCells(Cells):
     """An array of numbers, times or durations."""
 
-    def __init__(self, array: Array) -> None:
-        super().__init__(self._unique)
-        self.array = array
+    def __init__(self, array: Array, zone: str = "") -> None:
+        """Times are in UTC, whatever their `zone`."""
+        self.array, self._zone, self.declared, self._categories = array, zone, "", None
 
-    def _unique(self) -> Factors:
+    @property
+    def zone(self) -> str:
+        return self._zone
+
+    @functools.cached_property
+    def factors(self) -> Factors:
         distinct, rows, places = np.unique(self.array, return_index=True, return_inverse=True)
         order = np.argsort(rows)
         distinct = distinct[order]
         return listed(distinct), np.argsort(order)[places]
 
     def leading(self) -> Iterator[tuple[int, Any]]:
-        start, size = self.first_row(), 2  # the first value is often all that is asked for
-        while start is not None and start < len(self.array):
-            yield from enumerate(listed(self.array[start : start + size]), start)
-            start, size = start + size, _BLOCK
+        if (start := self.first_row()) is None:
+            return
+        yield start, listed(self.array[start : start + 1])[0]  # it is often all that is asked for
+        for first in range(start + 1, len(self.array), _BLOCK):
+            block = NumericCells(self.array[first : first + _BLOCK])
+            yield from ((first + row, value) for row, value in Cells.leading(block))
 
-    def part(self, start: int, stop: int) -> "Cells":
-        return NumericCells(self.array[start:stop])
+    def take(self, rows: Array | slice) -> Cells:
+        return NumericCells(self.array[rows], self._zone)
 
     def first_row(self) -> int | None:
         if len(self.array) and self.array[0] == self.array[0]:

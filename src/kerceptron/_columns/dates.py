@@ -9,6 +9,13 @@ from kerceptron._columns.values import EPOCH, meaning
 # A date in any order, such as 2024-01-31, 1/31/24, 31 Jan 2024 or January 31, 2024.
 DATE = re.compile(r"(\d{4}|\d\d?|[A-Za-z]{3,9})([-/. ])(\d\d?|[A-Za-z]{3,9})(\2|, )(\d{1,4})(?!\d)")
 _UNSEPARATED = re.compile(r"(\d\d?)()([A-Za-z]{3})()(\d{4}|\d\d)")  # 13OCT2022
+_YEAR = r"(?:1[89]|2[01])\d\d"
+_MONTHS_OF_YEARS = {  # as in 2010-01, 2010M01, 01/2010 and January 2010
+    r"%Y\1%m": re.compile(rf"{_YEAR}([-/M])\d\d"),
+    r"%m\1%Y": re.compile(rf"\d\d?([-/]){_YEAR}"),
+    r"%b\1%Y": re.compile(rf"[A-Za-z]{{3,9}}([- ]){_YEAR}"),
+    r"%Y\1%b": re.compile(rf"{_YEAR}([- ])[A-Za-z]{{3,9}}"),
+}
 _CLOCK = re.compile(
     r"(?:,? |[T:])(\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?) ?(Z|UTC|[-+]\d\d(?::?\d\d)?)?$"
 )
@@ -63,7 +70,9 @@ def formats_of(text: str) -> list[str]:
     """The usual formats in which the text is a date."""
     date = (DATE.match(text) or _UNSEPARATED.match(text)) if len(text) <= _LONGEST else None
     if date is None:
-        return []
+        months = ((form, each.fullmatch(text)) for form, each in _MONTHS_OF_YEARS.items())
+        formats = [found.expand(form) for form, found in months if found]
+        return [each for each in formats if parse(text, each)]
     first, mark, second, last_mark, third = date.groups()
     month = "%m" if (first + second).isdigit() else "%b"
     year = "%Y" if len(third) == 4 else "%y"

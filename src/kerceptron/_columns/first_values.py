@@ -49,14 +49,21 @@ class FirstValues:
         return copied
 
     def has_seen(self, values: list[Any]) -> bool:
-        return all(x is None or (x.__hash__ is not None and x in self.values) for x in values)
+        try:
+            unseen = set(values).difference(self.values)
+        except TypeError:  # reading will refuse the value
+            return False
+        return not unseen or (self.found.gaps > 0 and all(map(is_missing, unseen)))
 
     def changes(self, column: Column) -> bool:
         is_same = self.kind is column.kind and self.guess == column.format.guess
         return not (is_same or self.kind is Kind.UNDECIDED)
 
     def see(self, value: Any, position: int, declared: str) -> None:
-        if value in self.values or is_missing(value) or self.is_over(position):
+        if is_missing(value) and declared != "text":  # only there does a gap tell of the kind
+            return
+        value = "" if is_missing(value) else value
+        if value in self.values or self.is_over(position):
             return
         value = value if isinstance(value, enum.Enum) else plain(value)  # an Enum is a word
         if value in self.values:

@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from kerceptron._columns import dates
-from kerceptron._columns.values import NUMBER_TYPES, is_gap, meaning
+from kerceptron._columns.values import NUMBER_TYPES, as_text, is_gap, meaning
 
 # A way to read words as values: a date's format, or the prefix and suffix of a number.
 Pattern = str | tuple[str, str]
@@ -39,7 +39,8 @@ class Format:
     thousands: str = ""
     dates: tuple[str, ...] = ()
     unit: tuple[str, str] | None = None
-    # The model sets these two by itself.
+    # The model sets these by itself.
+    zone: str = ""  # see zones.py
     guess: Pattern | None = None
     is_ignored: bool = False  # every cell is missing
 
@@ -47,7 +48,8 @@ class Format:
         for name in ("missing", "not_missing", "dates"):
             object.__setattr__(self, name, tuple(getattr(self, name)))
         units = [each for each in (self.unit, self.guess) if not isinstance(each, str | None)]
-        texts = [*self.missing, *self.not_missing, *self.dates, self.thousands, *sum(units, ())]
+        texts = [*self.missing, *self.not_missing, *self.dates, self.thousands, self.zone]
+        texts += sum(units, ())
         if not all(isinstance(text, str) for text in texts) or any(len(x) != 2 for x in units):
             raise ValueError("a column's marks, date formats and unit must be text")
 
@@ -65,7 +67,8 @@ class Format:
 
     @functools.cached_property
     def is_plain(self) -> bool:
-        return not self.state()
+        """Whether each value stands for what it does by itself."""
+        return not self.state().keys() - {"zone"}
 
     @functools.cached_property
     def missing_numbers(self) -> tuple[float, ...]:
@@ -81,7 +84,7 @@ class Format:
         return frozenset(mark.strip().lower() for mark in self.missing)
 
     @functools.cached_property
-    def _settled(self) -> "Format":
+    def settled(self) -> "Format":
         return self.guessing(self.guess)
 
     def _is_missing(self, value: Any) -> bool:
@@ -109,9 +112,9 @@ class Format:
         """A cell of a column of numbers or times, as `values` reads them. None is missing."""
         if self._is_missing(value):
             return None
-        if self.is_plain or not isinstance(value, str):
+        if self.is_plain or not isinstance(text := as_text(value), str):
             return value
-        text, settled = value.strip(), self._settled
+        text, settled = text.strip(), self.settled
         for date_format in settled.dates:
             if moment := dates.parse(text, date_format):
                 return moment

@@ -3,14 +3,15 @@
 import dataclasses
 import datetime
 import enum
+import operator
 import re
 import warnings
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
 
 from kerceptron._columns.formats import PLAIN, Format, Pattern, readings
-from kerceptron._columns.values import EXACT_INTEGERS, is_gap, is_missing, meaning, plain
+from kerceptron._columns.values import EXACT_INTEGERS, as_text, is_gap, meaning, plain
 from kerceptron._columns.vocabulary import Vocabulary
 from kerceptron._columns.words import Words, is_phrase
 from kerceptron._description import WrongKindError
@@ -19,6 +20,7 @@ FEW = 10  # so many distinct numerals may well be codes
 FEW_PHRASES = 30  # so many distinct phrases are better told apart as categories
 _PADDED = re.compile(r"\s*0\d+\s*")
 _FRACTION = re.compile(r"\d\.\d")
+_ORDINARY_NUMERAL = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
 _LARGEST_ID = 2**256
 
 
@@ -51,8 +53,7 @@ class Column(NamedTuple):
         return f"column {self.name!r}"
 
 
-@dataclasses.dataclass(frozen=True)
-class Statistics:
+class Statistics(NamedTuple):
     """How many of a column's distinct values are of each sort. Those of its parts add up."""
 
     declared: str = ""  # "text", "category" or "words", if the source gives the column such a type
@@ -61,7 +62,7 @@ class Statistics:
     numerals: int = 0  # texts of numbers, and "true" and "false"
     words: int = 0  # all other values
     phrases: int = 0  # those of them that have several words
-    gaps: int = 0  # blank texts, and words such as "NA"
+    gaps: int = 0  # missing values, blank texts, and words such as "NA"
     fractions: int = 0  # the numbers and numerals that are not whole
     padded: int = 0  # the numerals with a leading zero
     twins: int = 0  # those of them that equal another numeral, as "01" does "1"
@@ -71,19 +72,16 @@ class Statistics:
 
     @classmethod
     def of(cls, distinct: Iterable[Any], declared: str = "") -> "Statistics":
-        counts: Counter[str] = Counter()
-        numerals: Counter[float] = Counter()
+        counts, numerals = defaultdict[str, int](int), defaultdict[float, int](int)
         padded, huge = [], set()
         fitting: frozenset[Pattern] | None = None
         for value in distinct:
-            if is_missing(value):
-                continue
-            meant = meaning(value)
-            sort = _sort(value, meant)
+            meant, sort = _sort(value)
             counts[sort] += 1
             counts["phrases"] += sort == "words" and is_phrase(value)
             counts["fractions"] += isinstance(meant, float) and not meant.is_integer()
             if sort == "words" and (fitting is None or fitting):
+                value = as_text(value)
                 fitting = _both(fitting, readings(value) if type(value) is str else frozenset())
                 counts["word_fractions"] += bool(fitting and _FRACTION.search(value))
             if type(meant) is int and EXACT_INTEGERS <= abs(meant) < _LARGEST_ID:
@@ -96,12 +94,10 @@ class Statistics:
         counts.update(padded=len(padded), rounded=len(huge) - len(set(map(float, huge))))
         return cls(declared, twins=twins, readings=fitting, **counts)
 
-    def __add__(self, other: "Statistics") -> "Statistics":
+    def __add__(self, other: "Statistics") -> "Statistics":  # type: ignore[override]
         declared = min(self.declared, other.declared, key=("words", "category", "text", "").index)
-        pairs = list(zip(vars(self).values(), vars(other).values(), strict=True))[1:-1]
-        fields: list[Any] = [mine + theirs for mine, theirs in pairs]
-        fields.append(_both(self.readings, other.readings))
-        return Statistics(declared, *fields)
+        counts = map(operator.add, self[1:-1], other[1:-1])
+        return Statistics(*[declared, *counts, _both(self.readings, other.readings)])  # type: ignore[arg-type]
 
     @property
     def guess(self) -> Pattern | None:
@@ -122,17 +118,20 @@ def _both(some: frozenset[Any] | None, others: frozenset[Any] | None) -> frozens
     return others if some is None else some if others is None else some & others
 
 
-def _sort(value: Any, meant: Any) -> str:
-    """The field of `Statistics` that counts a value."""
-    if isinstance(value, enum.Enum):
-        return "words"
+def _sort(value: Any) -> tuple[Any, str]:
+    """What a value means, and the field of `Statistics` that counts it."""
+    if type(value) is str and _ORDINARY_NUMERAL.fullmatch(value):  # far faster than the rule
+        return float(value), "numerals"
     if is_gap(value):
-        return "gaps"
+        return None, "gaps"
+    meant = meaning(value)
+    if isinstance(value, enum.Enum):
+        return meant, "words"
     if isinstance(meant, datetime.datetime):
-        return "times"
+        return meant, "times"
     if isinstance(meant, int | float):
-        return "numerals" if isinstance(value, str | bytes) else "numbers"
-    return "numbers" if isinstance(meant, datetime.timedelta) else "words"
+        return meant, "numerals" if isinstance(value, str | bytes) else "numbers"
+    return meant, "numbers" if isinstance(meant, datetime.timedelta) else "words"
 
 
 def decide(found: Statistics) -> Kind:
@@ -164,15 +163,12 @@ def _are_amounts(found: Statistics) -> bool:
     return sum(signs) >= 2 and not found.padded
 
 
-def decided(
-    column: Column, found: Statistics, categories: list[Any] | None, is_additive: bool
-) -> Column:
-    """The column as the rule decides it. Its vocabulary has its type's `categories`."""
+def decided(column: Column, found: Statistics, categories: list[Any] | None, zone: str) -> Column:
+    """The column as the rule decides it. Its type or its first value gives the last two."""
     kind, format = decide(found), column.format
-    if kind is Kind.WORDS and not is_additive:  # one-hot inputs have no rows for words
-        kind = Kind.CATEGORY
-    if found.guess != format.guess:
-        format = dataclasses.replace(format, guess=found.guess)
+    zone = format.zone or (zone if kind is Kind.TIME else "")
+    if (found.guess, zone) != (format.guess, format.zone):
+        format = dataclasses.replace(format, guess=found.guess, zone=zone)
     if kind is not Kind.CATEGORY:
         return Column(column.name, kind, Words() if kind is Kind.WORDS else None, format)
     if found.words and found.declared != "category":

@@ -1,4 +1,4 @@
-"""The columns of a model, and how they are laid out for its network."""
+"""`Schema`: the columns of a model, and how any container's rows become a checked `Table`."""
 
 import dataclasses
 import functools
@@ -7,21 +7,26 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from kerceptron._columns import sparse_part
 from kerceptron._columns.cells import cell_number
+from kerceptron._columns.changes import Changes
+from kerceptron._columns.dense_part import DensePart
+from kerceptron._columns.encoders import News
 from kerceptron._columns.first_values import FirstValues
-from kerceptron._columns.formats import PLAIN, Format
+from kerceptron._columns.frames import as_source, one_source
 from kerceptron._columns.kinds import Column, Kind
+from kerceptron._columns.layout import Layout
+from kerceptron._columns.sources import Records, Source
+from kerceptron._columns.sparse_part import MOST_SCALED, MOST_SPARSE_COLUMNS
+from kerceptron._columns.sparse_rows import SparseRows, entries_of
+from kerceptron._columns.table import Table
 from kerceptron._columns.vocabulary import Vocabulary
-from kerceptron._columns.words import Words
 from kerceptron._core.slots import FIRST_WORD_KEY
-from kerceptron._description import Array, choice, integer
+from kerceptron._description import Array, choice
 
-MOST_SPARSE_COLUMNS = 1 << 40
 WIDTH_WITH_WORDS = 2 * FIRST_WORD_KEY
-MOST_SCALED = 128  # sparse columns that become dense, to be scaled
-MOST_COLUMNS = 10_000  # dense ones; in the one-hot layout each category counts as one
-MOST_CATEGORIES = 1000  # of a column, in the one-hot layout
-CALENDAR_INPUTS = 3  # a time also gives its time of day, weekday and time of year
+MOST_COLUMNS = 10_000  # dense ones
+
 # How a DataFrame or dict is matched. "position": in order, with its names checked. The others go
 # by key, and say what becomes of a new one: it is ignored, or joins in the dict's order or sorted.
 MATCHING = ("position", "fixed keys", "open keys", "sorted keys")
@@ -29,10 +34,9 @@ MATCHING = ("position", "fixed keys", "open keys", "sorted keys")
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Schema:
-    """A table brings new `Columns` for a change of kind. They share all that is mutable."""
+    """A table brings a new one for each change of its columns. They share all that is mutable."""
 
     dense: tuple[Column, ...]
-    is_additive: bool = False
     is_named: bool = False
     sparse_width: int = 0
     matching: str = "position"
@@ -40,7 +44,7 @@ class Schema:
     scaled: int = 0  # the last dense columns, which have left the sparse part
     # By name, of the columns whose kind may still change.
     first_values: dict[Hashable, FirstValues] = dataclasses.field(default_factory=dict)
-    filler: ClassVar[Any] = None  # `rows` keeps its own here, for each instance
+    _last_layout: ClassVar[Layout | None] = None  # each instance remembers its own
 
     def __post_init__(self) -> None:
         choice("matching", self.matching, MATCHING)
@@ -49,12 +53,6 @@ class Schema:
                 f"X has {self.sparse_width:,} columns, and the limit for sparse input is "
                 f"{MOST_SPARSE_COLUMNS:,}"
             )
-        if self.is_additive:
-            self._check_additive()
-        else:
-            self._check_one_hot()
-
-    def _check_additive(self) -> None:
         if self.count > MOST_COLUMNS:
             raise ValueError(
                 f"X has {self.count:,} dense columns, and the limit is {MOST_COLUMNS:,}: "
@@ -63,17 +61,133 @@ class Schema:
         if not (self.count or self.sparse_width or self.is_open):
             raise ValueError("X has 0 columns, and needs at least one")
 
-    def _check_one_hot(self) -> None:
-        if self.word_columns:
-            raise ValueError("one-hot inputs cannot take a column of words")
-        for j in self.category_columns:
-            if not 0 < self.one_hot_sizes[j] <= MOST_CATEGORIES:
+    # Reading.
+
+    def read(self, X: Any, owner: str, position: int | None = None, is_one: bool = False) -> Table:
+        """Check all of X, or the row X, and change nothing. `owner` names the estimator in errors.
+
+        To learn, pass the `position` of the first row in its stream, and `commit` the rows learned.
+        """
+        cells = self.dense_part.ready([X] if is_one else X, position is not None)
+        if cells is not None:
+            return Table(cells)
+        source = one_source(X) if is_one else as_source(X)
+        source = source.as_dicts() if self.is_keyed else source
+        layout = self._layout(source, owner)
+        if not source.formats or (schema := self._with_formats(source, layout)) is self:
+            return self._table(source, layout, position)
+        table = schema._table(source, layout, position)
+        table.changes = {} if position is None else {0: schema, **table.changes}
+        return table
+
+    @functools.cached_property
+    def dense_part(self) -> DensePart:
+        return DensePart(self.dense, self.first_values, self.is_keyed, bool(self.sparse_width))
+
+    def _layout(self, source: Source, owner: str) -> Layout:
+        layout = self._last_layout
+        if layout is None or not layout.fits(source):
+            by_key = source.keys is not None and (self.is_keyed or isinstance(source, Records))
+            layout = Layout(source, self.positions, by_key)
+            if not by_key:
+                layout.check_order(source, self.names, self.labels, self.n_features, owner)
+            elif layout.others and not (self.is_named or self.sparse_width):
                 raise ValueError(
-                    f"{self.dense[j].label} has {self.one_hot_sizes[j]:,} categories, and this "
-                    f"model's limit is {MOST_CATEGORIES:,}. If it holds ids, drop it or use a "
-                    "default MLK estimator; if it holds numbers, convert it."
+                    f"this model's columns have no names, so {next(iter(layout.others))!r} is none "
+                    "of them: pass a sequence, or a dict by the columns' numbers"
                 )
-        check_one_hot_width(self.width + self.sparse_width)
+            vars(self)["_last_layout"] = layout
+        return layout
+
+    def _with_formats(self, source: Source, layout: Layout) -> "Schema":
+        """The source's overrule its own, but for what the model has found by itself."""
+        dense = []
+        for column, place in zip(self.dense, layout.places, strict=True):
+            own = column.format
+            if (format := source.formats.get(place, own)) != own:  # type: ignore[arg-type]
+                found = {"guess": own.guess, "is_ignored": own.is_ignored}
+                format = dataclasses.replace(format, **found, zone=own.zone or format.zone)  # type: ignore[arg-type]
+            dense.append(column if format == own else column._replace(format=format))
+        return self if tuple(dense) == self.dense else dataclasses.replace(self, dense=tuple(dense))
+
+    def _table(self, source: Source, layout: Layout, position: int | None) -> Table:
+        if self.sparse_width and not self.is_keyed:
+            return self._of_matrix(sparse_part.all_sparse(source, self.sparse_width), position)
+        news, others, rows = News(position is not None), layout.others, source.shape[0]
+        flat, changes = self.dense_part.flat(source, layout), None
+        if position is not None and (others or self.first_values or self.undecided_columns):
+            changes = self._changes(source, layout, flat, position)
+            news.joinings += [changes.commit] * changes.is_watching(rows)
+            added = {column.name for column in changes.added}
+            others = (
+                {x: place for x, place in others.items() if x not in added} if added else others
+            )
+        if others and (not self.is_open if news.learns else self._is_misspelt(source, others)):
+            news.ignored += [f"the key {key!r}" for key in others]
+        if self.sparse_width or (changes and changes.first_sparse_row is not None):
+            news.entries.append(self._hashed(source, others, changes))
+        table = self.dense_part.table(source, layout, flat, changes, news)
+        if news.entries or self.word_columns:  # a call may lack a column of words
+            parts = news.entries or [sparse_part.joined([{}] * rows)]
+            table.entries = functools.reduce(SparseRows.beside, parts)
+        return self._with_changes(table, changes) if changes or table.entries else table
+
+    def _changes(self, source: Source, layout: Layout, flat: Any, position: int) -> Changes:
+        changes = Changes(self.dense, self.first_values, position)
+        if layout.others and self.is_open and not self.sparse_width:
+            changes.admit(source, self.positions, self.matching == "sorted keys")
+        watched = {*map(self.positions.__getitem__, self.first_values), *self.undecided_columns}
+        changes.follow(source, layout.given, sorted(watched), flat)
+        return changes
+
+    def _with_changes(self, table: Table, changes: Changes | None) -> Table:
+        schema = self
+        for row, dense, begins_sparse_part, scaled in changes.by_row() if changes else ():
+            width = MOST_SPARSE_COLUMNS if begins_sparse_part else schema.sparse_width
+            schema = table.changes[row] = dataclasses.replace(
+                schema, dense=dense, sparse_width=width, scaled=schema.scaled + scaled
+            )
+        table.sparse_width = schema.entry_width
+        return table
+
+    def _is_misspelt(self, source: Source, others: Mapping[Hashable, int]) -> bool:
+        """Whether keys that are no columns may be meant for some. Words may all be new."""
+        known = source.shape[1] - len(others)
+        if self.is_keyed:
+            return not (known or isinstance(source, Records) or self.sparse_width)
+        return known < self.count
+
+    def _large(self, entries: SparseRows) -> dict[int, int]:
+        """The sparse columns that learning these rows makes dense, with their rows."""
+        room = min(MOST_SCALED - self.scaled, MOST_COLUMNS - self.count)
+        return sparse_part.first_large(entries, self.positions, room) if room > 0 else {}
+
+    def _of_matrix(self, matrix: Any, position: int | None) -> Table:
+        given, rows = SparseRows(matrix.indptr, matrix.indices, matrix.data), matrix.shape[0]
+        large = {} if position is None else self._large(given)
+        if not (large or self.dense):
+            return Table(np.zeros((rows, 0)), matrix)
+        changes = Changes(self.dense, {}, 0)
+        for index, row in large.items():
+            changes.scale(index, row)
+        starts = dict.fromkeys(self.sparse_indices, 0) | large
+        entries, taken = sparse_part.split(entries_of(matrix, 0, rows), starts)
+        table = Table(sparse_part.as_cells(taken, (rows, len(starts))))
+        table.entries = entries
+        return self._with_changes(table, changes)
+
+    def _hashed(
+        self, source: Source, others: Mapping[Hashable, int], changes: Changes | None
+    ) -> SparseRows:
+        entries = sparse_part.hashed_keys(source, others)
+        if not (changes and (large := self._large(entries))):
+            return entries
+        keys = {sparse_part.hashed(key): key for key in others}
+        for index, row in large.items():
+            changes.scale(keys[index], row)
+        return sparse_part.split(entries, large)[0]
+
+    # What its columns are.
 
     @functools.cached_property
     def count(self) -> int:
@@ -85,22 +199,17 @@ class Schema:
         """The columns that a row has. The sparse keys of dicts are not counted."""
         return self.count if self.is_keyed else self.sparse_width or self.count
 
-    @property
-    def room_to_scale(self) -> int:
-        """How many more sparse columns can become dense."""
-        return max(0, min(MOST_SCALED - self.scaled, MOST_COLUMNS - self.count))
-
     @functools.cached_property
     def sparse_indices(self) -> list[Any]:
         """For a sparse matrix, the column of it that each dense one is."""
         is_matrix = self.sparse_width and not self.is_keyed
         return [column.name for column in self.dense] if is_matrix else []
 
-    @property
+    @functools.cached_property
     def is_keyed(self) -> bool:
         return self.matching != "position"
 
-    @property
+    @functools.cached_property
     def is_open(self) -> bool:
         """Whether new keys join."""
         return self.matching in ("open keys", "sorted keys")
@@ -143,19 +252,6 @@ class Schema:
         return self._of_kind(Kind.UNDECIDED)
 
     @functools.cached_property
-    def plain_columns(self) -> tuple[int, ...]:
-        return tuple(j for j, column in enumerate(self.dense) if column.takes_numbers)
-
-    @functools.cached_property
-    def encoded_columns(self) -> list[int]:
-        """Those that are not simply numbers."""
-        return [
-            j
-            for j, x in enumerate(self.dense)
-            if x.kind is not Kind.NUMBER or not x.format.is_plain
-        ]
-
-    @functools.cached_property
     def vocabularies(self) -> dict[int, Vocabulary]:
         found = {j: column.vocabulary for j, column in enumerate(self.dense)}
         return {j: vocabulary for j, vocabulary in found.items() if vocabulary is not None}
@@ -163,19 +259,6 @@ class Schema:
     @property
     def categories(self) -> dict[int, tuple[Any, ...]]:
         return {j: self.vocabularies[j].listed() for j in self._of_kind(Kind.CATEGORY)}
-
-    @functools.cached_property
-    def one_hot_sizes(self) -> tuple[int, ...]:
-        """The inputs that each column of categories has in the one-hot layout; 0 for the others."""
-        sizes = {j: vocabulary.limit or 0 for j, vocabulary in self.vocabularies.items()}
-        return tuple(sizes.get(j, 0) for j in range(self.count))
-
-    @functools.cached_property
-    def width(self) -> int:
-        """The network's dense inputs."""
-        if self.is_additive:
-            return self.count + CALENDAR_INPUTS * len(self.time_columns)
-        return sum(max(size, 1) for size in self.one_hot_sizes)
 
     def keep_only(self, held: Mapping[int, Array]) -> None:
         """Forget the categories whose codes are not held, by column, unless the user fixed them."""
@@ -195,97 +278,6 @@ class Schema:
                 recoded[:, j] = _recoded(cells[:, j], was, now)
         return recoded
 
-    def state(self, kept: Mapping[int, Array] | None = None) -> dict[str, Any]:
-        """With `kept`, the only values in it are those of these codes, and those with a limit."""
-        vocabularies = self.vocabularies.items()
-        categories = {j: each.values for j, each in vocabularies}
-        first_values, words = {}, {}
-        for j, (name, _, vocabulary, _) in enumerate(self.dense):
-            first = self.first_values.get(name)
-            codes = np.asarray((kept or {}).get(j, ()), np.int64).tolist()
-            if kept is None and first and first.values:
-                first_values[j] = first.state()
-            if kept is not None and vocabulary is not None and vocabulary.limit is None:
-                categories[j] = vocabulary.only(codes)
-            if isinstance(vocabulary, Words):
-                known = vocabulary.words if kept is None else vocabulary.only_words(codes)
-                words[j] = sorted(known.values())
-        return {
-            "count": self.count,
-            "names": self.names,
-            "kinds": [kind.value for kind in self.kinds],
-            "categories": {j: tuple(values) for j, values in categories.items()},
-            "words": words,
-            "spellings": {
-                j: [
-                    text
-                    for code, texts in sorted(each.spellings.items())
-                    if code < len(categories[j]) and categories[j][code] is not None
-                    for text in texts
-                ]
-                for j, each in vocabularies
-                if each.folds_case
-            },
-            "formats": {
-                j: x.format.state() for j, x in enumerate(self.dense) if not x.format.is_plain
-            },
-            "first_values": first_values,
-            "labels": self.labels,
-            "scaled": self.scaled,
-            "sparse_indices": self.sparse_indices,
-            "limits": {j: each.limit for j, each in vocabularies if each.limit},
-            "ordered": [j for j, each in vocabularies if each.is_ordered],
-            "is_additive": self.is_additive,
-            "sparse_width": self.sparse_width,
-            "matching": self.matching,
-        }
-
-    @classmethod
-    def from_state(cls, state: Mapping[str, Any]) -> "Schema":
-        kinds = [Kind(kind) for kind in state["kinds"]]
-        width = integer("sparse_width", state["sparse_width"], 0)
-        names = state["names"]
-        if names is None:
-            indices = [integer("a sparse column", index, 0) for index in state["sparse_indices"]]
-            names = indices if width else range(len(kinds))
-            if width and (len(set(indices)) < len(indices) or max(indices, default=0) >= width):
-                raise ValueError("the dense columns do not fit the sparse ones")
-        if not len(names) == len(kinds) == state["count"]:
-            raise ValueError("the names and kinds do not fit the columns")
-        vocabularies = {
-            j: Words(values, state["words"][j])
-            if kinds[j] is Kind.WORDS
-            else Vocabulary(
-                values,
-                state["limits"].get(j),
-                *(j in state[x] for x in ("ordered", "spellings")),
-            )
-            for j, values in state["categories"].items()
-        }
-        if vocabularies.keys() != {j for j, kind in enumerate(kinds) if kind.has_codes}:
-            raise ValueError("the categories do not fit the columns")
-        for j, texts in state["spellings"].items():
-            for text in texts:
-                vocabularies[j].add_spelling(text)
-        formats = {j: Format(**fields) for j, fields in state["formats"].items()}
-        dense = tuple(
-            Column(names[j], kind, vocabularies.get(j), formats.get(j, PLAIN))
-            for j, kind in enumerate(kinds)
-        )
-        return cls(
-            dense,
-            is_additive=bool(state["is_additive"]),
-            is_named=state["names"] is not None,
-            sparse_width=width,
-            matching=state["matching"],
-            labels=state["labels"],
-            scaled=integer("scaled", state["scaled"], 0),
-            first_values={
-                names[j]: FirstValues.from_state(j, dense[j].format, values)
-                for j, values in state["first_values"].items()
-            },
-        )
-
 
 def _recoded(cells: Array, was: Column, now: Column) -> list[float]:
     if now.kind is Kind.WORDS:  # the rows were kept without their words
@@ -300,11 +292,3 @@ def _recoded(cells: Array, was: Column, now: Column) -> list[float]:
     for value in now.vocabulary.cells:
         firsts.setdefault(cell_number(was.format.standard(value), strict=False), value)
     return [now.vocabulary.cell(firsts.get(value, value)) for value in values]
-
-
-def check_one_hot_width(width: int) -> None:
-    if not 0 < width <= MOST_COLUMNS:
-        raise ValueError(
-            f"X has {width:,} columns, with each category as one; "
-            f"it needs from 1 to {MOST_COLUMNS:,}"
-        )

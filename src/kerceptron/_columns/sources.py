@@ -1,21 +1,16 @@
-"""Any container of rows, as named columns of cells: DataFrames, arrays, lists and one dict."""
+"""A container of rows as named columns of cells, and those for arrays, lists and dicts."""
 
-import copy
 import functools
 import itertools
-import sys
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
 from kerceptron._columns.cells import (
     Cells,
-    Factors,
-    NumericCells,
     array_cells,
     factorize,
     has_huge,
@@ -24,7 +19,7 @@ from kerceptron._columns.cells import (
 from kerceptron._columns.formats import PLAIN, Format
 from kerceptron._columns.kinds import Column
 from kerceptron._columns.values import FLOAT64, is_gap
-from kerceptron._description import Array, WrongKindError
+from kerceptron._description import Array
 
 FEW_ROWS = 64  # are read faster as Python's lists than by their distinct values
 
@@ -36,8 +31,7 @@ class Source:
     formats: Mapping[int, Format] = {}  # by position; they overrule the model's
     fields: Sequence[Hashable] | None = None  # names that only show the columns' order
 
-    def __init__(self) -> None:
-        self._cells: dict[int, Cells] = {}
+    _cells: dict[int, Cells]
 
     @property
     def names(self) -> list[str] | None:
@@ -84,20 +78,19 @@ class Source:
         raise NotImplementedError
 
 
-class _Matrix(Source):
+class Matrix(Source):
     def __init__(self, X: Any, fields: Sequence[Hashable] | None = None) -> None:
-        super().__init__()
-        self.fields = fields
+        self._cells, self.fields = {}, fields
         if isinstance(X, list | tuple) and X and hasattr(X[0], "_fields"):
             self.fields = X[0]._fields
             if any(getattr(row, "_fields", self.fields) != self.fields for row in X):
                 raise ValueError("X holds named tuples whose names, or their order, differ")
-        if not sparse.issparse(X):
-            X = as_array(X)
+        is_sparse = sparse.issparse(X)
+        X = X if is_sparse else as_array(X)
         if X.ndim != 2 or X.shape[1] == 0 or X.dtype.kind == "c":  # for scikit-learn's errors
             options = {"ensure_all_finite": False, "ensure_min_samples": 0, "input_name": "X"}
             check_array(X, accept_sparse=True, dtype=None, **options)
-        self._values = _canonical(X) if sparse.issparse(X) else X
+        self._values = _canonical(X) if is_sparse else X
         self.shape = X.shape
         if X.dtype.kind in "biuf":
             self.matrix = self._values
@@ -111,80 +104,13 @@ class _Matrix(Source):
         return array_cells(self._values[:, position])
 
 
-class _Frame(Source):
-    """Any DataFrame that narwhals knows, which is asked only for what the columns need."""
-
-    def __init__(self, X: Any) -> None:
-        super().__init__()
-        self._native = X
-        self._is_polars = nw.dependencies.is_polars_dataframe(X)
-        frame = X if self._is_polars else self._frame
-        self.keys, self.shape = list(frame.columns), frame.shape
-
-    @functools.cached_property
-    def _frame(self) -> Any:
-        return nw.from_native(self._native, eager_only=True)
-
-    def flat(self, names: list[Any]) -> list[Any] | None:
-        return [*itertools.chain(*self._native.rows())] if self._is_polars else None
-
-    def _column(self, position: int) -> Cells:
-        return series_cells(self._frame[:, position])
-
-
-class _PandasFrame(Source):
-    def __init__(self, X: Any) -> None:
-        super().__init__()
-        self._native, self.shape = X, X.shape
-        is_text = X.columns.dtype.type is str
-        self.keys = _values_of(X.columns.array) if is_text else X.columns.tolist()
-
-    @functools.cached_property
-    def _arrays(self) -> list[Any]:
-        # Each public way takes several times as long as the whole of a small call.
-        X, quickly = self._native, getattr(type(self._native), "_iter_column_arrays", None)
-        return list(quickly(X)) if quickly else [series.values for _, series in X.items()]
-
-    def flat(self, names: list[Any]) -> list[Any] | None:
-        return [*itertools.chain(*zip(*map(_values_of, self._arrays), strict=True))]
-
-    def plain_numbers(self, positions: Sequence[int]) -> Any:
-        if list(positions) == list(range(self.shape[1])) and "_arrays" not in vars(self):
-            whole = self._native.to_numpy()  # no copy, if they are of one type
-            return whole if whole.dtype.kind in "biuf" else None
-        arrays = [self._arrays[j] for j in positions]
-        are_plain = all(type(each) is np.ndarray and each.dtype.kind in "biuf" for each in arrays)
-        return np.array(arrays, FLOAT64).T if are_plain else None
-
-    def _column(self, position: int) -> Cells:
-        array = self._arrays[position]
-        if isinstance(array, np.ndarray) and array.dtype.kind in "biuf":
-            return NumericCells(array)
-        if getattr(array.dtype, "storage", None) == "pyarrow" and array.dtype.type is str:
-            return Cells(lambda: _arrow_factors(array.__arrow_array__()), "text")
-        return series_cells(nw.from_native(self._native.iloc[:, position], series_only=True))
-
-    def as_dicts(self) -> Source:
-        """What a sparse column leaves out, a dict does too: River's text features come both ways.
-
-        Flags keep their zeros, as River's one-hot dicts do.
-        """
-        source = copy.copy(self)
-        source._arrays, source._cells = list(self._arrays), {}
-        for j, array in enumerate(self._arrays):
-            if getattr(array.dtype, "fill_value", None) == 0 and array.dtype.subtype.itemsize > 1:
-                column = np.asarray(array, FLOAT64)
-                source._arrays[j] = np.where(column, column, np.nan)
-        return source
-
-
 class Records(Source):
     """Dicts, in which an absent key is missing. Python's strings are text, as a DataFrame's are."""
 
     def __init__(self, rows: Sequence[Mapping[Any, Any]]) -> None:
-        super().__init__()
-        self.rows = rows
-        self.keys: list[Hashable] = list(dict.fromkeys(itertools.chain.from_iterable(rows)))
+        self._cells, self.rows = {}, rows
+        keys = rows[0] if len(rows) == 1 else dict.fromkeys(itertools.chain.from_iterable(rows))
+        self.keys: list[Hashable] = list(keys)
         self.shape = (len(rows), len(self.keys))
 
     @property
@@ -205,7 +131,7 @@ class Records(Source):
         return found
 
     def flat(self, names: list[Any]) -> list[Any] | None:
-        return [value for row in self.rows for value in map(row.get, names)]
+        return [*itertools.chain(*[map(row.get, names) for row in self.rows])]
 
     def _column(self, position: int) -> Cells:
         key = self.keys[position]
@@ -219,55 +145,6 @@ class Record(Records):
 
     def __init__(self, x: Mapping[Any, Any]) -> None:
         super().__init__([x])
-
-
-def is_pandas_frame(X: Any) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(X, pandas.DataFrame)
-
-
-def is_pandas_series(y: Any) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(y, pandas.Series)
-
-
-def is_frame(X: Any) -> bool:
-    return is_pandas_frame(X) or nw.dependencies.is_into_dataframe(X)
-
-
-def as_source(X: Any) -> Source:
-    if isinstance(X, Source):
-        return X
-    if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
-        for number, row in enumerate(X):
-            if not isinstance(row, Mapping):
-                raise WrongKindError(f"X begins with a dict, but row {number} is {row!r:.80}")
-        return Records(X)
-    if is_pandas_frame(X):
-        return _PandasFrame(X)
-    if isinstance(X, np.ndarray | list) or sparse.issparse(X):
-        return _Matrix(X)
-    pyarrow = sys.modules.get("pyarrow")
-    if pyarrow is not None and isinstance(X, pyarrow.RecordBatch):
-        X = pyarrow.table(X)
-    if nw.dependencies.is_polars_lazyframe(X):
-        raise WrongKindError("X is a LazyFrame: call its collect() first")
-    return _Frame(X) if is_frame(X) else _Matrix(X)
-
-
-def one_source(x: Any) -> Source:
-    """A dict, a sequence, a row of a DataFrame, or a sparse matrix of one row."""
-    if isinstance(x, Mapping):
-        return Record(x)
-    fields = x.index.tolist() if is_pandas_series(x) else getattr(x, "_fields", None)
-    if is_pandas_series(x) and all(isinstance(label, str) for label in x.index):
-        return _PandasFrame(x.to_frame().T)
-    if sparse.issparse(x):
-        return _Matrix(x.reshape(1, -1))
-    row = None if is_frame(x) else as_array(x)
-    if row is None or row.ndim != 1:
-        raise ValueError("x must be one row: a dict, or a sequence with a value for each column")
-    return _Matrix(row[None], fields)
 
 
 def as_array(values: Any) -> Array:
@@ -291,52 +168,3 @@ def _canonical(matrix: Any) -> Any:
         matrix = matrix.copy()
         matrix.sum_duplicates()
     return matrix
-
-
-def series_cells(series: Any) -> Cells:
-    """The cells of a narwhals Series."""
-    dtype = series.dtype
-    if dtype in (nw.Categorical, nw.Enum):
-        # Polars shares one list of categories among all its Categorical columns.
-        is_shared = dtype == nw.Categorical and series.implementation.is_polars()
-        is_listed = not is_shared and not hasattr(_pandas_dtype(series), "pyarrow_dtype")
-        listed = (lambda: series.cat.get_categories().to_list()) if is_listed else None
-        return Cells(lambda: _factors(series), "category", listed)
-    if dtype not in (nw.String, nw.Object, nw.Int128, nw.UInt128):
-        array = series.to_numpy()
-        if array.dtype.kind == "c":
-            raise ValueError(f"Complex data not supported: column {series.name!r}")
-        has_gaps = dtype.is_integer() and array.dtype.kind == "f"
-        is_rounded = has_gaps and has_huge(array)
-        if array.ndim == 1 and array.dtype.kind in "biufmM" and not is_rounded:
-            return NumericCells(array)
-    return Cells(lambda: _factors(series), "text")
-
-
-def _pandas_dtype(series: Any) -> Any:
-    return series.to_native().dtype if series.implementation.is_pandas() else None
-
-
-def _values_of(array: Any) -> list[Any]:
-    """Of an array of NumPy or pandas."""
-    if getattr(array.dtype, "storage", None) == "pyarrow":
-        return array.__arrow_array__().to_pylist()
-    return (np.asarray(array, "M8[us]") if array.dtype.kind == "M" else array).tolist()
-
-
-def _arrow_factors(texts: Any) -> Factors:
-    coded = texts.combine_chunks().dictionary_encode("encode")
-    return coded.dictionary.to_numpy(zero_copy_only=False).tolist(), coded.indices.to_numpy()
-
-
-def _factors(series: Any) -> Factors:
-    # Some versions of pandas leave an Arrow dictionary's codes in its own order.
-    if series.implementation.is_pandas() and "dictionary" not in str(_pandas_dtype(series)):
-        try:  # several times faster than a dict
-            places, distinct = series.to_native().factorize(use_na_sentinel=False)
-            return distinct.tolist(), places
-        except (TypeError, NotImplementedError):
-            pass  # `factorize` names the value
-    if series.implementation.is_pyarrow() and str(series.to_native().type).endswith("string"):
-        return _arrow_factors(series.to_native())
-    return factorize(series.to_list())

@@ -11,12 +11,13 @@ from scipy import sparse
 
 from kerceptron._columns.cells import CellError, NumericCells, cell_number
 from kerceptron._columns.errors import naming, too_large
-from kerceptron._columns.schema import MOST_SCALED, MOST_SPARSE_COLUMNS
-from kerceptron._columns.sources import Records, Source
+from kerceptron._columns.sources import FEW_ROWS, Records, Source
 from kerceptron._columns.sparse_rows import SparseRows, entries_of
 from kerceptron._columns.values import FLOAT64, LARGEST, NUMBER_TYPES, is_gap, meaning, spelling
 from kerceptron._description import Array
 
+MOST_SPARSE_COLUMNS = 1 << 40
+MOST_SCALED = 128  # sparse columns that become dense, to be scaled
 _HASH_BYTES = MOST_SPARSE_COLUMNS.bit_length() // 8
 # Sparse values are not scaled, so a column with a larger one becomes dense, if there is room.
 # Counts of words stay below it: they are learned better where they are.
@@ -109,7 +110,7 @@ def all_sparse(source: Source, width: int) -> Any:
         rows, indices = np.nonzero(matrix)
         values = matrix[rows, indices].astype(FLOAT64)
         matrix = sparse.csr_array((values, (rows, indices)), source.shape)
-    for cell in _large(matrix.data, np.float64(LARGEST))[:1].tolist():
+    for cell in large_places(matrix.data, np.float64(LARGEST))[:1].tolist():
         row = int(np.searchsorted(matrix.indptr, cell, "right")) - 1
         raise too_large(matrix.data[cell], row, int(matrix.indices[cell]), is_key=False)
     return matrix
@@ -134,27 +135,33 @@ def _of_dicts(
     return joined(rows)
 
 
-def _large(values: Array, bound: Any = UNSCALED) -> Array:
-    return ((values > bound) | (values < -bound)).nonzero()[0]
+def large_places(values: Array, bound: Any = UNSCALED) -> Array:
+    is_signed = values.dtype.kind == "i"  # its least value has no magnitude
+    return (np.abs(values, dtype=FLOAT64 if is_signed else None) > bound).nonzero()[0]
 
 
-def large_counts(indices: Array, values: Array) -> Counter[int]:
-    """How many values that need scaling each column has."""
-    return Counter(indices[_large(values)].tolist())
-
-
-def neediest(counts: Mapping[int, int]) -> list[int]:
+def neediest(indices: Array, values: Array) -> list[int]:
+    """The columns with the most values that need scaling."""
+    counts = Counter(indices[large_places(values)].tolist())
     return sorted(sorted(counts, key=lambda index: (-counts[index], index))[:MOST_SCALED])
 
 
-def first_large(entries: SparseRows, dense: Container[int], room: int) -> dict[int, int]:
+def first_large(entries: SparseRows, dense: Container[Hashable], room: int) -> dict[int, int]:
     """The first columns to need scaling, each with the row where it does."""
-    if not len(large := _large(entries.values)):
+    if not len(large := large_places(entries.values)):
         return {}
     cells = large[np.sort(np.unique(entries.indices[large], return_index=True)[1])]
     rows = np.searchsorted(entries.indptr, cells, "right") - 1
     pairs = zip(entries.indices[cells].tolist(), rows.tolist(), strict=True)
     return dict([pair for pair in pairs if pair[0] not in dense][:room])
+
+
+def as_cells(taken: tuple[Array, tuple[Array, Array]], shape: tuple[int, int]) -> Any:
+    """What `split` took. Only a few rows are worth their zeros."""
+    if shape[0] > FEW_ROWS:
+        return sparse.csr_array(taken, shape)
+    (cells := np.zeros(shape))[taken[1]] = taken[0]
+    return cells
 
 
 def split(

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from kerceptron._columns.schema import Schema
 from kerceptron._columns.sparse_rows import SparseRows, entries_of
 from kerceptron._columns.values import FLOAT64
 from kerceptron._core.jit import ONLY_FLOAT64, array_type, entry_point
@@ -30,7 +29,7 @@ class Table:
     """The rows stay as they came, and are converted only as they are taken.
 
     A dense cell is a number, seconds, or a category's code plus its tag: see `Vocabulary`. NaN is
-    missing. `changes` has, by row, the columns that hold from that row on.
+    missing. `changes` has, by row, the schema that holds from that row on.
     """
 
     # A table is made for every call, so it sets only what differs from these.
@@ -39,12 +38,10 @@ class Table:
     entries: SparseRows | None = None  # the sparse part, if it came without a matrix
     sparse_width = 0  # of `entries`
 
-    def __init__(
-        self, values: Any, sparse: Any = None, changes: dict[int, Schema] | None = None
-    ) -> None:
+    def __init__(self, values: Any, sparse: Any = None) -> None:
         self.values = values
         self.shape = values.shape
-        self.changes = changes or {}
+        self.changes: dict[int, Any] = {}
         self._sparse = sparse
 
     @property

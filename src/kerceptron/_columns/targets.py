@@ -16,7 +16,8 @@ from sklearn.utils import column_or_1d
 from kerceptron._checks.arrays import check_within, refuse_cells
 from kerceptron._columns.cells import CellError, array_cells, factorize
 from kerceptron._columns.cells import listed as listed
-from kerceptron._columns.sources import Source, as_array, as_source, is_frame, is_pandas_series
+from kerceptron._columns.frames import as_source, is_frame, is_pandas_series
+from kerceptron._columns.sources import Source, as_array
 from kerceptron._columns.values import (
     FLOAT64,
     LARGEST,
@@ -242,9 +243,10 @@ class Labels:
 
     def encode(self, y: Array) -> tuple[Array, dict[int, Any]]:
         """Each row's unit, and the labels that need a new one, by the row where they appear."""
-        if y.ndim == 1 and len(y) <= _FEW:
+        if y.ndim == 1:
             try:
-                return np.array([self.unit_of[label] for label in listed(y)], FLOAT64)[:, None], {}
+                units = np.fromiter(map(self.unit_of.__getitem__, listed(y)), FLOAT64, len(y))
+                return units[:, None], {}
             except (KeyError, TypeError):
                 pass
         distinct, places = _distinct_labels(y if y.ndim == 1 else column_or_1d(y, warn=True))

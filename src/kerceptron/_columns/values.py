@@ -8,6 +8,7 @@ import numbers
 import re
 import sys
 import unicodedata
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,9 @@ _ISO_DURATION = re.compile(
 _TWELVE_HOURS = re.compile(r"(1[0-2]|0?\d)(:[\d:.]+) ?([ap])m", re.IGNORECASE)
 _INTERVAL = re.compile(r"[(\[][-+.\w]+, [-+.\w]+[)\]]")
 # A text that has no other form, and stands for nothing but itself.
-_WORD = re.compile(r"(?!(inf|infinity|true|false|na|n/a|nan|null)$|PT?\d)[^\W\d_](.*\S)?", re.I)
+_WORD = re.compile(
+    r"(?!(inf|infinity|true|false|na|n/a|nan|null)$|PT?\d+[DHMS.])[^\W\d_](.*\S)?", re.I
+)
 _LONGEST_INTEGER = 400  # digits; Python refuses to convert very long ones
 
 
@@ -54,6 +57,10 @@ def is_missing(value: Any) -> bool:
 
 def is_word(value: Any) -> bool:
     return type(value) is str and _WORD.fullmatch(value) is not None
+
+
+def are_words(values: Sequence[Any]) -> bool:
+    return {*map(type, values)} == {str} and all(map(_WORD.fullmatch, values))
 
 
 def is_blank(value: Any) -> bool:
@@ -83,6 +90,11 @@ def plain(value: Any) -> Any:
     return value if isinstance(value, datetime.date) else str(value)
 
 
+def as_text(value: Any) -> Any:
+    """A period of pandas is its text, such as "2010-01". Other values stay as they are."""
+    return str(value) if type(value).__name__ == "Period" else value
+
+
 def spelling(value: Any) -> str:
     """A value's text: "7" for 7 and 7.0, and "true" for True."""
     value = plain(value)
@@ -95,6 +107,8 @@ def spelling(value: Any) -> str:
 
 def folded(text: str) -> str:
     """The same for texts that differ only in case, spacing, a full stop or the form of accents."""
+    if text.isascii() and text.isalnum():
+        return text.lower()
     words = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
     return words.removesuffix(".") or words
 

@@ -8,16 +8,16 @@ import operator
 import string
 import zlib
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from kerceptron._columns.values import (
+    are_words,
     folded,
     is_blank,
     is_gap,
     is_missing,
-    is_word,
     meaning,
     plain,
     spelling,
@@ -51,21 +51,18 @@ def _lots_by_byte() -> bytes:
 _BYTE_LOTS = _lots_by_byte()
 
 
-def lot_of(text: str) -> int:
-    return functools.reduce(operator.xor, _encoded(text).translate(_BYTE_LOTS), 0)
+def lot_of(text: bytes) -> int:
+    return functools.reduce(operator.xor, text.translate(_BYTE_LOTS), 0)
 
 
 def lot_in(cell: float) -> int:
     return int(cell * TAGS % 1 * LOTS) if cell == cell else 0
 
 
-def _encoded(text: str) -> bytes:
-    return text.encode(errors="surrogatepass")
-
-
 def _fraction(text: str, meant: str) -> float:
     """Of a cell. The tag is a hash that is the same in every process."""
-    return (zlib.crc32(_encoded(meant)) % TAGS + lot_of(text) / LOTS) / TAGS
+    tag = zlib.crc32(meant.encode("utf-8", "surrogatepass")) % TAGS
+    return (tag + lot_of(text.encode("utf-8", "surrogatepass")) / LOTS) / TAGS
 
 
 def _folded_meaning(value: Any) -> Any:
@@ -82,10 +79,10 @@ def in_order(values: Iterable[Any]) -> list[Any]:
         return sorted(values, key=spelling)
 
 
-class Arrival(NamedTuple):
-    place: int  # among the values that were read
-    value: Any
-    is_spelling: bool  # of a value that has a code already
+# A value's place among those that were read, the value, and its fraction if no other spelling can
+# stand for it. `SPELLING` in place of that marks another text of a value that has a code.
+Arrival = tuple[int, Any, float | None]
+SPELLING = -1.0
 
 
 class Vocabulary:
@@ -95,6 +92,7 @@ class Vocabulary:
     tell a value whether or not it has a code.
 
     It never grows past `limit`, if there is one. `is_ordered` says that the user chose the order.
+    Tags ignore case, unless the keys of a file of format 3 rest on tags that did not.
     """
 
     def __init__(
@@ -103,11 +101,12 @@ class Vocabulary:
         limit: int | None = None,
         is_ordered: bool = False,
         folds_case: bool = False,
+        folds_tags: bool = True,
     ) -> None:
-        self.values: Any = list(values)
+        self.values = list(values)
         self.limit = None if limit is None else integer("limit", limit, max(1, len(self.values)))
         self.is_ordered = is_ordered
-        self.folds_case = folds_case
+        self.folds_case, self.folds_tags = folds_case, folds_tags
         self.spellings: dict[int, list[str]] = {}  # by code, the other ones that were learned
         self._meaning = _folded_meaning if folds_case else meaning
         self.cells: dict[Any, float] = {}
@@ -136,6 +135,8 @@ class Vocabulary:
             forms: tuple[Any, ...] = ()
         else:
             forms = plain(value), spelling(value), str(plain(value)), meant, spelling(meant)
+        if type(meant) is float and abs(meant) < 1e38:  # a frame widens its float32 categories
+            forms += (float(np.float32(meant)),)
         for form in forms:
             if form in self.cells:
                 return int(self.cells[form])
@@ -162,56 +163,82 @@ class Vocabulary:
         code = self.find(value)
         if code != UNSEEN:
             return self.cells[self.values[code]]
-        return math.nan if is_gap(value) else UNSEEN + self._fraction(value)
+        if is_gap(value):
+            return math.nan
+        return UNSEEN + self._fraction(value, self._meaning(value))
 
-    def _fraction(self, value: Any) -> float:
-        return _fraction(spelling(value), spelling(self._meaning(value)))
+    def _fraction(self, value: Any, meant: Any) -> float:
+        is_folded = self.folds_tags and type(meant) is str
+        return _fraction(spelling(value), folded(meant) if is_folded else spelling(meant))
 
-    def _sole_tag(self, value: Any) -> float | None:
-        """That of a value which no other spelling can stand for."""
-        is_sole = is_word(value) and not (self.folds_case or self._unusual)
-        return _fraction(value, value) if is_sole else None
+    def _sole_fractions(self, values: Sequence[Any]) -> list[float] | None:
+        """Those of the values, if no other spelling can stand for any of them."""
+        are_sole = not (self.folds_case or self._unusual) and are_words(values)
+        meant = map(folded, values) if self.folds_tags else values
+        return list(map(_fraction, values, meant)) if are_sole else None
 
     def encode(self, values: Sequence[Any], learns: bool) -> tuple[list[Any], list[Arrival]]:
         """Their cells. It changes nothing: if it `learns`, those hold once the arrivals `join`."""
-        cells, arrivals = list(map(self.cells.get, values)), []
+        cells = list(map(self.cells.get, values))
         if None not in cells:
             return cells, []
-        new = Vocabulary(folds_case=self.folds_case)
-        new.values = {}  # by the codes that they will get
-        codes = itertools.chain(reversed(self._free), itertools.count(len(self.values)))
-        room = ((self.limit or MOST_CODES) - len(self)) * learns
+        firsts: dict[Any, int] = {}
         for place in [place for place, cell in enumerate(cells) if cell is None]:
-            value = values[place]
-            tag, joins = self._sole_tag(value), len(new.values) < room
-            if value in new.cells:
-                cells[place] = new.cells[value]
-            elif tag is not None and not joins:
-                cells[place] = UNSEEN + tag
-            elif tag is not None:
-                new.values[code := next(codes)] = value
-                cells[place] = new.cells[value] = code + tag
-                arrivals.append(Arrival(place, value, False))
-            elif is_blank(value) or not joins:
-                cells[place] = (new if new.values and new.find(value) != UNSEEN else self).cell(
-                    value
-                )
-            else:
-                owner = self if self.find_to_learn(value) != UNSEEN else new
-                is_known = (code := owner.find_to_learn(value)) != UNSEEN
-                if not is_known:
-                    new.values[code := next(codes)] = plain(value)
-                    new._index(plain(value), code)
-                if not is_known or (self.folds_case and type(value) is str):
-                    arrivals.append(Arrival(place, value, is_known))
-                cells[place] = owner.cells[owner.values[code]]
-        if learns and len(new.values) == room and not self.limit:
+            firsts.setdefault(values[place], place)
+        firsts.pop(None, None)
+        room = min(((self.limit or MOST_CODES) - len(self)) * learns, len(firsts))
+        unused = itertools.chain(reversed(self._free), itertools.count(len(self.values)))
+        codes = list(itertools.islice(unused, room))
+        if learns and room < len(firsts) and not self.limit:
             raise ValueError(f"a column can have at most {MOST_CODES:,} categories at one time")
-        return cells, arrivals
+        if fractions := self._sole_fractions(list(firsts)):
+            new = map(operator.add, itertools.chain(codes, itertools.repeat(UNSEEN)), fractions)
+            found = dict(zip(firsts, new, strict=True))
+            arrivals: list[Arrival] = [
+                *zip(firsts.values(), firsts, fractions[:room], strict=False)
+            ]
+        else:
+            found, arrivals = self._in_any_spelling(firsts, codes)
+        if self.limit:  # those that have no room are all alike, and so have no lot
+            found = {x: cell - (cell < 0) * (cell % (1 / TAGS)) for x, cell in found.items()}
+        found[None] = math.nan
+        return list(map(found.get, values, cells)), arrivals
+
+    def _in_any_spelling(
+        self, firsts: dict[Any, int], codes: list[int]
+    ) -> tuple[dict[Any, float], list[Arrival]]:
+        """The cells of values that are not known as they are spelt. New ones take the `codes`."""
+        if not codes:
+            return {value: self.cell(value) for value in firsts}, []
+        new, found, arrivals = (
+            Vocabulary((), None, False, self.folds_case, self.folds_tags),
+            {},
+            list[Arrival](),
+        )
+        for value, place in firsts.items():
+            joins = len(new) < len(codes) and not is_blank(value)
+            find = Vocabulary.find_to_learn if joins else Vocabulary.find
+            is_old = (own := find(self, value)) != UNSEEN
+            own = own if is_old else find(new, value)
+            if joins and own == UNSEEN:
+                own = new.add(value)
+                arrivals.append((place, value, None))
+            elif joins and self.folds_case and type(value) is str:
+                arrivals.append((place, value, SPELLING))
+            if is_old or own == UNSEEN:
+                found[value] = self.cell(value)
+            else:
+                found[value] = codes[own] + new.cells[new.values[own]] % 1
+        return found, arrivals
 
     def join(self, arrivals: Iterable[Arrival]) -> None:
-        for _, value, is_spelling in arrivals:
-            (self.add_spelling if is_spelling else self.add)(value)
+        for _, value, fraction in arrivals:
+            if fraction is None:
+                self.add(value)
+            elif fraction == SPELLING:
+                self.add_spelling(value)
+            else:
+                self.cells[value] = self._place(value) + fraction
 
     def learn(self, values: Iterable[Any]) -> list[float]:
         """Let them join at once. Returns their cells."""
@@ -227,15 +254,16 @@ class Vocabulary:
             self.cells[text] = self.cells[self.values[code]]
 
     def add(self, value: Any) -> int:
-        """Give a new value the lowest free code."""
-        value = plain(value)
-        if self._free:
-            code = self._free.pop()
-            self.values[code] = value
-        else:
-            code = len(self.values)
-            self.values.append(value)
+        code = self._place(value := plain(value))
         self._index(value, code)
+        return code
+
+    def _place(self, value: Any) -> int:
+        """Give a new value the lowest free code."""
+        if not self._free:
+            self.values.append(value)
+            return len(self.values) - 1
+        self.values[code := self._free.pop()] = value
         return code
 
     def only(self, codes: Iterable[int]) -> list[Any]:
@@ -258,11 +286,11 @@ class Vocabulary:
         self._free = sorted((code for code in self._free if code < len(self.values)), reverse=True)
 
     def _index(self, value: Any, code: int) -> None:
-        if (tag := self._sole_tag(value)) is not None:
-            self.cells[value] = code + tag
+        if fractions := self._sole_fractions([value]):
+            self.cells[value] = code + fractions[0]
             return
         meant = self._meaning(value)
-        self.cells[value] = code + self._fraction(value)
+        self.cells[value] = code + self._fraction(value, meant)
         if meant != value and spelling(meant) != value:
             self._unusual.setdefault(meant, []).append(code)
 

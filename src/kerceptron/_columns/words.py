@@ -26,14 +26,14 @@ LONGEST = 100_000  # characters in a cell
 _UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff"
 _ALONE = f"{_UNSPACED}\u2600-\u27bf\U0001f300-\U0001faff"
 _MARKS = "\u0300-\u036f\u0900-\u0963\u0966-\u0dff"  # accents and vowel signs, which \w lacks
-_PHRASE = re.compile(rf"[^\W\d_]\S*\s+\S*[^\W\d_]|[{_UNSPACED}]{{6}}")
+_PHRASE = re.compile(rf"[^\W\d_]\S*(?:\s+|[|,;])\S*[^\W\d_]|[{_UNSPACED}]{{6}}")
 _PHRASE_REACH = 100  # characters
 _CHARACTERS_AT_ONCE = 1 << 19
 _PLANES = 0x32400  # no later character is a letter
 
 
 def is_phrase(value: Any) -> bool:
-    """Whether a value has several words."""
+    """Whether a value has several words, or several tags."""
     return isinstance(value, str) and bool(_PHRASE.search(value, 0, _PHRASE_REACH))
 
 
@@ -81,7 +81,7 @@ def split(values: Sequence[Any], column: int, known: Container[int] | None = Non
             continue
         for code, row, start, stop in zip(*met.T.tolist(), strict=True):
             if code not in words and code not in known:
-                words[code] = Arrival(first + row, (code, text[start:stop]), False)
+                words[code] = first + row, (code, text[start:stop]), None
     return Split(stacked(parts), digests, list(words.values()))
 
 
@@ -111,8 +111,8 @@ class Words(Vocabulary):
         # They are split already, and folding may change a folded word again.
         self.words = _by_code(list(words))
 
-    def _sole_tag(self, value: Any) -> float | None:
-        return None if value is None else value % TAGS / TAGS
+    def _sole_fractions(self, values: Sequence[Any]) -> list[float]:
+        return [digest % TAGS / TAGS for digest in values]
 
     def learn_table(self, texts: Iterable[Any]) -> None:
         """Their codes do not depend on their order."""
@@ -121,7 +121,7 @@ class Words(Vocabulary):
         self.learn(sorted(set(found.digests) - {None}))
 
     def join_words(self, arrivals: Iterable[Arrival]) -> None:
-        self.words.update(each.value for each in arrivals)
+        self.words.update(word for _, word, _ in arrivals)
 
     def keep_only(self, codes: Array) -> None:
         """They are those of texts, of words and of pairs."""

@@ -8,6 +8,7 @@ unless it is declared as `Annotated[Other, LINK]`: then the block holds its addr
 """
 
 import copy
+import ctypes
 import inspect
 import math
 from collections.abc import Mapping
@@ -43,6 +44,13 @@ _Kind = TypeVar("_Kind")
 Saved: TypeAlias = Annotated[_Kind, _SAVED]  # marks a field as part of the struct's `state`
 
 
+def _address(array: NDArray[Any]) -> int:
+    """A model has hundreds of arrays, and NumPy's own way takes four times as long."""
+    is_plain = array.size and array.flags.carray
+    buffer: Any = array
+    return ctypes.addressof(ctypes.c_char.from_buffer(buffer)) if is_plain else array.ctypes.data
+
+
 def padded_zeros(dtype: Any, columns: int, rows: int | None = None) -> NDArray[Any]:
     """Zeros whose rows start on a pack boundary and hold a whole number of packs."""
     itemsize = np.dtype(dtype).itemsize
@@ -51,7 +59,7 @@ def padded_zeros(dtype: Any, columns: int, rows: int | None = None) -> NDArray[A
         packs |= 1  # with an even stride, a column falls into a few of the cache's sets
     shape = (*(() if rows is None else (rows,)), packs * PACK_BYTES // itemsize)
     raw = np.zeros(math.prod(shape) + PACK_BYTES // itemsize, dtype)
-    start = -raw.ctypes.data % PACK_BYTES // itemsize
+    start = -_address(raw) % PACK_BYTES // itemsize
     return raw[start : start + math.prod(shape)].reshape(shape)
 
 
@@ -85,7 +93,7 @@ class _Array:
 
     def __set__(self, struct: Any, array: NDArray[Any]) -> None:
         struct.__dict__[self._name] = array
-        for offset, value in enumerate((array.ctypes.data, *reversed(array.shape))):
+        for offset, value in enumerate((_address(array), *reversed(array.shape))):
             struct._integers[self._word + offset] = value
 
 
@@ -141,7 +149,7 @@ class Struct:
             words = padded_zeros(np.int64, self.word_count)
         self._integers = words.data
         self._floats = words.view(np.float64).data
-        self.address: int = words.ctypes.data
+        self.address: int = _address(words)
         for name, field in self._parts.items():
             self.__dict__[name] = field.element(words[field.word :])
 

@@ -217,7 +217,7 @@ def _time_stage(network: Engine, stream: Stream, stage: range, outputs: Array) -
     X, Y, out = (array[stage.start : stage.stop] for array in (stream.X, stream.Y, outputs))
     # An empty call takes the cache misses of the Python side, which would swamp a short stage.
     network.learn(X[:0], Y[:0], no_weights, 0)
-    for part in slices(len(X), max(FIRST_STAGE, network.machine.rows_per_slice()), width=1):
+    for part in slices(len(X), max(FIRST_STAGE, network.machine.rows_per_slice), width=1):
         arguments = X[part], Y[part], no_weights, stage.start + part.start
         began = time.perf_counter()
         predicted = network.learn(*arguments)

@@ -21,7 +21,7 @@ from kerceptron._estimators.scaled_rows import KeyUses, ScaledRows
 from kerceptron._layers import Budget, DualLayer
 from kerceptron._model import Model
 from kerceptron._model.batch import Batch, Task
-from kerceptron._model.survey import weigh_classes
+from kerceptron._model.table_rows import weigh_classes
 from kerceptron._network import Engine
 
 _SAMPLE = 10_000

@@ -8,6 +8,7 @@ import dask
 import numpy as np
 from scipy import sparse
 
+from kerceptron._columns.saving import schema_of, state_of
 from kerceptron._columns.schema import Schema
 from kerceptron._columns.table import Table
 from kerceptron._columns.targets import Targets
@@ -15,10 +16,12 @@ from kerceptron._dask.partitions import shared
 from kerceptron._dask.shards import Shard, Shards
 from kerceptron._description import Array
 from kerceptron._estimators.scaled_rows import KeyUses
-from kerceptron._model import Model, survey
+from kerceptron._model import Model
 from kerceptron._model.batch import Batch
 from kerceptron._model.keys import PER_KEY, PLACES, Keys
 from kerceptron._model.measuring import sample_of
+from kerceptron._model.survey import Rows, survey
+from kerceptron._model.table_rows import candidates, extremes_of
 
 Setting = tuple[Schema, Targets, dict[str, Any], Array]  # with the keys' state, and tame bounds
 _LEAST_OF_A_CLASS = 16
@@ -47,7 +50,7 @@ def describe(fitted: Model, shards: Shards) -> None:
     if not keys.count:
         return
     # The values of the categories are of no use to the workers here.
-    schema = Schema.from_state(fitted.schema.state({}))
+    schema = schema_of(state_of(fitted.schema, {}))
     bounds = scaler.tamed(np.outer([-np.inf, np.inf], np.ones(scaler.target_scales.shape[1])))
     setting = shared((schema, fitted.targets, keys.state(), bounds))
     parts = dask.compute(*(dask.delayed(_own)(shards[k], setting) for k in range(len(shards))))
@@ -114,7 +117,7 @@ def _look(shard: Shard, quotas: Array, seed: int) -> _Look:
         rows,
         shard.take(rows),
         (shard.Y[tails], shard.weights[tails]),
-        survey.extremes_of(shard.table, shard.order),
+        extremes_of(shard.table, shard.order),
         np.nan_to_num(moments),
     )
 
@@ -142,14 +145,14 @@ def _classes_differ(counts: Array) -> bool:
 
 
 def _second_look(
-    shard: Shard, rows: Array, layout: tuple[Schema, list[int]]
+    shard: Shard, rows: Array, layout: tuple[Schema, tuple[int, ...], list[int]]
 ) -> tuple[Any, KeyUses]:
     """Once the ids are known: the statistics of the rows drawn, and the uses of all keys."""
     return shard.take(rows).statistics, KeyUses.of(*layout, shard.table, shard.Y, shard.order)
 
 
 def measure(shards: Shards, fitted: Model, size: int, rng: np.random.Generator) -> Measures:
-    """Find the scales and the keys, as `survey.measure_table` does for one table."""
+    """Show the survey a sample, and count the keys in all partitions."""
     quotas = _quotas(shards.counts, size, rng)
     tasks = [
         dask.delayed(_look)(shards[k], quotas[k], int(rng.integers(2**31)))
@@ -165,20 +168,32 @@ def measure(shards: Shards, fitted: Model, size: int, rng: np.random.Generator) 
     weights = np.concatenate(drawn_weights) * stands_for[fitted.scaler.classes(Y)]
 
     tail_Y, tail_weights = map(np.concatenate, zip(*(look.tails for look in looks), strict=True))
-    fitted.scaler.measure_targets(np.vstack([Y, tail_Y]), np.append(weights, tail_weights))
-    survey.choose_keys(fitted, cells, Y)
-    fitted.keys.take_priors(fitted.scaler.tamed(Y), weights)
-    describe(fitted, shards)
-    layout = shared((Schema.from_state(fitted.schema.state({})), fitted.keys.ids))
-    tasks = [dask.delayed(_second_look)(shards[k], x.rows, layout) for k, x in enumerate(looks)]
-    has_keys = fitted.scaler.categorical or fitted.schema.entry_width
-    found = dask.compute(*tasks) if has_keys else ()
-    statistics = np.vstack([each[0] for each in found]) if fitted.keys.count else None
     least, greatest = np.stack([look.extremes for look in looks], axis=1)
+    found: list[tuple[Any, KeyUses]] = []
+
+    def statistics() -> Array | None:
+        return np.vstack([each[0] for each in found]) if fitted.keys.count else None
+
+    def values() -> Array:
+        fitted.keys.take_priors(fitted.scaler.tamed(Y), weights)
+        describe(fitted, shards)
+        scaler, bare = fitted.scaler, schema_of(state_of(fitted.schema, {}))
+        if scaler.categorical or fitted.schema.entry_width:
+            layout, again = (
+                shared((bare, scaler.categorical, fitted.keys.ids)),
+                dask.delayed(_second_look),
+            )
+            found.extend(
+                dask.compute(*(again(shards[k], x.rows, layout) for k, x in enumerate(looks)))
+            )
+        return scaler.values(cells, statistics())
+
+    targets = np.vstack([Y, tail_Y]), np.append(weights, tail_weights)
     extremes = np.array([np.fmin.reduce(least), np.fmax.reduce(greatest)])
-    fitted.scaler.measure_inputs(fitted.scaler.values(cells, statistics), extremes)
+    sought = candidates(fitted, cells, Y)
+    survey(fitted, Rows(*targets, False, int(shards.sizes.sum()), values, sought, extremes))
     return Measures(
         KeyUses.joined(each[1] for each in found),
-        Batch(Table(cells, entries), Y, weights / weights.mean(), statistics=statistics),
+        Batch(Table(cells, entries), Y, weights / weights.mean(), statistics=statistics()),
         _means_differ([look.moments for look in looks]) or _classes_differ(shards.counts),
     )

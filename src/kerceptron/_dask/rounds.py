@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from dask.sizeof import sizeof
 
+from kerceptron._columns.saving import state_of
 from kerceptron._dask.shards import Shard
 from kerceptron._description import Array
 from kerceptron._estimators.passes import learn_orders
@@ -126,7 +127,7 @@ def bare_state(fitted: Model) -> dict[str, Any]:
     """All that a piece needs. Its rows have their codes, and their keys' statistics."""
     state = fitted.state(checkpoint=False)
     keys = state["keys"] | {name: state["keys"][name][:0] for name in PER_KEY}
-    return state | {"columns": fitted.schema.state({}), "keys": keys, "monitor": None}
+    return state | {"columns": state_of(fitted.schema, {}), "keys": keys, "monitor": None}
 
 
 def folded_states(fitted: Model) -> list[State]:

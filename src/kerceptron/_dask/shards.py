@@ -10,7 +10,6 @@ import numpy as np
 from dask.sizeof import sizeof
 from distributed import futures_of, wait
 
-from kerceptron._columns.reading import read
 from kerceptron._columns.targets import as_targets
 from kerceptron._dask.partitions import in_partition, shared
 from kerceptron._dask.survey import Survey, classes_and_weights
@@ -83,7 +82,7 @@ def _load(
     found: Survey, factors: Array, number: int, seed: int | None, X: Any, y: Any, weights: Any
 ) -> Shard:
     with in_partition(number):
-        table = read(found.schema, X, "the model")
+        table = found.schema.read(X, "the model")
     batch = checked_batch(table, as_targets(y, table.shape[0]), weights, found.targets)
     classes, weights = classes_and_weights(batch, found.targets)
     if not np.array_equal(np.bincount(classes, weights > 0, len(factors)), found.counts[number]):

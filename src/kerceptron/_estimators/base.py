@@ -18,7 +18,6 @@ from sklearn.utils import check_random_state
 from tqdm import tqdm
 
 from kerceptron import _storage
-from kerceptron._columns.reading import read, read_one
 from kerceptron._columns.schema import Schema
 from kerceptron._columns.table import Table
 from kerceptron._columns.targets import Labels, Targets
@@ -123,9 +122,9 @@ class Estimator(BaseEstimator):
         return Task(type(self).__name__, classifies, weighs, self._is_additive(), loss)
 
     def _new_state(self, schema: Schema, targets: Targets, whole_table: bool) -> Model:
-        chosen = schema.category_columns[:MOST_COLUMNS] if schema.is_additive else ()
-        keys = Keys(schema, chosen, targets, getattr(self, "max_categories", 1))
         options = self._scaler_options(whole_table)
+        chosen = schema.category_columns[:MOST_COLUMNS] if options.is_additive else ()
+        keys = Keys(schema, chosen, targets, getattr(self, "max_categories", 1))
         fitted = Model(schema, targets, options, keys)
         fitted.is_watched, fitted.class_weight = self._IS_WATCHED, self._class_weight()
         fitted.set_delay(getattr(self, "delay", None))
@@ -338,7 +337,7 @@ def reader(model: Estimator, X: Any, is_one: bool = False) -> Read:
     """For rows that are not to be learned. The `Model` calls it once it has taken its lock."""
 
     def read_rows(schema: Schema) -> Table:
-        table = (read_one if is_one else read)(schema, X, type(model).__name__)
+        table = schema.read(X, type(model).__name__, None, is_one)
         if table.ignored:
             warnings.warn(
                 f"{table.ignored[0]} is no column of the model, and some of those are absent: "

@@ -5,15 +5,16 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from kerceptron._columns.frames import as_source
 from kerceptron._columns.schema import Schema
-from kerceptron._columns.sources import as_source
 from kerceptron._columns.targets import Targets
 from kerceptron._core import codes
 from kerceptron._description import Array
 from kerceptron._estimators.scaled_rows import KeyUses, ScaledRows
-from kerceptron._model import Model, survey
+from kerceptron._model import Model
 from kerceptron._model.batch import Batch, Task, first_batch
 from kerceptron._model.scaler import TAME
+from kerceptron._model.table_rows import survey_table
 from kerceptron._network import Engine
 from kerceptron._network.slices import slices
 from kerceptron.losses import _described
@@ -58,7 +59,7 @@ def learn_orders(net: Engine, rows: ScaledRows, orders: Array, advance: Advance)
     last_start = length - min(_LAST_ROWS, length // 4)
     errors = np.empty((2, len(order)))  # summed only at the end, as slices follow the clock
     last_outputs = np.empty((count, length - last_start, units), net.dtype)
-    for part in slices(len(order), net.machine.rows_per_slice(), max(net.inputs or 1, units)):
+    for part in slices(len(order), net.machine.rows_per_slice, max(net.inputs or 1, units)):
         chosen = order[part]
         targets, weights = rows.targets(chosen), rows.weights.take(chosen)
         inputs, sparse = rows.inputs(chosen), rows.sparse(chosen)
@@ -134,7 +135,7 @@ class InMemory:
 
     def measure(self, fitted: Model, rng: np.random.Generator) -> Batch:
         fitted.learned = len(self._batch.Y)
-        return survey.measure_table(fitted, self._batch, in_order=False)
+        return survey_table(fitted, self._batch, in_order=False)
 
     def passes(self, rows: ScaledRows, shuffler: np.random.Generator | None) -> Passes:
         return Passes(rows, shuffler)

@@ -30,11 +30,17 @@ class KeyUses(NamedTuple):
 
     @classmethod
     def of(
-        cls, schema: Schema, ids: Sequence[int], table: Table, Y: Array, rows: Array
+        cls,
+        schema: Schema,
+        categorical: Sequence[int],
+        ids: Sequence[int],
+        table: Table,
+        Y: Array,
+        rows: Array,
     ) -> "KeyUses":
-        """`ids` are the columns of whole numbers that have weights of their own."""
-        categories, prints = schema.category_columns * schema.is_additive, Fingerprints(schema)
-        inputs, found = np.array([*categories, *range(schema.width, schema.width + len(ids))]), []
+        """`categorical` are the inputs of the columns of categories, and then of the `ids`."""
+        categories, prints = categorical[: len(categorical) - len(ids)], Fingerprints(schema)
+        inputs, found = np.array(categorical), []
         for part in table.split(rows) if len(inputs) or table.is_sparse else ():
             cells, marks = table.take(part), mark_of(prints.hashes(table, Y, part))
             values = np.hstack([cells[:, categories], np.floor(cells[:, ids]) % CODES])
@@ -145,7 +151,11 @@ class ScaledRows:
 
     def keys(self) -> KeyUses:
         keys = KeyUses.of(
-            self.schema, self.scaler.id_columns.tolist(), *self._batch[:2], self.numbers
+            self.schema,
+            self.categorical,
+            self.scaler.id_columns.tolist(),
+            *self._batch[:2],
+            self.numbers,
         )
         if self.groups is not None and len(np.unique(self.groups)) <= len(self.groups) / 2:
             # In a table of counts, a value's two rows stand for many.

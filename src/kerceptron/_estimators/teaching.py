@@ -10,15 +10,14 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from kerceptron._columns.errors import HOW_TO_DECLARE
-from kerceptron._columns.reading import read, read_one
+from kerceptron._columns.frames import as_source, one_source
 from kerceptron._columns.schema import Schema
-from kerceptron._columns.sources import as_source, one_source
 from kerceptron._columns.survey import Declaration
 from kerceptron._columns.table import Table
 from kerceptron._columns.targets import Labels, Targets, as_targets, listed, one_target
 from kerceptron._description import Array
 from kerceptron._estimators.base import Estimator, check_parameters
-from kerceptron._model import Backtest, Lesson, Model, survey
+from kerceptron._model import Backtest, Lesson, Model, stream_rows
 from kerceptron._model.batch import Batch, by_unit, checked_batch, first_batch
 from kerceptron._system.locks import reopened_in_child
 
@@ -68,9 +67,9 @@ def teach(
                 return _teach(model, *started, classes, served, late)
     fitted = model._model
     with fitted.turn:
-        reader, position = read_one if is_one else read, fitted.learned
-        is_told = model._has_warned and (is_one or fitted.schema.is_keyed)
-        table = reader(fitted.schema, X, type(model).__name__, position, is_told)
+        table = fitted.schema.read(X, type(model).__name__, fitted.learned, is_one)
+        if model._has_warned and (is_one or fitted.schema.is_keyed):
+            table.ignored = ()
         batch = checked_batch(table, as_targets(y, table.shape[0]), sample_weight, fitted.targets)
         return _teach(model, fitted, batch, classes, served, late)
 
@@ -158,7 +157,7 @@ def _follow_parameters(model: Estimator, fitted: Model) -> None:
         model._change_network(fitted, changed - model._PASSIVE - {"class_weight"})
         if "class_weight" in changed:
             fitted.class_weight = model._class_weight()
-            survey.weigh(fitted)
+            stream_rows.weigh(fitted)
             model._has_matched_weights = False
         model._applied = current
 

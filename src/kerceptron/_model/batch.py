@@ -8,7 +8,6 @@ import numpy as np
 from numba import types
 
 from kerceptron._checks.arrays import numeric, refuse_cells, sample_weights
-from kerceptron._columns.reading import read
 from kerceptron._columns.schema import Schema
 from kerceptron._columns.sources import Source
 from kerceptron._columns.survey import Declaration, first_schema
@@ -20,6 +19,7 @@ from kerceptron._core.jit import ONLY_FLOAT64, array_type, entry_point
 from kerceptron._core.structs import Integers, Matrix64, Struct, Vector64, finder
 from kerceptron._core.views import view_of
 from kerceptron._description import Array
+from kerceptron._model import one_hot
 from kerceptron.losses import _described
 
 NO_ROWS, NO_WEIGHTS = np.zeros((0, 0)), np.zeros(0)
@@ -50,6 +50,12 @@ class Task(NamedTuple):
     is_additive: bool  # whether the network takes codes of categories, and not one-hot inputs
     loss: Any
 
+    def first_schema(
+        self, source: Source, whole_table: bool, declaration: Declaration | None = None
+    ) -> Schema:
+        survey = first_schema if self.is_additive else one_hot.first_schema
+        return survey(source, whole_table, declaration)
+
     def first_targets(self, y: Array, whole_table: bool) -> Targets:
         if not self.classifies:
             return Numbers(1 if y.ndim == 1 else y.shape[1], flat=y.ndim == 1)
@@ -70,8 +76,8 @@ def first_batch(
 ) -> tuple[Schema, Targets, Batch]:
     if source.shape[0] == 0:
         raise ValueError(f"X has 0 sample(s) (shape={source.shape}), but a first call needs one")
-    schema = first_schema(source, task.is_additive, whole_table, declaration)
-    table = read(schema, source, task.name, None if whole_table else 0)
+    schema = task.first_schema(source, whole_table, declaration)
+    table = schema.read(source, task.name, None if whole_table else 0)
     y = as_targets(y, table.shape[0])
     targets = task.first_targets(y, whole_table)
     batch = checked_batch(table, y, sample_weight, targets)

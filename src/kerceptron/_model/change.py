@@ -8,7 +8,7 @@ can learn both, and all rows stay.
 import numpy as np
 
 from kerceptron._description import Array
-from kerceptron._model import measuring, survey
+from kerceptron._model import measuring, stream_rows, survey
 from kerceptron._model.drift import BLOCK
 from kerceptron._model.parts import Parts
 from kerceptron._model.ring import SURVEYED_ROWS
@@ -20,7 +20,7 @@ _BETTER = 0.7  # of the squared error
 def _errors(parts: Parts, slots: Array) -> tuple[float, float]:
     """The squared errors on some kept rows: of the network, and of their own mean."""
     scaler, Y = parts.scaler, parts.ring.Y(slots)
-    outputs = scaler.predictions(survey.outputs_of(parts, slots))
+    outputs = scaler.predictions(stream_rows.outputs_of(parts, slots))
     Y = scaler.tamed(Y) if len(scaler.target_scales.T) else scaler.targets(Y)
     return float(np.mean((outputs - Y) ** 2)), float(Y.var(axis=0).mean())
 
@@ -44,7 +44,8 @@ def _follows_other_units(parts: Parts, new: Array) -> bool:
     scaler = parts.scaler
     kept, old, error = scaler.state(), scaler.scales, _errors(parts, new)[0]
     own = scaler.measured(parts.ring.values(new))[0]
-    scaler.scales = survey.blended(old, own, survey.is_far(old, own) & (own.spreads > 0))
+    is_other = np.fromiter(map(survey.is_far, *old, *own), bool) & (own.spreads > 0)
+    scaler.scales = measuring.Scales(*np.where(is_other, own, old))
     is_better = _errors(parts, new)[0] < _BETTER * error
     scaler.restore(kept)
     return is_better
@@ -65,7 +66,7 @@ def follow_change(parts: Parts) -> None:
     ring.live = rows // 2
     parts.unsettled = parts.weighted - ring.live
     parts.drift.notice(parts.learned)
-    survey.survey(parts)
+    stream_rows.survey_stream(parts)
     ours, constant = _errors(parts, new)
     if ours > constant:
-        survey.start_afresh(parts)
+        stream_rows.start_afresh(parts)

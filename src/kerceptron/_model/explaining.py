@@ -136,7 +136,7 @@ class Explainer(Struct):
         units, columns = self.offsets.shape
         loop = _explain_rows[self._scaler.dtype]
         addresses = parts.address, self._explained.for_predicting
-        size = max(self._explained.rows_per_slice() // _PREDICTIONS, 1)
+        size = max(self._explained.rows_per_slice // _PREDICTIONS, 1)
         for part in slices(table.shape[0], size, units * (columns + 256 * table.is_sparse + 1)):
             cells, starts, keys, _ = given = rows_of(table, part, columns)
             longest = int(np.diff(starts).max()) if len(starts) else 0

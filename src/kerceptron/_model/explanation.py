@@ -60,7 +60,7 @@ def _invented_rows(parts: Parts, count: int) -> Table:
 def _sample(parts: Parts) -> tuple[Table, Array]:
     """Rows, and weights that sum to 1. A slow model gets fewer."""
     ring = parts.ring
-    count = int(np.clip(parts.network.machine.rows_per_slice() // 4, _ENOUGH_ROWS, _MOST_ROWS))
+    count = int(np.clip(parts.network.machine.rows_per_slice // 4, _ENOUGH_ROWS, _MOST_ROWS))
     if ring.count < min(_FEWEST_ROWS, max(parts.weighted, 1), len(ring.rows)):
         return _invented_rows(parts, count), np.full(count, 1 / count)
     slots = ring.latest(max(ring.live, _FEWEST_ROWS))

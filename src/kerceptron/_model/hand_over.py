@@ -6,7 +6,7 @@ import numpy as np
 
 from kerceptron._core.codes import NUMBERS
 from kerceptron._description import Array
-from kerceptron._model import novelty, survey
+from kerceptron._model import novelty, stream_rows
 from kerceptron._model.answering import (
     CALIBRATE,
     FILTER,
@@ -40,7 +40,7 @@ class FitResult(NamedTuple):
 
 
 def hand_over(parts: Parts, batch: Batch, result: FitResult) -> None:
-    """End a fit of these rows, as `survey.measure_table` returned them."""
+    """End a fit of these rows, as `survey_table` returned them."""
     assert batch.weights is not None
     _, held, outputs = result
     rng, candidates = np.random.default_rng(0), np.flatnonzero(batch.weights)
@@ -48,7 +48,7 @@ def hand_over(parts: Parts, batch: Batch, result: FitResult) -> None:
     given = batch._replace(weights=batch.weights / np.where(factors > 0, factors, 1))
     parts.ring.fill(given, parts.scaler, rng.permutation(candidates))
     parts.weighted = len(candidates)
-    survey.schedule(parts)
+    stream_rows.schedule(parts)
     if not parts.is_watched:
         return
     _sample_novelty(parts, batch, candidates, rng)
@@ -60,16 +60,16 @@ def hand_over(parts: Parts, batch: Batch, result: FitResult) -> None:
             Y, units = parts.scaler.targets(Y), np.ones(1)
         parts.drift.expect((Y - parts.scaler.predictions(outputs)) / units, (Y - Y.mean(0)) / units)
     if parts.targets.kind == NUMBERS:
+        if 2 * len(candidates) > parts.intervals.filter_room:
+            parts.intervals.grow()
         for rows in batch.table.split(candidates[-FILTER_ROWS:]):
             _run(parts, FILTER, batch, rows)
         parts.keys.measure_spreads()
-        survey.note_constants(parts, batch.Y[candidates])
         _learn_scales(parts, batch, candidates, rng)
         if held is not None and outputs is not None:
             predicted = np.ascontiguousarray(parts.scaler.predictions(outputs[-KEPT_ERRORS:]))
             _run(parts, CALIBRATE, batch, held[-KEPT_ERRORS:], predicted)
-    schema = parts.schema
-    if schema.is_additive and (schema.word_columns or parts.network.is_full):
+    if parts.options.is_additive and (parts.schema.word_columns or parts.network.is_full):
         forget_evicted(parts)  # a table may exceed `max_categories` too
         free_codes(parts)
 

@@ -1,33 +1,52 @@
 """Which columns become keys: categories, and whole numbers that behave like ids."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.stats import rankdata
 
 from kerceptron._columns.kinds import Kind
 from kerceptron._columns.schema import Schema
+from kerceptron._columns.table import Table
+from kerceptron._core.codes import NUMBERS
 from kerceptron._description import Array
-from kerceptron._model.fingerprints import copies
+from kerceptron._model.fingerprints import Fingerprints, copies
 from kerceptron._model.keys import MOST_COLUMNS, MOST_OUTPUTS
-from kerceptron._model.measuring import DISTINCT, FRACTIONS, dot
+from kerceptron._model.measuring import DISTINCT, FRACTIONS, dot, moments_of, sample_of
+from kerceptron._model.scaler import Scaler
 
 _MOST_TREND = 0.25  # the correlation of the order of ids with their mean targets
+_GLANCE, _STREAM_SAMPLE = 32, 1024  # rows
 _MOST_CANDIDATES = 16  # columns of whole numbers that are tried as ids
 # The values that make keys of a column of categories, and of one of whole numbers.
 _FEWEST_ON_A_STREAM, _FEWEST_IN_A_TABLE = (0, 17), (32, 100)
 
 
-def _are_ids(values: Array, targets: Array) -> bool:
+class Candidates(NamedTuple):
+    cells: Array
+    rows: Array  # those of `cells` that count
+    Y: Array  # of those rows
+    prints: Fingerprints
+
+
+def _groups(values: Array) -> tuple[Array, Array]:
+    """Each whole number's rank among the distinct ones, and the count of each of those."""
+    if not len(values) or np.ptp(values) > 4 * len(values):
+        return np.unique(values, return_inverse=True, return_counts=True)[1:]
+    offsets = (values - values.min()).astype(np.int64)  # a sort would take ten times as long
+    counts = np.bincount(offsets)
+    return (np.cumsum(counts > 0) - 1).take(offsets), counts[counts > 0]
+
+
+def _differ(groups: Array, counts: Array, targets: Array) -> bool:
     """Whether neighbouring values differ in their mean targets by more than their rows do."""
-    is_present = ~np.isnan(values)
-    _, groups, counts = np.unique(values[is_present], return_inverse=True, return_counts=True)
-    repeats, targets = len(groups) - len(counts), targets[is_present]
-    if repeats < 1:
+    repeats = len(groups) - len(counts)
+    if repeats < 1 or len(counts) < 2:
         return False
     means = np.column_stack([np.bincount(groups, y) / counts for y in targets.T])
-    within = np.sum((targets - means[groups]) ** 2) / repeats
+    within = np.sum((targets - means.take(groups, axis=0)) ** 2) / repeats
     steps = np.sum(np.diff(means, axis=0) ** 2, axis=1) / (1 / counts[1:] + 1 / counts[:-1])
     chance = math.sqrt(3 / len(steps) + 2 / repeats)
     if len(counts) >= _FEWEST_IN_A_TABLE[1]:  # a measure has an order, or a usual value
@@ -42,36 +61,49 @@ def _are_ids(values: Array, targets: Array) -> bool:
     return bool(steps.mean() > 1.3 * math.exp(4 * chance) * within)
 
 
-def key_columns(
-    schema: Schema,
-    cells: Callable[[int], Array],
-    targets: Array,
-    hashes: Callable[[], Array],
-    found: Array,
-    earlier: Sequence[int] | None = None,
+def _ids_among(
+    columns: Sequence[int], scaler: Scaler, cells: Array, rows: Array, Y: Array
 ) -> list[int]:
-    """A stream's `earlier` ones, the most varied categories, and whole numbers that act as ids.
+    views, found = [scaler.targets(Y)[:, : MOST_OUTPUTS + 1]], []
+    if scaler.target_kind == NUMBERS:
+        # Ranks tame long tails, and the targets themselves show amounts that are mostly zero.
+        own = views[0]
+        views = [rankdata(own, axis=0), np.clip(own, *np.quantile(own, [0.01, 0.99], axis=0))]
+    for j in columns:
+        values = cells[:, j].take(rows)
+        present = slice(None) if (is_present := ~np.isnan(values)).all() else is_present
+        groups, counts = _groups(values[present])
+        if any(_differ(groups, counts, each[present]) for each in views):
+            found.append(j)
+    return found
 
-    `cells` gives a column of some rows. `targets` are theirs, scaled, `hashes` gives those of their
-    cells, and `found` has the columns' moments.
-    """
-    if not schema.is_additive:
-        return []
-    by_variety = np.argsort(-found[: schema.count, DISTINCT], kind="stable").tolist()
+
+def key_columns(
+    schema: Schema, scaler: Scaler, candidates: Candidates, earlier: Sequence[int] | None
+) -> list[int]:
+    """A stream's `earlier` ones, the most varied categories, and whole numbers that act as ids."""
+    cells, rows, Y, prints = candidates
     # In many passes over a table, a few values do better with their own weights alone.
     fewest_categories, fewest_ids = _FEWEST_IN_A_TABLE if earlier is None else _FEWEST_ON_A_STREAM
-    distinct, earlier = found[:, DISTINCT], earlier or []
-    categories = [j for j in by_variety if j in schema.vocabularies]
-    categories = [j for j in categories if distinct[j] >= fewest_categories]
-    is_whole = (found[:, FRACTIONS] == 0) & (distinct >= fewest_ids)
-    whole = [j for j in by_variety if schema.kinds[j] is Kind.NUMBER and is_whole[j]]
-    candidates = [j for j in whole[:_MOST_CANDIDATES] if j not in earlier]
-    ids = []
-    if candidates:
-        firsts = copies(hashes(), targets)  # they would vouch for any column
-        rows = slice(None) if firsts is None else np.unique(firsts)
-        # Ranks tame long tails, and the targets themselves show amounts that are mostly zero.
-        own = targets[rows, : MOST_OUTPUTS + 1]
-        views = rankdata(own, axis=0), np.clip(own, *np.quantile(own, [0.01, 0.99], axis=0))
-        ids = [j for j in candidates if any(_are_ids(cells(j)[rows], each) for each in views)]
-    return list(dict.fromkeys([*earlier, *categories, *ids]))[:MOST_COLUMNS]
+    sample = rows if earlier is None else rows[sample_of(len(rows), _STREAM_SAMPLE)]
+    glance, earlier = cells[rows[-_GLANCE:]], earlier or []
+    may_be_whole: Any = ~(glance > np.floor(glance)).any(axis=0)
+    columns = [
+        j
+        for j, kind in enumerate(schema.kinds)
+        if j not in earlier and (kind.has_codes or (kind is Kind.NUMBER and may_be_whole[j]))
+    ]
+    if not columns:
+        return list(earlier)
+    categories, whole, found = [], [], moments_of(cells[sample[:, None], columns])
+    for k in np.argsort(-found[:, DISTINCT], kind="stable").tolist():
+        if columns[k] in schema.vocabularies:
+            categories += [columns[k]] * bool(found[k, DISTINCT] >= fewest_categories)
+        elif not found[k, FRACTIONS] and found[k, DISTINCT] >= fewest_ids:
+            whole.append(columns[k])
+    whole = whole[:_MOST_CANDIDATES]
+    ids = _ids_among(whole, scaler, cells, rows, Y) if whole else []
+    # Copies of a row would vouch for any column.
+    if ids and (firsts := copies(prints.hashes(Table(cells), None, rows), Y)) is not None:
+        ids = _ids_among(whole, scaler, cells, rows[np.unique(firsts)], Y[np.unique(firsts)])
+    return [*earlier, *categories, *ids][:MOST_COLUMNS]

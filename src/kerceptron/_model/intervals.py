@@ -37,6 +37,7 @@ MORE_ROWS = "Let it learn more rows with partial_fit or predict_then_fit, or cal
 _CATEGORY_TERMS = 1024
 FILTER_WORDS, FILTER_ROWS = 1 << 15, 1 << 15  # each of two filters has half the words
 _FULL = 2 * FILTER_ROWS  # hashes
+_FIRST_WORDS = 1 << 11
 _MOST_CONFLICTS = 0.1
 _FILTER_BITS = 4
 KNOTS = 5  # of an input, one standard deviation apart
@@ -60,6 +61,7 @@ class Intervals(Struct):
     recorded: Saved[int]  # how many rows have entered it
     filter: Integers  # two Bloom filters, in alternate words
     filtered: int  # hashes
+    filter_room: int  # for so many, before it must grow
     new_rows: Saved[int]
     conflicts: Saved[int]  # those of them whose cells had come with other targets
     numbers: int
@@ -81,10 +83,16 @@ class Intervals(Struct):
         self.by_category = np.zeros(_CATEGORY_TERMS)
         self.levels = np.zeros((targets, _LEVELS))
         self.errors = np.zeros((KEPT_ERRORS, targets))
-        self.filter = np.zeros(FILTER_WORDS if targets else 0, np.int64)
+        self.filter = np.zeros(_FIRST_WORDS if targets else 0, np.int64)
+        self.filter_room = _FIRST_WORDS // 2
         self.output_knots, self.output_spacing = np.arange(-3.0, 5.0), 0.7
         self.set_rates(1.0)
         self.set_delay(delay)
+
+    def grow(self) -> None:
+        """A word's place is the last bits of a hash, so each copy of the filter has all entries."""
+        self.filter = np.tile(self.filter, FILTER_WORDS // max(len(self.filter), 1))
+        self.filter_room = np.iinfo(np.int64).max
 
     def set_delay(self, delay: int) -> None:
         """A late answer cannot follow the latest errors."""
@@ -109,8 +117,10 @@ class Intervals(Struct):
 
     def restore(self, state: Mapping[str, Any]) -> None:
         super().restore(state)
-        self.filter[state["places"]] = state["words"]
         self.filtered = integer("the rows filtered", state["filtered"], 0)
+        if state["places"].max(initial=0) >= _FIRST_WORDS:
+            self.grow()
+        self.filter[state["places"]] = state["words"]
 
     def take_over(self, old: "Intervals", origins: Array) -> None:
         """`origins` is each value's old position, or −1."""

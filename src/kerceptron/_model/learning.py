@@ -47,7 +47,7 @@ from kerceptron._model.measuring import FAR
 from kerceptron._model.novelty import sample_strangeness
 from kerceptron._model.parts import Workspace, find_workspace
 from kerceptron._model.report import DELAYS, LATE, LIMITED, MISSING, UNSEEN, score_row
-from kerceptron._model.ring import draw_row, end_draw, set_rate, store_row
+from kerceptron._model.ring import draw_row, end_draw, must_grow, set_rate, store_row
 from kerceptron._model.scaler import (
     CENTRE,
     FLOOR,
@@ -62,7 +62,7 @@ from kerceptron._model.scaler import (
 )
 
 # Why the loop stopped, beside the network's own reasons.
-NEEDS_UNIT, NEEDS_KEYS, SURVEY, ALARM = range(-4, 0)
+NEEDS_UNIT, NEEDS_ROOM, SURVEY, ALARM = range(-4, 0)
 _NEGLIGIBLE = 0.01  # the errors of lighter rows say nothing of the noise
 _SMALL_ERROR, _SETTLING_ROWS = 2.0, 40_000  # times the usual error; rows since the last change
 _NOISY = 0.15  # of the mean target's error. Below it, even small errors are mostly signal
@@ -182,8 +182,9 @@ def _learn(work: Workspace, net: Net, r: int) -> int:
     weight = scale_weight(scaler, given, raw)
     if weight > 0 and not work.weighted:  # the first weight is the unit of all
         weight = 1.0
-    if weight > 0 and not has_room(keys.slots, keys.count):
-        return NEEDS_KEYS
+    is_full = must_grow(work.ring) or work.intervals.filtered > work.intervals.filter_room
+    if is_full or (weight > 0 and not has_room(keys.slots, keys.count)):
+        return NEEDS_ROOM
     tag = row_tag(work.prints, rows.cells[r])
     look_up(keys, rows.cells[r], work.names, work.slots[0])
     is_asked = progress.answered == r and length(rows.out) > 0 and work.weighted > 0

@@ -111,7 +111,7 @@ def moments_of(rows: Array) -> Array:
 def input_scales(found: Array) -> Scales:
     """A column of two values is spread over ±1 at most, or a rare one would outweigh all others."""
     spreads = np.maximum(found[:, DEVIATION], found[:, TWO_VALUES_GAP] / 2)
-    return Scales(found[:, MEAN], np.where(found[:, PRESENT], spreads, np.nan))
+    return Scales(found[:, MEAN].copy(), np.where(found[:, PRESENT], spreads, np.nan))
 
 
 def _vouched(excess: Array, blocks: Array, width: float, rows: int) -> float:

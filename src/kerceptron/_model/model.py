@@ -9,27 +9,27 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from kerceptron._columns.reading import filler_of
+from kerceptron._columns.saving import schema_of, state_of
 from kerceptron._columns.schema import Schema
 from kerceptron._columns.table import Table
 from kerceptron._columns.targets import KINDS, Labels, Targets
 from kerceptron._core.structs import restored
 from kerceptron._description import Array, integer, number
-from kerceptron._model import change, explanation, survey
+from kerceptron._model import change, explanation, stream_rows
 from kerceptron._model.answering import ANSWER, BOUND, INPUTS, STRANGENESS, answer_call
 from kerceptron._model.batch import NO_ENTRIES, NO_ROWS, NO_WEIGHTS, Batch, ManyRows, rows_of
 from kerceptron._model.keys import Keys
-from kerceptron._model.learning import ALARM, NEEDS_KEYS, NEEDS_UNIT, SURVEY, learn_call
+from kerceptron._model.learning import ALARM, NEEDS_ROOM, NEEDS_UNIT, SURVEY, learn_call
 from kerceptron._model.novelty import MEASURES
 from kerceptron._model.parts import Parts, Workspace, forget_evicted, free_codes, held_codes
 from kerceptron._model.ring import MOST_RATE
 from kerceptron._model.scaler import ScalerOptions, check_class_weight
+from kerceptron._model.table_rows import survey_table
 from kerceptron._network import Engine
 from kerceptron._network.additive import without_rare_categories
-from kerceptron._network.slices import share_out, slices
+from kerceptron._network.slices import first_slice, share_out, slices
 from kerceptron._system.locks import Locks, uninterrupted
 
-_FEW_ROWS = 64  # need no slices
 _WATCHERS = ("report", "intervals", "novelty", "levels")
 _COUNTS = ("learned", "weighted", "next_survey", "surveyed", "unsettled", "restart_at")
 Read = Callable[[Schema], Table]
@@ -103,22 +103,23 @@ class Model(Parts):
         """What the task gives by unit, or what `finish` makes of that, and the units' targets."""
         with self._locks.queue, self._locks.lock:
             table, machine = read(self.schema), self.network.machine
-            count, answered = table.shape[0], functools.partial(self._answered, table, task, finish)
-            first = answered((self, machine), slice(_FEW_ROWS))
-            if count <= _FEW_ROWS:
+            count, size = table.shape[0], machine.rows_per_slice
+            width = max(self.scaler.width, 2 * self.targets.units, MEASURES)
+            head = first_slice(size, width)
+            first = self._answered(table, task, finish, (self, machine), slice(head))
+            if count <= head:
                 return first, self.targets
             results = np.empty((count, *first.shape[1:]), first.dtype)
-            results[:_FEW_ROWS] = first
+            results[:head] = first
 
             def fill(worker: tuple[Workspace, Any], part: slice) -> None:
-                part = slice(_FEW_ROWS + part.start, _FEW_ROWS + part.stop)
-                results[part] = answered(worker, part)
+                part = slice(head + part.start, head + part.stop)
+                results[part] = self._answered(table, task, finish, worker, part)
 
-            size, width = machine.rows_per_slice(), max(self.scaler.width, 2 * self.targets.units)
             others = [
                 (self.worker(), machine.twin()) for _ in range(min(threads, count // size) - 1)
             ]
-            parts = slices(count - _FEW_ROWS, size, max(width, MEASURES))
+            parts = slices(count - head, size, width)
             share_out([(self, machine), *others], parts, fill)
             return results, self.targets
 
@@ -140,7 +141,7 @@ class Model(Parts):
         """`answer` for an ordinary row, with no array made. None leaves the row to `answer`."""
         with self._locks.queue, self._locks.lock:
             row, net = self.asked, self.network.machine.for_predicting
-            if not filler_of(self.schema).fill(x, row.cells, learns=False):
+            if not self.schema.dense_part.fill(x, row.cells, learns=False):
                 return None
             self._answer_call(self.address, 0.0, net, row.address, ANSWER)
             return row.out.tolist()[0], self.targets
@@ -185,7 +186,8 @@ class Model(Parts):
         if test:
             answers = self._first_answers(batch, test)
             stop = max(stop - test.delay, 0) if test.more else stop
-        if stop <= _FEW_ROWS and not batch.table.changes:
+        size = first_slice(self.network.machine.rows_per_slice, max(self.scaler.width, 1))
+        if stop <= size and not (batch.table.changes or lesson.advance):
             self._learn_slice(lesson, 0, stop, answers)
         else:
             self._learn_slices(lesson, stop, answers)
@@ -206,7 +208,7 @@ class Model(Parts):
             row, target = self.taught, self.targets.encode_one(y)
             if target is None or target < self.scaler.lowest_target:
                 return False
-            if not filler_of(self.schema).fill(x, row.cells, learns=True):
+            if not self.schema.dense_part.fill(x, row.cells, learns=True):
                 return False
             row.targets[0, 0] = target
             with locks.queue, locks.lock:
@@ -230,7 +232,7 @@ class Model(Parts):
 
     def _learn_slices(self, lesson: Lesson, stop: int, answers: Array) -> None:
         changes, width = lesson.batch.table.changes, max(self.scaler.width, answers.shape[1], 1)
-        cuts, size = sorted(changes), self.network.machine.rows_per_slice()
+        cuts, size = sorted(changes), self.network.machine.rows_per_slice
         for part in slices(stop, size, width):
             inner = cuts[
                 bisect.bisect_right(cuts, part.start) : bisect.bisect_left(cuts, part.stop)
@@ -276,15 +278,15 @@ class Model(Parts):
             return
         with uninterrupted():
             if status == SURVEY:
-                survey.survey(self)
+                stream_rows.survey_stream(self)
             elif status == ALARM:
                 change.follow_change(self)
             elif status == NEEDS_UNIT:
                 assert batch and isinstance(self.targets, Labels)
                 self.add_class(self.targets.with_unit(batch.new_labels[row], batch.label_dtype))
-                survey.weigh(self)
-            elif status == NEEDS_KEYS:
-                self.keys.make_room()
+                stream_rows.weigh(self)
+            elif status == NEEDS_ROOM:
+                self.make_room()
             elif self.network.resume(row):
                 forget_evicted(self)
 
@@ -296,9 +298,9 @@ class Model(Parts):
         ring, keys = self.ring, Keys(self.schema, (), self.targets, self.keys.most)
         draft = Model(self.schema, self.targets, self.options, keys)
         draft.class_weight = self.class_weight
-        batch, has_weight = ring.batch(ring.latest(ring.count)), survey.weigh(self).any()
+        batch, has_weight = ring.batch(ring.latest(ring.count)), stream_rows.weigh(self).any()
         if has_weight:
-            learn(draft, survey.measure_table(draft, batch, in_order=True))
+            learn(draft, survey_table(draft, batch, in_order=True))
         with uninterrupted():
             if has_weight:
                 self.scaler.restore(draft.scaler.state())
@@ -307,7 +309,7 @@ class Model(Parts):
             self.restart_at = 2 * ring.count * (ring.count < last_at)
             self.set_replay(ring.given_rate)
             self.drift.calm_down()
-            survey.schedule(self)
+            stream_rows.schedule(self)
 
     # Saving: docs/file-format.md describes these values.
 
@@ -316,11 +318,11 @@ class Model(Parts):
         with self.held():
             network = self.network.state()
             held = None if checkpoint else held_codes(self, counting_only=True)
-            if not checkpoint and self.schema.is_additive:
+            if not checkpoint and self.options.is_additive:
                 network["states"][0] = without_rare_categories(network["states"][0])
             monitor = {name: getattr(self, name).state(checkpoint) for name in _WATCHERS}
             return {
-                "columns": self.schema.state(held),
+                "columns": state_of(self.schema, held),
                 "target_kind": next(name for name in KINDS if type(self.targets) is KINDS[name]),
                 "targets": self.targets.state(),
                 "births": self.births.copy(),
@@ -340,7 +342,7 @@ class Model(Parts):
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "Model":
         """The state may come from a file, so every size that compiled code trusts is checked."""
-        schema, network = Schema.from_state(state["columns"]), Engine.from_state(state["network"])
+        schema, network = schema_of(state["columns"]), Engine.from_state(state["network"])
         targets: Targets = KINDS[state["target_kind"]](**state["targets"])
         options = ScalerOptions(**state["scaler_options"])
         model = cls(schema, targets, options, Keys.from_state(schema, targets, state["keys"]))

@@ -18,7 +18,7 @@ from kerceptron._core.codes import NUMBERS
 from kerceptron._core.counting import each
 from kerceptron._core.jit import entry_point, inlined
 from kerceptron._core.layout import Net, find_net
-from kerceptron._core.slots import category_key, find
+from kerceptron._core.slots import category_key, find, has_room
 from kerceptron._core.structs import (
     LINK,
     IntegerMatrix,
@@ -167,8 +167,18 @@ class Parts(Workspace):
     def set_replay(self, rate: float | None) -> None:
         """Also makes room for the rows of the next restart."""
         ring = Ring(self.scaler, self.schema.entry_width, rate, self.restart_at)
-        ring.restore(self.ring.state())
+        if self.ring.count or self.ring.draws:
+            ring.take(self.ring.state())
         self.ring = ring
+
+    def make_room(self) -> None:
+        """For one more row. The parts take memory only as they need it."""
+        if self.ring.count == len(self.ring.rows) < self.ring.most_rows:
+            self.ring.grow()
+        if self.intervals.filtered > self.intervals.filter_room:
+            self.intervals.grow()
+        if not has_room(self.keys.slots, self.keys.count):
+            self.keys.make_room()
 
     def set_delay(self, delay: int | None) -> None:
         """What was learned of another delay says nothing of this one."""
@@ -180,7 +190,7 @@ class Parts(Workspace):
 
     def follow_target_units(self) -> None:
         """The keys hold their targets in the scaler's units."""
-        if self.targets.kind == NUMBERS:
+        if self.targets.kind == NUMBERS and self.keys.count:
             change_units(self.keys, *self.scaler.target_scales[[CENTRE, SPREAD]])
 
     def add_class(self, labels: Targets) -> None:
@@ -203,7 +213,7 @@ class Parts(Workspace):
 
     def follow_schema(self, schema: Schema) -> None:
         """A column of categories has keys from its first row on."""
-        if not schema.is_additive:  # its layout is fixed, so only the formats are new
+        if not self.options.is_additive:  # its layout is fixed, so only the formats are new
             self.schema = schema
             return
         kept = [j for j in self.keys.columns.tolist() if self.schema.kinds[j] is schema.kinds[j]]
@@ -231,12 +241,12 @@ class Parts(Workspace):
         if targets.kind == NUMBERS:
             new_keys.change_units(*scaler.target_scales[[CENTRE, SPREAD]])
         statistics = np.zeros((len(cells), len(new_keys.statistics)))
-        if forgets_targets or new_keys.names != keys.names:
+        if len(cells) and (forgets_targets or new_keys.names != keys.names):
             Y, live = ring.Y(slots), np.arange(ring.count - ring.live, ring.count)
             weights = ring.weights(slots) * scaler.weight_factors[scaler.classes(Y)]
             tamed, weights = scaler.tamed(Y), np.minimum(weights, HEAVIEST)
             new_keys.take_priors(tamed[live], weights[live])
-            table = Table(cells, ring.batch(slots).table.sparse)
+            table = Table(cells, ring.batch(slots).table.sparse if ring.sparse_width else None)
             statistics = new_keys.tally(table, Y, tamed, weights, live)
         if not forgets_targets:
             new_keys.take_over(keys)
@@ -249,13 +259,13 @@ class Parts(Workspace):
         is_statistic = np.arange(len(origins)) >= self.scaler.first_statistic
         is_kept = is_statistic & (origins >= 0) & (not forgets_targets)
         new_values[:, is_kept] = values[:, origins[is_kept]]
-        self.ring.restore(kept | {"rows": np.hstack([new_values, rest])})
+        self.ring.take(kept | {"rows": np.hstack([new_values, rest])})
         if not forgets_targets:
             self.levels.take_over(levels, keeps_gains=new_keys.names == keys.names)
         self.intervals.take_over(intervals, origins)
         self.novelty.take_over(novelty, origins)
 
-        if self.scaler.names != scaler.names:
+        if self.scaler.names != scaler.names and hasattr(self, "network"):
             origins = np.where(is_statistic & (origins < 0), ASIDE, origins)
             self.network.follow_inputs(origins, self.scaler.categorical)
         if self.scaler.names != scaler.names or forgets_targets:
@@ -268,7 +278,7 @@ class Parts(Workspace):
 
 def held_codes(parts: Parts, counting_only: bool = False) -> dict[int, Array]:
     """The categories that the network or the keys know, by column; or only those that count."""
-    if not parts.schema.is_additive:
+    if not parts.options.is_additive:
         return {}
     held = parts.network.held_codes(counting_only)
     for j, codes in parts.keys.held_codes(counting_only).items():

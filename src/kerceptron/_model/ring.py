@@ -28,12 +28,14 @@ MOST_ROWS, SURVEYED_ROWS = 1 << 15, 1 << 10
 MOST_CELLS = 1 << 20
 MOST_ENTRIES = 1 << 18
 MOST_RATE = 1000
+_ARRAYS = ("rows", "sizes", "keys", "values")
+_FIRST_ROWS, _GROWTH = 256, 4
 # By default a row brings this many rehearsals over the rows so far, within the two rates.
 _YOUTH, _YOUNG_RATE, _USUAL_RATE = 100_000.0, 8.0, 0.5
 
 
 class Ring(Struct):
-    """Its shape never changes: other values make another ring."""
+    """Other values make another ring."""
 
     rate: float  # rows rehearsed for each new one, at present
     youth: float  # the rate is this over the rows so far, within the next two
@@ -43,6 +45,7 @@ class Ring(Struct):
     draws: int  # made so far; the next one depends on nothing else
     rows: Matrix64  # each one's values, its weight, its targets, `outputs` and `foreseen`
     numbers: int  # how many values
+    most_rows: int  # up to which it grows
     oldest: int  # the slot of the oldest row
     count: int
     live: int  # only so many of the latest rows hold: the others are from before a change
@@ -77,13 +80,25 @@ class Ring(Struct):
         self.outputs, self.foreseen = np.zeros((2, scaler.target_scales.shape[1]))
         width = self.numbers + 1 + len(self.targets)
         rows = min(MOST_ROWS, MOST_CELLS // width, SURVEYED_ROWS if rate == 0 else MOST_ROWS)
-        # The system gives memory to these zeros only as they are written.
-        self.rows = np.zeros((max(rows, fewest_rows, 2), width + 2 * len(self.outputs)))
+        self.most_rows = max(rows, fewest_rows, 2)
+        self.rows = np.zeros((0, width + 2 * len(self.outputs)))
         self._output_columns = np.arange(width, width + len(self.outputs))
         self.most_entries = MOST_ENTRIES if sparse_width else 0
-        self.spans = np.zeros((len(self.rows), 2), np.int64)
+        self._allocate(0)
+        # The system gives memory to these zeros only as they are written.
         self.sparse_keys = np.zeros(self.most_entries * 5 // 4, np.int64)
         self.sparse_values = np.zeros(len(self.sparse_keys))
+
+    def _allocate(self, rows: int) -> None:
+        size = min(max(_GROWTH * rows, _FIRST_ROWS), self.most_rows)
+        self.rows = np.zeros((size, self.rows.shape[1]))
+        self.spans = np.zeros((size if self.most_entries else 0, 2), np.int64)
+
+    def grow(self) -> None:
+        slots, rows, spans = self.latest(self.count), self.rows, self.spans
+        self._allocate(self.count)
+        self.rows[: self.count], self.oldest = rows.take(slots, axis=0), 0
+        self.spans[: self.count] = spans[slots] if self.most_entries else 0
 
     def latest(self, count: int) -> Array:
         """The slots of so many rows, from the oldest of them on."""
@@ -104,7 +119,9 @@ class Ring(Struct):
 
     def _entries(self, slots: Array) -> tuple[Array, Array, Array]:
         """Each row's number of sparse entries, and all their keys and values."""
-        starts, stops = self.spans[slots].T
+        starts, stops = (
+            self.spans[slots].T if self.most_entries else np.zeros((2, len(slots)), np.int64)
+        )
         sizes = stops - starts
         entries = np.repeat(stops - np.cumsum(sizes), sizes) + np.arange(sizes.sum())
         return sizes, self.sparse_keys[entries], self.sparse_values[entries]
@@ -129,21 +146,27 @@ class Ring(Struct):
             "rate": self.given_rate,
             "owed": self.owed,
             "draws": self.draws,
-            "rows": self.rows[slots],
+            "rows": self.rows.take(slots, axis=0),
         }
         live = min(self.live, len(slots))
         return state | {"live": live, "sizes": sizes, "keys": keys, "values": values}
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        """Take as many of the latest rows as there is room for. The state may come from a file."""
-        rows, sizes, keys, values = (state[name] for name in ("rows", "sizes", "keys", "values"))
-        self._check(rows, sizes, keys, values)
+        """The state may come from a file."""
+        self._check(*(state[name] for name in _ARRAYS))
+        self.take(state)
+
+    def take(self, state: Mapping[str, Any]) -> None:
+        """As many of the latest rows as there is room for."""
+        rows, sizes, keys, values = (state[name] for name in _ARRAYS)
         fitting = int(np.count_nonzero(np.cumsum(sizes[::-1]) <= self.most_entries))
-        self.count = count = min(fitting, len(self.rows))
+        self.count = count = min(fitting, self.most_rows)
+        self._allocate(count // 2)
         self.live = min(integer("the live rows", state["live"], 0), count)
         self.rows[:count] = rows[len(rows) - count :]
         sizes = sizes[len(rows) - count :]
-        self.spans[:count] = np.column_stack([np.cumsum(sizes) - sizes, np.cumsum(sizes)])
+        if self.most_entries:
+            self.spans[:count] = np.column_stack([np.cumsum(sizes) - sizes, np.cumsum(sizes)])
         self.entries = self.next_entry = entries = int(sizes.sum())
         self.sparse_keys[:entries] = keys[len(keys) - entries :]
         self.sparse_values[:entries] = values[len(keys) - entries :]
@@ -166,7 +189,7 @@ class Ring(Struct):
 
     def fill(self, batch: Batch, scaler: Scaler, chosen: Array) -> None:
         """Take the first of these rows of a table, as many as fit."""
-        chosen, nothing = chosen[: len(self.rows)], np.zeros(0, np.int64)
+        chosen, nothing = chosen[: self.most_rows], np.zeros(0, np.int64)
         state = {"sizes": np.zeros(len(chosen), np.int64), "keys": nothing, "values": nothing}
         if self.sparse_width:
             sizes = np.diff(batch.table.sparse.indptr)
@@ -180,7 +203,7 @@ class Ring(Struct):
         kept = np.column_stack(
             [scaler.values(*batch.cells(chosen)), weights, batch.Y[chosen], outputs]
         )
-        self.restore({**state, "rows": kept, "live": len(kept), "owed": 0.0, "draws": 0})
+        self.take({**state, "rows": kept, "live": len(kept), "owed": 0.0, "draws": 0})
 
 
 @inlined
@@ -188,6 +211,11 @@ def set_rate(ring: Ring, rows: int) -> float:
     """For a stream of so many rows. Returns the factor on the steps that suits that rate."""
     ring.rate = min(max(ring.youth / (rows + 1), ring.lowest_rate), ring.highest_rate)
     return math.sqrt((1.0 + _USUAL_RATE) / (1.0 + max(ring.rate, _USUAL_RATE)))
+
+
+@inlined
+def must_grow(ring: Ring) -> bool:
+    return ring.count == length(ring.rows) < ring.most_rows
 
 
 @inlined

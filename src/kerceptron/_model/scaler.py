@@ -9,11 +9,13 @@ step that one wild value can cause. The bounds widen for targets that recur.
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
 
+from kerceptron._columns import zones
 from kerceptron._columns.schema import Schema
 from kerceptron._columns.targets import Labels, Targets
 from kerceptron._columns.values import FLOAT64, LARGEST
@@ -50,14 +52,14 @@ from kerceptron._core.structs import (
 )
 from kerceptron._core.views import length, view_of
 from kerceptron._description import Array, choice, number
-from kerceptron._model import measuring
+from kerceptron._model import measuring, one_hot
 from kerceptron._model.measuring import FAR, Scales
+from kerceptron._model.one_hot import spread_out
 from kerceptron.losses import _described
 
 # The rows of `Scaler.target_scales`.
 CENTRE, SPREAD, LOWER_BOUND, UPPER_BOUND, FLOOR = range(5)
 SQUASH = 5.0
-CATEGORY_VALUE = 2.0  # the gap between the two values of a scaled binary column
 HEAVIEST = 1000.0  # times the usual weight
 DAY, DAYS_A_YEAR = 86_400.0, 365.2425
 EPOCH_WEEKDAY = 3.0  # 1 January 1970 was a Thursday, and Monday is 0
@@ -74,6 +76,7 @@ _NO_ROWS = np.zeros((0, 0))
 
 class ScalerOptions(NamedTuple):
     dtype: str
+    is_additive: bool  # whether the network takes codes of categories, and not one-hot inputs
     reach: float  # scaled inputs are cut off at this many spreads
     memory: float  # the scales follow about this many rows
     freezes: bool  # whether they stand still once the first rows have set them
@@ -114,6 +117,8 @@ class Scaler(Struct):
     one_hot_sizes: Integers  # of each column; 0 for a numeric one
     category_columns: Integers
     time_columns: Integers
+    zone_ends: Integers  # of each time column's part of the next
+    zones: Matrix64  # see `zones.offsets`
     id_columns: Integers
     code_inputs: Integers  # the values that are codes: of categories, and then of ids
     target_kind: int
@@ -141,7 +146,7 @@ class Scaler(Struct):
         """`statistics` name the values that the keys give."""
         super().__init__()
         self.options, self.dtype, self.units = options, np.dtype(options.dtype), targets.units
-        times = schema.time_columns if schema.is_additive else ()
+        times = schema.time_columns if options.is_additive else ()
         calendar = [("calendar", j, part) for j in times for part in range(CALENDAR)]
         # A value keeps its name, and so its scale and its weights, while others come and go.
         sorts = [kind if kind.has_codes else None for kind in schema.kinds]
@@ -151,13 +156,19 @@ class Scaler(Struct):
         self.names += statistics
         of_ids = range(self.first_statistic - len(ids), self.first_statistic)
         self.code_inputs = np.array([*schema.category_columns, *of_ids], np.int64)
-        self.categorical = tuple(self.code_inputs.tolist()) if schema.is_additive else ()
+        self.categorical = tuple(self.code_inputs.tolist()) if options.is_additive else ()
         self.columns, self.numbers = schema.count, len(self.names)
-        self.width = self.numbers if schema.is_additive else schema.width
-        self.additive, self.target_kind = int(schema.is_additive), targets.kind
-        self.one_hot_sizes = np.array(schema.one_hot_sizes, np.int64)
+        self.one_hot_sizes = np.array(
+            () if options.is_additive else one_hot.sizes(schema), np.int64
+        )
+        self.width = int(np.maximum(self.one_hot_sizes, 1).sum()) or self.numbers
+        self.own_width = self.width - len(ids) - len(statistics)  # the inputs that cells give
+        self.additive, self.target_kind = int(options.is_additive), targets.kind
         self.category_columns = np.array(schema.category_columns, np.int64)
         self.time_columns, self.id_columns = np.array(times, np.int64), np.array(ids, np.int64)
+        offsets = [zones.offsets(schema.dense[j].format.zone) for j in times]
+        self.zones = np.concatenate([np.zeros((2, 0)), *offsets], axis=1).copy()
+        self.zone_ends = np.array([0, *accumulate(each.shape[1] for each in offsets)], np.int64)
         self.steepness, self.heaviest = 1.0, LARGEST
         self.own_loss = _described(options.loss)
         self.own_loss._install(coded := Net())
@@ -240,11 +251,12 @@ class Scaler(Struct):
         is_constant = scales.spreads < 1 / LARGEST
         self.inverse_spreads[: self.numbers] = 1 / np.where(is_constant, np.inf, scales.spreads)
 
-    def measured(self, values: Array) -> tuple[Scales, Array]:
+    def measured(self, values: Array, extremes: Array | None = None) -> tuple[Scales, Array]:
         """The scales of a sample of values, and all its moments.
 
         A part of the calendar has a known period. While the times span less than half of that, it
-        says no more than they do, and is left out.
+        says no more than they do, and is left out. The least and the greatest of all cells show the
+        columns that vary only outside the sample.
         """
         found = measuring.moments_of(values)
         centres, spreads = measuring.input_scales(found)
@@ -254,27 +266,17 @@ class Scaler(Struct):
             is_used = (spreads[j] * 12**0.5 > _PERIOD_SECONDS / 2) & (spreads[parts] > 0)
             centres[parts] = (_PERIODS - [0, 1, 1]) / 2
             spreads[parts] = np.where(is_used, _PERIODS / 12**0.5, 0.0)
-        spreads[self._counts] = np.maximum(spreads[self._counts], _COUNT_SPREAD)
-        centres[self.code_inputs], spreads[self.code_inputs] = 0.0, np.nan
-        return Scales(centres, spreads), found
-
-    def measure_inputs(self, values: Array, extremes: Array | None = None) -> Array:
-        """Take the scales from a sample of values. Returns its moments.
-
-        The least and the greatest of all cells show the columns that vary only outside it.
-        """
-        (centres, spreads), found = self.measured(values)
         if extremes is not None:
             least, greatest = extremes
             half_gaps = np.where(np.isclose(least, greatest, 1e-14, 0), 0, (greatest - least) / 2)
             is_rare = np.flatnonzero(~(spreads[: self.columns] > 0) & (half_gaps >= 0))
-            is_rare = np.setdiff1d(is_rare, self.category_columns)
             spreads[is_rare] = half_gaps[is_rare]
             centres[is_rare] = np.clip(centres[is_rare], least[is_rare], greatest[is_rare])
-        self.scales = Scales(centres, spreads)
-        self.counts[:] = found[:, measuring.PRESENT]
-        self.is_complete[: self.numbers] = (self.counts == len(values)) & (spreads >= 0)
-        return found
+        if self._counts:
+            spreads[self._counts] = np.maximum(spreads[self._counts], _COUNT_SPREAD)
+        if len(self.code_inputs):
+            centres[self.code_inputs], spreads[self.code_inputs] = 0.0, np.nan
+        return Scales(centres, spreads), found
 
     def measured_targets(self, Y: Array, weights: Array, in_order: bool) -> Array:
         """The first four rows of `target_scales`, for these rows."""
@@ -282,12 +284,6 @@ class Scaler(Struct):
         if self.is_robust:
             return measuring.around_quantile(scales, Y, self.own_loss._level)
         return scales
-
-    def measure_targets(self, Y: Array, weights: Array, in_order: bool = False) -> None:
-        if self.target_kind == NUMBERS:
-            self.target_scales[:FLOOR] = self.measured_targets(Y, weights, in_order)
-            self.target_scales[FLOOR] = np.where(Y.min(axis=0) < 0, -LARGEST, 0)
-            self.network_loss()
 
     def weigh(self, targets: Targets, class_weight: Any, sums: Array, counts: Array) -> None:
         """Take each class's total weight and its rows. Other targets count as one class."""
@@ -386,13 +382,23 @@ find_scaler = finder(Scaler)
 find_scaled = finder(Scaled)
 
 
+@inlined
+def _local(scaler: Scaler, k: int, seconds: float) -> float:
+    """What the clocks of time column `k` show."""
+    first, stop = scaler.zone_ends[k], scaler.zone_ends[k + 1]
+    while stop - first > 1:
+        middle = (first + stop) // 2
+        first, stop = (middle, stop) if scaler.zones[0, middle] <= seconds else (first, middle)
+    return seconds + scaler.zones[1, first]
+
+
 @compiled
 def take_cells(scaler: Scaler, values: Vector64, cells: Vector64) -> None:
     """Write all of a row's values but its keys' statistics."""
     for j in range(scaler.columns):
         values[j] = cells[j]
     for k in each(length(scaler.time_columns)):
-        seconds = values[scaler.time_columns[k]]
+        seconds = _local(scaler, k, values[scaler.time_columns[k]])
         days = np.floor(seconds / DAY)
         first = scaler.columns + CALENDAR * k
         values[first] = seconds - DAY * days
@@ -410,14 +416,7 @@ def _write_one_hot(scaler: Scaler, row: Scaled, standardised: Vector64, inputs: 
     for j in packs(standardised, scaler.columns):
         z = load(standardised, j)
         store(row.spare, j, z / sqrt(sqrt(fma(z, z * (1 / SQUASH), 1.0))))
-    position = row.unseen = 0
-    for j in each(scaler.columns):
-        size = scaler.one_hot_sizes[j]
-        inputs[position] = row.spare[j]
-        for code in each(size):
-            inputs[position + code] = CATEGORY_VALUE if code == np.floor(row.values[j]) else 0.0
-        row.unseen += size > 0 and row.values[j] < 0
-        position += max(size, 1)
+    row.unseen = spread_out(scaler.one_hot_sizes, row.spare, row.values, inputs)
 
 
 @compiled

@@ -36,7 +36,7 @@ SPARSE = -1  # in place of an input's number, for a sparse column's key
 NEW, ASIDE = -1, -2  # in place of an old position: an input that leads to a unit, or as yet to none
 SEED_NORM = 0.3  # of a new key's random weights
 PER_KEY = ("keys", "uses", "marks", "peaks")
-_FEWEST_SLOTS, _GROWTH, _EVICTED_SHARE = 4096, 4, 1 / 8
+_FEWEST_SLOTS, _GROWTH, _EVICTED_SHARE = 1024, 4, 1 / 8
 
 
 def map_of(spec: AnyLayer) -> Additive | None:

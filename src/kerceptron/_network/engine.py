@@ -133,8 +133,9 @@ class Engine:
 
     def map_outputs(self, factors: Array, offsets: Array) -> None:
         """Make each output `factors` times what it was, plus `offsets`."""
-        states = layer_state.with_mapped_outputs(self.states(), self.layers, factors, offsets)
-        self.machine = self.machine.rebuilt(states=states)
+        views = list(map(layer_state.views, self.machine.layers, self.layers))
+        layer_state.with_mapped_outputs(views, self.layers, factors, offsets)
+        self.machine.layers[-1].budget.norms_stale = True
 
     def forget_outputs(self) -> None:
         """Make every output 0, and every schedule and key young again."""

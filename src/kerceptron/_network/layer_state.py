@@ -163,7 +163,7 @@ def with_new_units(state: State, count: int) -> State:
 def with_mapped_outputs(
     states: list[State], specs: Sequence[AnyLayer], factors: Array, offsets: Array
 ) -> list[State]:
-    """Change exported states, so that each output is `factors` times what it was + `offsets`."""
+    """Change states in place, so that each output is `factors` times what it was + `offsets`."""
     first, last = states[0], states[-1]
     for name in last.keys() & {"coefficients", "bias", "pending", "pending_bias", "solution"}:
         last[name] *= factors

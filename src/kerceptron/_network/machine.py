@@ -220,7 +220,7 @@ class Machine:
             ):
                 machine._link_least_squares()
                 prune, pruned = loops.prune_layer[design.dtype], True
-                while not prune(machine.address, 0.0, index, machine.rows_per_slice()):
+                while not prune(machine.address, 0.0, index, machine.rows_per_slice):
                     pass  # back in Python, where Ctrl-C is seen
         return machine.rebuilt() if pruned else machine
 
@@ -245,6 +245,7 @@ class Machine:
         design = checked_design(specs, *self.design[1:])
         return self.twin(design, states) if has_lane else self.rebuilt(design, states)
 
+    @functools.cached_property
     def rows_per_slice(self) -> int:
         """A cautious guess at how many rows take a few hundredths of a second."""
         work = 0

@@ -160,7 +160,7 @@ class Network:
             out = np.empty((len(X), machine.outputs), self._engine.dtype)
             if len(X):
                 self._engine.machine = machine
-            for part in slices(len(X), machine.rows_per_slice(), X.shape[1] + Y.shape[1]):
+            for part in slices(len(X), machine.rows_per_slice, X.shape[1] + Y.shape[1]):
                 x, y = (np.ascontiguousarray(array[part], self._engine.dtype) for array in (X, Y))
                 rest = sparse and sparse._replace(indptr=sparse.indptr[part.start :])
                 out[part] = self._engine.learn(x, y, weights[part], part.start, rest)
@@ -262,7 +262,7 @@ class Network:
                 raise ValueError("a sparse first layer has no Jacobian: its width has no bound")
             check_values(X, self.layers[0], float(np.finfo(self._engine.dtype).max))
             out = np.empty((len(X), machine.outputs, machine.inputs), self._engine.dtype)
-            for part in slices(len(X), machine.rows_per_slice() // machine.outputs, X.shape[1]):
+            for part in slices(len(X), machine.rows_per_slice // machine.outputs, X.shape[1]):
                 rows = np.ascontiguousarray(X[part], self._engine.dtype)
                 loops.jacobian_rows[self._engine.dtype](machine.address, rows, out[part])
             return out

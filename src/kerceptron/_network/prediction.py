@@ -61,7 +61,7 @@ def predict_all(
 ) -> Array:
     """The outputs, or the sums, of layer `depth − 1`."""
     X, sparse = rows
-    dtype, size = machine.design.dtype, machine.rows_per_slice()
+    dtype, size = machine.design.dtype, machine.rows_per_slice
     out = np.empty((len(X), machine.layers[depth - 1].units), dtype)
     predict = loops.predict_rows[dtype]
 

@@ -16,6 +16,11 @@ _SECONDS = 0.05
 _CELLS = 1 << 18
 
 
+def first_slice(size: int, width: int) -> int:
+    """How many rows need no `slices`."""
+    return max(1, min(size // 4, _CELLS // width))
+
+
 def slices(stop: int, size: int, width: int, most: int = _CELLS) -> Iterator[slice]:
     """Cut a range of rows. `size` adapts to the time that the caller spends on each slice."""
     start = 0

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kerceptron._columns import zones
 from kerceptron._columns.formats import Format
 from kerceptron._columns.kinds import Column
 from kerceptron._columns.schema import Schema
@@ -16,15 +17,8 @@ from kerceptron._columns.words import Words
 from kerceptron._core.slots import HASHES, PAIR, WORD
 from kerceptron._core.words import DIGESTS, PAIR_FACTOR
 from kerceptron._description import Array
-from kerceptron._model.scaler import (
-    CATEGORY_VALUE,
-    CODES,
-    DAY,
-    DAYS_A_YEAR,
-    EPOCH_WEEKDAY,
-    SQUASH,
-    Scaler,
-)
+from kerceptron._model.one_hot import CATEGORY_VALUE
+from kerceptron._model.scaler import CODES, DAY, DAYS_A_YEAR, EPOCH_WEEKDAY, SQUASH, Scaler
 from kerceptron._onnx.graph import Graph, Tensor, side_by_side
 
 _UNKNOWN, _PADDING = -1, -2  # in place of a hash
@@ -142,11 +136,15 @@ def _spellings(vocabulary: Vocabulary, format: Format) -> dict[str, float]:
     return gaps | {text: cell for text, cell in cells.items() if not cell < 0}
 
 
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="backslashreplace")
+
+
 def _codes(text: Tensor, codes: dict[str, float], default: float) -> Tensor:
     found = text.apply(
         "LabelEncoder",
         domain="ai.onnx.ml",
-        keys_strings=[key.encode(errors="backslashreplace") for key in codes],
+        keys_strings=[*map(_encoded, codes)],
         values_floats=list(codes.values()),
         default_float=default,
     )
@@ -176,9 +174,14 @@ def lots(graph: Graph, schema: Schema) -> dict[int, Tensor]:
     found, names = {}, input_names(schema)
     for j in schema.categories:
         text, cells = Tensor(graph, names[j]), _spellings(*schema.dense[j][2:])  # type: ignore[arg-type]
+        lots = {each: 1.0 * lot_in(cell) for each, cell in cells.items()}
+        if schema.vocabularies[j].limit:
+            found[j] = _codes(text, lots, 0.0)
+            continue
+        listed = _codes(
+            text, {x: lot for x, lot in lots.items() if lot != lot_of(_encoded(x))}, -1.0
+        )
         own = sum(_is_odd(text, bit).cast(np.float64) * bit for bit in (1, 2, 4))
-        others = {x: 1.0 * lot_in(cell) for x, cell in cells.items() if lot_in(cell) != lot_of(x)}
-        listed = _codes(text, others, -1.0)
         found[j] = (listed < 0).where(own, listed)
     return found
 
@@ -205,7 +208,11 @@ def cells(graph: Graph, schema: Schema) -> tuple[Tensor, dict[int, Text]]:
     return side_by_side(found), texts
 
 
-def _calendar(seconds: Tensor) -> list[Tensor]:
+def _calendar(seconds: Tensor, zone: str) -> list[Tensor]:
+    starts, offsets = zones.offsets(zone)
+    if zone:
+        is_past = seconds.apply("GreaterOrEqual", starts).cast(np.float64)
+        seconds = seconds + (is_past * np.diff(offsets, prepend=0)).sum(1, keepdims=True)
     time_of_day = seconds % DAY
     days = (seconds - time_of_day) / DAY
     return [time_of_day, (days + EPOCH_WEEKDAY) % 7, days % DAYS_A_YEAR]
@@ -228,7 +235,7 @@ def _one_hot(raw: Tensor, schema: Schema, scaler: Scaler) -> Tensor:
     numbers = squashed(_standardised(raw, scaler))
     if not schema.vocabularies:
         return numbers
-    sizes = np.maximum(schema.one_hot_sizes, 1)
+    sizes = np.maximum(scaler.one_hot_sizes, 1)
     sources = np.repeat(np.arange(schema.count), sizes)
     codes = np.concatenate([np.arange(size, dtype=np.float64) for size in sizes])
     hot = raw.columns(sources).apply("Equal", codes).cast(np.float64) * CATEGORY_VALUE
@@ -238,9 +245,10 @@ def _one_hot(raw: Tensor, schema: Schema, scaler: Scaler) -> Tensor:
 
 def scaled(raw: Tensor, statistics: list[Tensor], schema: Schema, scaler: Scaler) -> Tensor:
     """What the estimator's `scale` gives."""
-    if not schema.is_additive:
+    if not scaler.additive:
         return _one_hot(raw, schema, scaler)
-    calendars = [part for j in schema.time_columns for part in _calendar(raw.columns([j]))]
+    times = [(raw.columns([j]), schema.dense[j].format.zone) for j in schema.time_columns]
+    calendars = [part for time in times for part in _calendar(*time)]
     ids = [raw.columns([j]).apply("Floor") % CODES for j in scaler.id_columns]
     values = side_by_side([raw, *calendars, *ids, *statistics])
     is_category = raw.graph.constant(np.isin(np.arange(scaler.width), scaler.categorical))

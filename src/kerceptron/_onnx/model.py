@@ -5,7 +5,7 @@ import os
 
 import numpy as np
 
-from kerceptron._columns.schema import Schema
+from kerceptron._columns.saving import schema_of, state_of
 from kerceptron._columns.targets import Indicators, Labels
 from kerceptron._columns.values import plain
 from kerceptron._core.losses import WIDEST_LOG
@@ -54,7 +54,7 @@ def _indicators(graph: Graph, chances: Tensor, units: int) -> None:
 def _serialized(fitted: Model) -> bytes:
     network, targets, scaler = fitted.network, fitted.targets, fitted.scaler
     # As in a plain file, a category that is too rare to count is left out.
-    schema = Schema.from_state(fitted.schema.state(held_codes(fitted, counting_only=True)))
+    schema = schema_of(state_of(fitted.schema, held_codes(fitted, counting_only=True)))
     graph = Graph([*inputs.input_names(schema), *OUTPUTS])
     cells, texts = inputs.cells(graph, schema)
     lookup = Lookup(fitted, cells, inputs.lots(graph, schema) if fitted.keys.count else {})

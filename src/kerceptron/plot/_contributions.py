@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy import sparse
 
-from kerceptron._columns.sources import is_frame
+from kerceptron._columns.frames import is_frame
 from kerceptron._description import Array, WrongKindError, integer
 from kerceptron._estimators.base import model_of, reader
 from kerceptron._estimators.mlk.base import MLK, explained

@@ -1,7 +1,7 @@
 """Which of a table's columns a model reads, and their rows in the form that it takes."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,10 +12,8 @@ from scipy import sparse
 from kerceptron._cli.columns.fields import Field
 from kerceptron._cli.columns.model_columns import ModelColumns, TrainingTable
 from kerceptron._cli.readers.table import Batch, CellError, Table, factorized, read_ahead
-from kerceptron._columns.cells import Cells, array_cells
-from kerceptron._columns.formats import Format
+from kerceptron._columns.frames import ArrowRows
 from kerceptron._columns.kinds import Column, Kind
-from kerceptron._columns.sources import Source
 from kerceptron._columns.targets import MOST_CLASSES
 from kerceptron._columns.vocabulary import UNSEEN, Vocabulary
 from kerceptron._description import Array
@@ -73,46 +71,16 @@ class Classes:
         raise target.table.refuse_cell(row, target.column, f"{problem}: see --task")
 
 
-class Inputs(Source):
-    """A matrix of numbers, in which `others` replace the columns of times and of categories."""
-
-    def __init__(
-        self,
-        numbers: Any,
-        others: dict[int, Array],
-        names: Any,
-        formats: Mapping[int, Format],
-        declared: Mapping[int, str],
-    ) -> None:
-        super().__init__()
-        self.numbers, self.others, self.formats = numbers, others, formats
-        self.shape, self.keys = numbers.shape, names
-        self.declared = declared
-        self.matrix = None if others else numbers
-
-    def _column(self, position: int) -> Cells:
-        cells = self.others.get(position, self.numbers[:, position])
-        return array_cells(cells, self.declared.get(position, ""))
-
-    def __getitem__(self, part: Any) -> "Inputs":
-        others = {position: cells[part] for position, cells in self.others.items()}
-        return Inputs(self.numbers[part], others, self.keys, self.formats, self.declared)
-
-    @staticmethod
-    def joined(parts: Sequence["Inputs"]) -> "Inputs":
-        stack = sparse.vstack if sparse.issparse(parts[0].numbers) else np.concatenate
-        last, others = parts[-1], {}
-        for j, cells in last.others.items():  # in earlier parts it may have had no value yet
-            columns = (x.others.get(j, np.full(x.shape[0], None, cells.dtype)) for x in parts)
-            others[j] = np.concatenate(list(columns))
-        return Inputs(
-            stack([part.numbers for part in parts]), others, last.keys, last.formats, last.declared
-        )
+def joined(parts: Sequence[Any]) -> Any:
+    """Inputs, one below the other. In the earlier ones a column may have had no value yet."""
+    if sparse.issparse(parts[0]):
+        return sparse.vstack(parts)
+    return parts[-1].like(pa.concat_tables([x.table for x in parts], promote_options="default"))
 
 
 class Rows(NamedTuple):
     numbers: Array  # of the rows in the file, from 1
-    X: Inputs
+    X: Any  # `ArrowRows`, or a sparse matrix
     y: Array
     weights: Array | None
     labelled: Array
@@ -129,7 +97,7 @@ class Rows(NamedTuple):
         numbers, X, y, weights, labelled, _ = zip(*parts, strict=True)
         all_weights = None if weights[0] is None else np.concatenate(weights)
         join = np.concatenate
-        return Rows(join(numbers), Inputs.joined(X), join(y), all_weights, join(labelled), [])
+        return Rows(join(numbers), joined(X), join(y), all_weights, join(labelled), [])
 
 
 @dataclass
@@ -172,33 +140,29 @@ class Reader:
 
     def _converted(self, batch: Batch, learning: bool) -> Rows:
         cells, count = iter(batch.cells), len(batch.rows)
-        numbers, others = np.full((count, len(self.inputs)), np.nan, order="F"), {}
-        for j, field in enumerate(self.inputs):
-            read = field.read(next(cells), batch.rows, learning)
-            if field.kind is not Kind.CATEGORY:
-                numbers[:, j] = read
-            if field.kind in (Kind.CATEGORY, Kind.TIME):
-                others[j] = _as_times(read) if field.kind is Kind.TIME else read
+        columns = [field.read(next(cells), batch.rows, learning) for field in self.inputs]
         labelled: Any
         if not self.targets:
             y, labelled = np.zeros(count), np.zeros(count, bool)
         elif self.classes is not None:
             y, labelled = self.classes.read(self.targets[0], next(cells), batch.rows, learning)
         else:
-            y = np.column_stack([field.read(next(cells), batch.rows) for field in self.targets])
+            y = np.column_stack([field.numbers(next(cells), batch.rows) for field in self.targets])
             y, labelled = y[:, 0] if len(self.targets) == 1 else y, ~np.isnan(y).any(axis=1)
         weights = None if self.weight is None else self._weights(batch, next(cells), labelled)
         ids = [each.cast(pa.string()).fill_null("").to_numpy(False) for each in cells]
+        X = self._inputs(columns) if batch.sparse is None else batch.sparse
+        return Rows(batch.rows, X, y, weights, labelled, ids)
+
+    def _inputs(self, columns: list[Any]) -> ArrowRows:
         formats = {j: field.format for j, field in enumerate(self.inputs)}
         declared = {j: field.declared for j, field in enumerate(self.inputs)}
-        numbers = numbers if others else np.ascontiguousarray(numbers)  # as the model takes it
-        matrix = numbers if batch.sparse is None else batch.sparse
-        X = Inputs(matrix, others, self.names, formats, declared)
-        return Rows(batch.rows, X, y, weights, labelled, ids)
+        table = pa.table(columns, self.names or list(map(str, formats)))
+        return ArrowRows(table, self.names is not None, formats, declared)
 
     def _weights(self, batch: Batch, cells: Any, labelled: Array) -> Array:
         assert self.weight is not None
-        weights = Field(self.table, self.weight, Kind.NUMBER).read(cells, batch.rows)
+        weights = Field(self.table, self.weight, Kind.NUMBER).numbers(cells, batch.rows)
         if (bad := labelled & ~(weights >= 0)).any():
             problem = "a weight can be neither missing nor negative"
             raise self.table.refuse_cell(batch.rows[bad][0], self.weight, problem)
@@ -216,7 +180,3 @@ class Reader:
 
     def named(self, fields: Sequence[Field]) -> str:
         return self.table.listed(field.column for field in fields)
-
-
-def _as_times(seconds: Array) -> Array:
-    return np.round(seconds * 1e6).astype("datetime64[us]")

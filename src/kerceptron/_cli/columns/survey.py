@@ -145,7 +145,7 @@ def _classes(target: Field, counts: Counter[str], is_asked: bool) -> list[str] |
     values = spelling.values(counts)
     if not values and not table.is_stream:
         raise ValueError(f"the target {table.names[target.column]!r} has no values: see --target")
-    are_words = target.settle(counts).kind is Kind.CATEGORY
+    are_words = target.settle(counts).kind.has_codes
     are_words |= bool(values) and {*map(str.lower, values)} <= {"true", "false"}
     wholes = _whole_numbers(table, counts)
     if not (is_asked or are_words or _look_like_classes(wholes)):
@@ -266,10 +266,10 @@ def survey(table: Table, options: Namespace, takes_words: bool = True) -> Reader
     for column in inputs:
         cells = counts.get(column, Counter())
         field = Field(table, column, asked.get(column, Kind.UNDECIDED)).settle(cells)
-        field.declared = field.declared if takes_words else "category"
+        if field.kind is Kind.WORDS and not takes_words:
+            field = Field(table, column, Kind.CATEGORY)
         warn_of_one_value(field, cells)
-        has_categories = field.kind is Kind.CATEGORY and field.declared != "words"
-        if not has_categories or _keeps_categories(field, cells, column in coded):
+        if field.kind is not Kind.CATEGORY or _keeps_categories(field, cells, column in coded):
             fields.append(field)
     if not (fields or table.sparse_width):
         raise ValueError(
@@ -281,7 +281,7 @@ def survey(table: Table, options: Namespace, takes_words: bool = True) -> Reader
         classes = None if labels is None else Classes(labels, table.spelling.format.folds_case)
     answers = [Field.of_target(table, column, classes is not None) for column in targets]
 
-    numeric = {field.column for field in fields + answers if field.kind is not Kind.CATEGORY}
+    numeric = {field.column for field in fields + answers if not field.kind.has_codes}
     for column in sorted(counts.keys() - numeric):
         warn_of_totals(table, column, counts[column])
     warn_of_ids(table, fields)

@@ -20,18 +20,20 @@ def _kernels(options: Namespace) -> list[kernels.Kernel]:
 
 
 def _one_hot(X: Any) -> Any:
-    from kerceptron._columns.reading import read
-    from kerceptron._columns.survey import first_schema
+    from kerceptron._columns.frames import as_source
+    from kerceptron._model import one_hot
 
-    schema = first_schema(X, is_additive=False, whole_table=True)
-    cells = read(schema, X, "cost").take(slice(None)).T
-    pairs = zip(cells[..., None], schema.one_hot_sizes, strict=True)
-    return np.hstack([codes == np.arange(size) if size else codes for codes, size in pairs]) * 1.0
+    schema = one_hot.first_schema(as_source(X), whole_table=True)
+    cells = schema.read(X, "cost").take(slice(None)).T
+    pairs = zip(cells[..., None], one_hot.sizes(schema), strict=True)
+    return (
+        np.hstack([codes // 1 == np.arange(size) if size else codes for codes, size in pairs]) * 1.0
+    )
 
 
 def _read(options: Namespace) -> dict[str, Any]:
     """A shuffled sample of the file, with a column for each category."""
-    from kerceptron._cli.columns.rows import Inputs  # generated data needs no extra
+    from kerceptron._cli.columns.rows import joined  # generated data needs no extra
     from kerceptron._cli.columns.survey import survey
     from kerceptron._cli.readers.opening import open_table
     from kerceptron._cli.readers.table import Expected
@@ -51,7 +53,7 @@ def _read(options: Namespace) -> dict[str, Any]:
         task = "regression" if reader.classes is None else "classification"
         sample = counted(options.rows - wanted, "row")
         say(f"{task} of {reader.named(reader.targets)}, on {sample}")
-    return {"X": _one_hot(Inputs.joined(inputs)), "y": np.concatenate(targets), "task": task}
+    return {"X": _one_hot(joined(inputs)), "y": np.concatenate(targets), "task": task}
 
 
 def _draw(comparison: Any, name: str) -> None:

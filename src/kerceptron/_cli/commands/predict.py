@@ -38,10 +38,11 @@ def _cells(column: Array) -> Iterable[Any]:
 
 
 def _matrix(reader: Reader, rows: Rows) -> Array:
-    for row, position in np.argwhere(np.isnan(rows.X.numbers))[:1]:
+    X = rows.X.plain_numbers(range(rows.X.shape[1]))
+    for row, position in np.argwhere(np.isnan(X))[:1]:
         problem = "it has no value, which only an estimator can do without, not a Network"
         raise reader.table.refuse_cell(rows.numbers[row], reader.inputs[position].column, problem)
-    return rows.X.numbers
+    return X
 
 
 def _numbered(name: str, values: Array) -> dict[str, Array]:

@@ -118,13 +118,12 @@ def _describe(reader: Reader, options: Namespace) -> None:
     say(f"{task} of {target}" + f"; --task {other} overrules" * is_guess)
     if not options.quiet:
         kinds = ", kept sparse" if table.sparse_width else ""
-        read = [Kind.WORDS if x.declared == "words" else x.kind for x in reader.inputs]
         for kind, name in (
             (Kind.CATEGORY, "categories"),
             (Kind.WORDS, "words"),
             (Kind.TIME, "times"),
         ):
-            if fields := [x for x, own in zip(reader.inputs, read, strict=True) if own is kind]:
+            if fields := [field for field in reader.inputs if field.kind is kind]:
                 kinds += f"; {name} in {reader.named(fields)}"
         header = "" if table.has_header else "; no header, so columns go by position"
         say(f"{counted(len(reader.inputs) + table.sparse_width, 'input')}{kinds}{header}")

@@ -3,35 +3,22 @@
 import dataclasses
 import itertools
 import re
-import unicodedata
 from argparse import Namespace
 from collections.abc import Iterable
 
 from kerceptron._cli.messages import warn
 from kerceptron._columns.dates import DATE
+from kerceptron._columns.files import DateFormats, is_nearly_number
 from kerceptron._columns.formats import Format
 from kerceptron._columns.values import GAPS, LARGEST, folded, is_gap, meaning
 
-# Digits with marks, a sign, a currency or a unit about them. "2nd" and "10-19" are words.
-_NEARLY_A_NUMBER = re.compile(
-    r"([A-Z]{3}\s)?(=\")?[-−–+(~'\"$€£¥₹\s]*"
-    r"(\d{1,3}([.,'’\s]\d{2,3})+([.,]\d+)?|\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?"
-    r"\s?(?!(st|nd|rd|th)$)[^\d_]{0,4}|[-+]?inf(inity)?",
-    re.IGNORECASE,
-)
 _PLAIN_NUMBER = re.compile(r"-?\d{1,40}(\.\d{1,40})?")  # most cells are, and it is much quicker
-_LONGEST_NUMBER = 100  # characters
 _CLOCK = re.compile(r"(-?\d+ days?,? )?[-+]?\d+:\d\d\b")
 
 
 def name_key(name: str) -> str:
     """The same for `body_mass` and `Body Mass`."""
     return folded(name.replace("_", " "))
-
-
-def is_nearly_number(cell: str) -> bool:
-    plain = unicodedata.normalize("NFKC", cell)
-    return len(plain) <= _LONGEST_NUMBER and bool(_NEARLY_A_NUMBER.fullmatch(plain))
 
 
 def is_value(cell: str) -> bool:
@@ -62,8 +49,7 @@ class Spelling:
             decimal_comma=options.decimal_comma or options.thousands == ".",
             thousands=options.thousands,
         )
-        self.date_formats: list[str] = options.date_format
-        self.formats_met: set[str] = set()
+        self.date_formats = DateFormats(options.date_format)
 
     @property
     def has_marks(self) -> bool:

@@ -142,7 +142,7 @@ class Delimited(Table):
         rest = b""
         for data, above, is_last in below(self._text.blocks(preview), self._layout.lines_above):
             above -= count_lines(rest)
-            data = unpadded(rest + data, self._layout.separator)
+            data = unpadded(rest + data, self._layout.separator, is_last)
             try:
                 rows, rest = self._rows(data, is_last)
             except _Fault as fault:

@@ -7,6 +7,7 @@ slow, and so its columns are then kept in a scratch file.
 import itertools
 import json
 import pickle
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -23,6 +24,8 @@ Record = dict[str, Any]
 # A number stays its digits, as in any other text file. Being bytes tells it from a quoted one.
 _DECODER = json.JSONDecoder(parse_float=str.encode, parse_int=str.encode, parse_constant=str.encode)
 _FLAGS: dict[Any, Any] = {True: b"true", False: b"false"}
+# An escaped backslash and a whole pair are matched only to be put back as they are.
+_SURROGATES = re.compile(rb"\\(?:(\\|ud[89ab]\w\w\\ud[c-f]\w\w)|ud[89a-f]\w\w)", re.IGNORECASE)
 _MISFIT = "it is not one whole JSON object: JSON Lines has one on each line, and no more"
 _chained = itertools.chain.from_iterable
 
@@ -36,12 +39,17 @@ def _cells(name: str, value: Any) -> Iterator[tuple[str, Any]]:
         yield name, value
 
 
+def _whole(text: bytes) -> bytes:
+    """Half of an emoji, as cutting a text short leaves it, becomes U+FFFD."""
+    return _SURROGATES.sub(lambda found: found[0] if found[1] else rb"\ufffd", text)
+
+
 def _parsed(lines: list[bytes]) -> list[Record] | None:
     """None unless each line is one object, a comment or empty."""
     stripped = (line.strip() for line in lines)
     lines = [line for line in stripped if line and not line.startswith((b"#", b"//"))]
     try:
-        records = _DECODER.decode((b"[%b]" % b",\n".join(lines)).decode())
+        records = _DECODER.decode(_whole(b"[%b]" % b",\n".join(lines)).decode())
         if len(records) != len(lines) or not {*map(type, records)} <= {dict}:
             return None
         if {dict, list}.isdisjoint(map(type, _chained(map(dict.values, records)))):

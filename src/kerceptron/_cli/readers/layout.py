@@ -10,12 +10,16 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.csv
 
-from kerceptron._cli.readers.cells import Spelling, is_nearly_number, is_value, name_key
+from kerceptron._cli.readers.cells import Spelling, is_value, name_key
+from kerceptron._columns.files import is_nearly_number
 
 _UNIT, _LINE_END = "\x1f", "\n\x1e\n"
 # A quoted cell is matched only to be put back as it is.
 _QUOTED = rb'(?<![^%b \r\n])("(?:[^"]++|"")*+")|'
 _SPARE_BLANKS = re.compile(_QUOTED % b"" + rb"(?<![^ \r\n]) +| +(?![^\r\n])")
+_QUOTED_CELL = re.compile(rb'"(?<![^\t\r\n]")(?:[^"]++|"")*+(")?')
+_CELL, _ENDING = re.compile(rb"[^\t\r\n]*"), re.compile(rb"[\r\n]")
+_TWO_LINES = re.compile(rb"([^\r\n]*)[\r\n]*([^\r\n]*)")
 _SEPARATORS = ",\t;| "
 _COMMENT_MARKS = ("#", "%", "//", ";;")
 _LINES = 200  # that are looked at, beside comments
@@ -32,10 +36,32 @@ def parser_separator(separator: str) -> str:
     return separator if separator.isascii() else _UNIT
 
 
-def unpadded(data: bytes, separator: str) -> bytes:
+def _without_stray_quotes(data: bytes, is_last: bool) -> bytes:
+    """Tab-separated text is often written with no quoting, and then a cell may begin with a quote.
+
+    A line is a whole row if it has as many tabs as the next. A quote that it leaves open is text.
+    """
+    pieces, done, at = [], 0, 0
+    while quoted := _QUOTED_CELL.search(data, at):
+        at = quoted.end()
+        if quoted[1] and not _ENDING.search(quoted[0]):
+            continue
+        start = data.rfind(b"\n", 0, quoted.start()) + 1
+        line, following = _TWO_LINES.match(data, start).groups()  # type: ignore[union-attr]
+        is_row = following.count(b"\t") == line.count(b"\t") if following else is_last
+        if is_row and b"\t" in line:
+            cell = _CELL.match(data, quoted.start())[0]  # type: ignore[index]
+            pieces += [data[done : quoted.start()], b'"%b"' % cell.replace(b'"', b'""')]
+            done = at = quoted.start() + len(cell)
+    return b"".join([*pieces, data[done:]])
+
+
+def unpadded(data: bytes, separator: str, is_last: bool) -> bytes:
     """The parser takes one byte for a separator, and a quote only if it is first in its cell."""
     if separator == " ":  # any run of blanks, and quotes as R escapes them
         return _SPARE_BLANKS.sub(rb"\1", data.replace(b"\t", b" ").replace(b'\\"', b'""'))
+    if separator == "\t" and b'"' in data:
+        data = _without_stray_quotes(data, is_last)
     mark = parser_separator(separator).encode()
     if not separator.isascii():
         data = data.replace(separator.encode(), mark)
@@ -84,7 +110,7 @@ def ragged(lines: Sequence[str], separator: str) -> Iterator[tuple[int, list[str
 
     Each cell is given a line to itself, and is parsed as a row of one column.
     """
-    text = unpadded("".join(lines).encode(), separator)
+    text = unpadded("".join(lines).replace(_LINE_END[1], "?").encode(), separator, is_last=True)
     mark = parser_separator(separator)
     spread = (line.decode().replace(mark, "\n") + _LINE_END for line in text.splitlines())
     parsed = parse("".join(spread).replace(_UNIT, " ").encode(), _UNIT, 1, keeps_empty_lines=True)
@@ -136,7 +162,8 @@ def _evidence(lines: Sequence[str], separator: str) -> tuple[bool, int, float]:
         return False, 0, 0
     whole = sum(is_nearly_number(cell) and not {*cell} & {*";\t| "} for cell in cells)
     ends = cells[0].endswith((",", ";")) or any(mark in "".join(cells) for mark in ",;\t|")
-    return separator != " " or not ends, len(alike), whole / len(cells)
+    are_sentences = 10 * len(alike) < 9 * len(rows) and 2 * whole < len(cells)
+    return separator != " " or not (ends or are_sentences), len(alike), whole / len(cells)
 
 
 def _is_header(first: Row, below: list[Row], spelling: Spelling) -> bool:
@@ -188,7 +215,9 @@ def _below_titles(numbered: dict[int, Row], width: int, spelling: Spelling) -> i
     return full[-1] if full else None
 
 
-def _separator(lines: Sequence[str]) -> str:
+def _separator(lines: Sequence[str], known: Collection[str]) -> str:
+    if name_key(lines[0].strip().strip('"')) in known:  # the header of one column, as of sentences
+        return "\t"
     evidence = {mark: _evidence(lines, mark) for mark in _SEPARATORS}
     best = max(evidence, key=evidence.__getitem__)
     return best if evidence[best][0] else "\t"  # one column
@@ -200,7 +229,7 @@ def find_layout(
     """`head` follows any lines that `--skip` covers. `known` holds names that a header may have."""
     comments = sum(1 for _ in itertools.takewhile(_is_comment, head))
     lines = head[: comments + _LINES]
-    separator = options.separator or _separator(lines)
+    separator = options.separator or _separator(lines, known)
     split = _split(lines, separator)
     body = _body(lines, split)
     if not body:

@@ -113,6 +113,7 @@ class Table(ABC):
         self.has_header, self.is_predicted = header is not None, reading.is_predicted
         self.names = column_names(header or [""] * width)
         self.declared: dict[int, str] = {}  # "text" or "category", where the format has types
+        self.zones: dict[int, str] = {}  # of times, which come in UTC
         self.warned: set[Hashable] = set()
 
     @abstractmethod

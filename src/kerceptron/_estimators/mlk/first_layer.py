@@ -165,7 +165,7 @@ class FirstLayerInit:
         for k in np.argsort(-self._worth) if is_many else range(len(self._numbers)):
             if np.count_nonzero(values > 2) == _MOST_WITH_HATS:
                 break
-            if self._numbers[k] >= self.rows.schema.width:  # statistics gain nothing by hats
+            if self._numbers[k] >= self.rows.scaler.own_width:  # statistics gain nothing by hats
                 continue
             knots[self._numbers[k]], values[self._numbers[k]] = _knots(self._sample[:, k])
         return knots, values
@@ -284,7 +284,7 @@ class StreamInit(FirstLayerInit):
 
     @functools.cached_property
     def _splines(self) -> tuple[Array | None, Array]:
-        return None, np.where(np.arange(self.rows.width) < self.rows.schema.width, np.inf, 0)
+        return None, np.where(np.arange(self.rows.width) < self.rows.scaler.own_width, np.inf, 0)
 
     def _directions(self, count: int) -> Array:
         """The identity, or random orthonormal directions."""

@@ -58,11 +58,11 @@ class Geometry(NamedTuple):
 
 def scaler_options(settings: Settings, is_additive: bool, whole_table: bool) -> ScalerOptions:
     if isinstance(settings.update, RLS):  # it needs the digits, and units that stand still
-        return ScalerOptions("float64", 1e4, LONGEST_MEMORY, freezes=True)
+        return ScalerOptions("float64", is_additive, 1e4, LONGEST_MEMORY, freezes=True)
     memory = min(max(settings.memory, 100.0), _SCALES_MEMORY)
     # A stream's young scales can put an ordinary value very far out.
     reach = _PATH_REACH if is_additive and whole_table else FAR
-    return ScalerOptions("float32", reach, memory, freezes=False, loss=settings.loss)
+    return ScalerOptions("float32", is_additive, reach, memory, freezes=False, loss=settings.loss)
 
 
 def first_units(settings: Settings, inputs: int, has_keys: bool) -> int:

@@ -29,7 +29,7 @@ def schedule(settings: Settings) -> schedules.Adaptive:
 def start(first_layer: FirstLayerInit, settings: Settings) -> Engine:
     """As `fit` would start it, with the preset and the schedule of a stream."""
     rows = first_layer.rows
-    preset = stream_preset(settings, rows.schema.width, rows.width, rows.is_sparse)
+    preset = stream_preset(settings, rows.scaler.own_width, rows.width, rows.is_sparse)
     specs = recipe.layers(
         settings, preset.rates, first_layer.geometry(preset), rows, schedule(settings)
     )
@@ -51,12 +51,12 @@ def take_over(
     Given the squared error to expect, the stream notices a change from its first rows.
     """
     schema = fitted.schema
-    if additive := map_of(net.layers[0]) if schema.is_additive else None:
+    if additive := map_of(net.layers[0]) if fitted.options.is_additive else None:
         # A column that did not matter to the table may come to matter.
         is_on = additive._emphasis(fitted.scaler.width) > 0
         additive = dataclasses.replace(additive, emphasis=1.0 * is_on, grows=True)
         geometry = geometry._replace(first=ExplicitLayer(net.layers[0].units, additive))
-    rates = stream_rates(settings, schema.width, bool(schema.sparse_width))
+    rates = stream_rates(settings, fitted.scaler.own_width, bool(schema.sparse_width))
     rates = rates._replace(sharpness=sharpness)
     specs = recipe.layers(settings, rates, geometry, fitted.targets, schedule(settings))
     net.replace_layers(specs)

@@ -27,7 +27,7 @@ from kerceptron.updates import RLS
 _FEWEST_KEPT = 1024
 _ROWS_PER_CENTER = 4
 # So far out that distinct values stay distinct, and frozen, because the centres are in its units.
-_SCALER = ScalerOptions("float64", reach=1e9, memory=1e5, freezes=True)
+_SCALER = ScalerOptions("float64", is_additive=False, reach=1e9, memory=1e5, freezes=True)
 
 _PARAMETERS = """
 
@@ -114,7 +114,7 @@ def start(fitted: Model, settings: Settings, seed: int) -> dict[str, Any]:
     if settings.every_point and isinstance(settings.widths, np.ndarray):
         raise ValueError("a stream with every row as a centre cannot take a width for each")
     settings.check_limit(settings.n_centers or 0)
-    basis = RadialBasis(np.zeros((1, fitted.schema.width)), function=settings.function)
+    basis = RadialBasis(np.zeros((1, fitted.scaler.width)), function=settings.function)
     layer = ExplicitLayer(max(fitted.targets.units, 1), basis, bias=True, update=RLS())
     fitted.adopt(training.network(layer))
     fitted.restart_at, fitted.midpoint = (

@@ -11,7 +11,6 @@ from scipy.spatial.distance import cdist
 from scipy.special import log_softmax
 
 from kerceptron import schedules
-from kerceptron._columns.reading import read
 from kerceptron._core import codes
 from kerceptron._description import Array, choice, frozen_array, integer, number
 from kerceptron._estimators.passes import Passes
@@ -209,14 +208,14 @@ def _give_units(scaler: Scaler) -> None:
 
 def given_centers(fitted: Model, settings: Settings) -> Array:
     try:
-        table = read(fitted.schema, settings.centers, "the model")
+        table = fitted.schema.read(settings.centers, "the model")
     except ValueError as error:
         raise ValueError(f"centers must be rows like those of X: {error}") from error
     if table.shape[0] == 0:
         raise ValueError("centers has no rows")
     settings.check_count(table.shape[0])
     settings.check_limit(table.shape[0])
-    return fitted.inputs(lambda _: table)
+    return fitted.scaler.inputs(table.take(slice(None)))
 
 
 def _place(fitted: Model, rows: _Rows, settings: Settings, seed: int) -> tuple[Array, Array | None]:

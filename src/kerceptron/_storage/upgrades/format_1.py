@@ -6,10 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from kerceptron._columns.kinds import Column, Kind
-from kerceptron._columns.schema import Schema
-from kerceptron._columns.vocabulary import Vocabulary
-
 State = dict[str, Any]
 
 # A River model's pickle names two classes whose modules are gone. Only their attributes count.
@@ -60,19 +56,19 @@ def estimator(class_name: str, state: State) -> None:
     pipeline["replay"] = pipeline["monitor"] = None
 
 
-def _column(name: Any, keys: Any) -> Column:
-    if name not in keys.codes:
-        return Column(name, Kind.NUMBER)
-    return Column(name, Kind.CATEGORY, Vocabulary(keys.codes[name], keys.room[name]))
-
-
 def river(attributes: State) -> State:
     """It was the plain pickle of the attributes, and kept the keys beside the estimator."""
     model, keys = attributes["_model"], attributes["_keys"]
     if keys is not None:
-        dense = tuple(_column(name, keys) for name in keys.names)
         state = model.__kerceptron_state__(checkpoint=True)
-        state["pipeline"]["columns"] = Schema(dense, is_named=True, matching="fixed keys").state()
+        coded = {j: name for j, name in enumerate(keys.names) if name in keys.codes}
+        state["pipeline"]["columns"].update(
+            names=list(keys.names),
+            kinds=["category" if name in keys.codes else "number" for name in keys.names],
+            categories={j: tuple(keys.codes[name]) for j, name in coded.items()},
+            limits={j: keys.room[name] for j, name in coded.items()},
+            matching="fixed keys",
+        )
         model = model.__kerceptron_from_state__(state)
     private = ("_model", "_keys", "_has_warned", "_lane", "_is_current")
     parameters = {name: value for name, value in attributes.items() if name not in private}

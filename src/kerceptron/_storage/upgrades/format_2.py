@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kerceptron._columns.schema import Schema
+from kerceptron._columns.vocabulary import Vocabulary
 from kerceptron._description import Array
 
 State = dict[str, Any]
@@ -48,32 +48,41 @@ def _scaler(pipeline: State, numbers: int, classes: int) -> State:
     }
 
 
-def _values(cells: Array, columns: Schema) -> Array:
+def _with_calendars(columns: State) -> list[int]:
+    return [
+        j for j, kind in enumerate(columns["kinds"]) if kind == "time" and columns["is_additive"]
+    ]
+
+
+def _values(cells: Array, columns: State) -> Array:
     """Codes gain their tags, and times their calendar."""
     cells, calendar = cells.copy(), []
-    for j, vocabulary in columns.vocabularies.items():
-        known = np.array([vocabulary.cells.get(value, -1) for value in vocabulary.values] + [-1])
+    for j, values in columns["categories"].items():
+        tagged = Vocabulary(values, folds_tags=False).cells
+        known = np.array([tagged.get(value, -1) for value in values] + [-1])
         is_code = (cells[:, j] >= 0) & (cells[:, j] < len(known))
         cells[is_code, j] = known[cells[is_code, j].astype(int)]
-    for j in columns.time_columns if columns.is_additive else ():
+    for j in _with_calendars(columns):
         days, time_of_day = np.divmod(cells[:, j], 86_400)
         calendar += [time_of_day, (days + 3) % 7, days % 365.2425]
     return np.column_stack([cells, *calendar])
 
 
-def _replay(estimator: State, columns: Schema, targets: int) -> State:
+def _replay(estimator: State, columns: State, targets: int) -> State:
     """The ring also takes the first rows of an RBF stream."""
     pipeline = estimator["pipeline"]
     old = pipeline["replay"] or {"rate": 0.0, "owed": 0.0, "draws": 0}
     Y, weights, cells = np.split(
-        old.get("rows", np.zeros((0, targets + 1 + columns.count))), [targets, targets + 1], axis=1
+        old.get("rows", np.zeros((0, targets + 1 + columns["count"]))),
+        [targets, targets + 1],
+        axis=1,
     )
     # These had been scaled, and multiplied by their class's weight.
     classes = Y[:, 0].astype(int) * (pipeline["target_kind"] == "labels")
     means = np.bincount(classes, weights[:, 0])[classes] / np.bincount(classes)[classes]
     weights = weights / (means[:, None] * pipeline["scaler"]["weight_factors"][0])
     if (first_rows := estimator["notes"].pop("first_rows", None)) is not None:
-        cells, Y, weights = np.split(first_rows, [columns.count, -1], axis=1)
+        cells, Y, weights = np.split(first_rows, [columns["count"], -1], axis=1)
         pipeline["restart_at"] = 1 << len(cells).bit_length()
     nothing = {"sizes": np.zeros(len(Y), int), "keys": np.zeros(0, int), "values": np.zeros(0)}
     rows = np.hstack([_values(cells, columns), weights, Y])
@@ -125,11 +134,11 @@ def _drift(old: State | None, targets: int) -> State:
 def _stream(estimator: State) -> None:
     """It has no keys yet, and no level has a gain. It is surveyed before its next row."""
     pipeline = estimator["pipeline"]
-    columns, monitor = (Schema.from_state(pipeline["columns"]), pipeline["monitor"])
+    columns, monitor = pipeline["columns"], pipeline["monitor"]
     has_labels = pipeline["target_kind"] == "labels"
     units = len(pipeline["targets"]["columns"]) if has_labels else pipeline["targets"]["units"]
     weighted = int(pipeline["scaler"]["totals"][_WEIGHTED_ROWS]) or pipeline["rows_seen"]
-    numbers = columns.width if columns.is_additive else columns.count
+    numbers = len(columns["kinds"]) + 3 * len(_with_calendars(columns))
     scaler = pipeline["scaler"] = _scaler(pipeline, numbers, max(units, 1) if has_labels else 1)
     options = pipeline["scaler_options"]
     pipeline["scaler_options"] = {name: options[name] for name in ("dtype", "reach", "freezes")}

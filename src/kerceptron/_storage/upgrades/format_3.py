@@ -105,6 +105,8 @@ def _drift(old: State, units: int) -> State:
 def estimator(class_name: str, state: State) -> None:
     pipeline = state["pipeline"]
     network(pipeline["network"])
+    pipeline["scaler_options"]["is_additive"] = bool(pipeline["columns"].pop("is_additive"))
+    pipeline["columns"]["folded_tags"] = list(pipeline["columns"]["spellings"])
     units, monitor = len(pipeline["keys"]["priors"]), pipeline["monitor"]
     gains, shares = _gains(monitor and monitor.get("levels"), len(pipeline["keys"]["counts"]))
     _keys(pipeline, shares)

@@ -1,0 +1,122 @@
+"""The latest rows of a stream, as a survey is shown them, and when it is due."""
+
+from typing import Any
+
+import numpy as np
+
+from kerceptron._core.codes import NUMBERS
+from kerceptron._description import Array
+from kerceptron._model import ids, measuring
+from kerceptron._model.parts import Parts
+from kerceptron._model.ring import SURVEYED_ROWS
+from kerceptron._model.survey import FEW_ROWS, Rows, survey
+
+_LONGEST_GAP, _STEADY_GAP = 8192, 32768  # rows between two surveys
+_PRESENT_ROWS = _FEWEST_FOR_IDS = 64
+_SAMPLE_CELLS = 1 << 17
+_HEAVIEST = 100.0  # times the weights that are among the greatest thousandth
+_NEGLIGIBLE = 1e-3  # of the mean weight
+
+
+def weigh(parts: Parts, slots: Array | None = None) -> Array:
+    """Find the weights' unit from the live rows. Returns their weights, with a mean of 1."""
+    ring, scaler = parts.ring, parts.scaler
+    slots = ring.latest(ring.live) if slots is None else slots
+    weights, size = ring.weights(slots), len(scaler.weight_factors)
+    if not len(slots):  # the model is new, or was saved without its rows
+        parts.next_survey = parts.weighted + 1
+    elif weights.min() < weights.max():  # one wild weight must not silence all others
+        place = len(weights) - 2 - len(weights) // 1000
+        scaler.heaviest = _HEAVIEST * np.partition(weights, place)[place]
+        weights = np.minimum(weights, scaler.heaviest)
+    else:
+        scaler.heaviest = _HEAVIEST * weights[0]
+    classes: Any = 0
+    sums, counts = weights.sum(keepdims=True), np.array([len(weights)])
+    if size > 1:
+        classes = scaler.classes(ring.Y(slots))
+        sums, counts = np.bincount(classes, weights, size), np.bincount(classes, minlength=size)
+    scaler.weigh(parts.targets, parts.class_weight, sums, counts)
+    weights = weights * scaler.weight_factors[classes]
+    if weights.any() and not parts.options.freezes:
+        # A few heavy rows are worth only a few rows, and must take shorter steps.
+        scaler.weight_factors /= np.sqrt(measuring.dot(weights, weights) / np.sum(weights > 0))
+    return weights
+
+
+def outputs_of(parts: Parts, slots: Array) -> Array:
+    batch, rows, network = parts.ring.batch(slots), np.arange(len(slots)), parts.network
+    inputs, entries = parts.scaler.inputs(*batch.cells(rows)), batch.table.take_sparse(rows)
+    return network.hidden(inputs, entries, len(network.layers))
+
+
+def start_afresh(parts: Parts) -> None:
+    """Forget all that the targets have taught, and learn the live rows as a young stream does."""
+    parts.network.forget_outputs()
+    parts.rearrange(forgets_targets=True)
+
+
+def _follow_trends(parts: Parts, slots: Array) -> None:
+    """Hand a trend in time to the linear path, which alone carries it on beyond the last row.
+
+    Its weights move by the square of the share of the variance that the trend explains.
+    """
+    scaler = parts.scaler
+    slots = slots[measuring.sample_of(len(slots), SURVEYED_ROWS)]
+    for j in () if scaler.own_loss._has_log_link else scaler.time_columns.tolist():
+        z = (parts.ring.rows[slots, j] - scaler.centres[j]) * scaler.inverse_spreads[j]
+        is_known = np.abs(z) < scaler.reaches[j]
+        z, Y = z[is_known], scaler.targets(scaler.tamed(parts.ring.Y(slots[is_known])))
+        halves = list(zip(np.array_split(z, 2), np.array_split(Y, 2), strict=True))
+        if len(z) >= FEW_ROWS // 4 and all(x.var() for x, _ in halves):
+            each = [measuring.dot(x - x.mean(), y) / (len(x) * x.var()) for x, y in halves]
+            slopes = np.median([*each, 0 * each[0]], axis=0)  # a step shows in only one half
+            explained = slopes**2 * z.var() / (Y.var(axis=0, dtype=np.float64) + 1e-30)
+            parts.network.draw_slopes(j, slopes, explained**2)
+
+
+def schedule(parts: Parts, longest: int = _LONGEST_GAP) -> None:
+    """The gaps double at first, and then are a quarter of the rows since the last change."""
+    rows = parts.weighted - parts.unsettled
+    gap = max(rows, 1) if rows < SURVEYED_ROWS else min(rows // 4, longest)
+    if parts.restart_at:
+        gap = min(gap, max(parts.restart_at - parts.ring.count, 1))
+    parts.surveyed, parts.next_survey = parts.weighted, parts.weighted + gap
+
+
+def survey_stream(parts: Parts) -> None:
+    ring, memory = parts.ring, max(int(parts.options.memory), SURVEYED_ROWS)
+    slots = ring.latest(min(ring.live, memory))
+    weights = weigh(parts, slots)
+    if weights.min(initial=1) <= _NEGLIGIBLE:
+        slots, weights = slots[weights > _NEGLIGIBLE], weights[weights > _NEGLIGIBLE]
+    if not len(slots):
+        schedule(parts)
+        return
+    Y, candidates = ring.Y(slots), None
+    now, before = (rows - parts.unsettled for rows in (parts.weighted, parts.surveyed))
+    if now.bit_length() > max(before, 0).bit_length() and len(slots) >= _FEWEST_FOR_IDS:
+        candidates = ids.Candidates(ring.rows[:, : parts.schema.count], slots, Y, parts.prints)
+    is_numbers, present = parts.targets.kind == NUMBERS, []
+    has_trend = is_numbers and len(parts.scaler.time_columns) > 0
+
+    def values() -> Array:
+        nonlocal slots
+        if parts.ring is not ring:  # there are new keys
+            slots = parts.ring.latest(min(len(slots), parts.ring.live))
+        if has_trend:
+            present.append(outputs_of(parts, slots[-_PRESENT_ROWS:]))
+        size = min(max(_SAMPLE_CELLS // max(parts.scaler.numbers, 1), FEW_ROWS), SURVEYED_ROWS)
+        return parts.ring.values(slots[measuring.sample_of(len(slots), size)])
+
+    fresh = min(parts.weighted - parts.surveyed, len(slots))
+    is_lost, is_steady = survey(parts, Rows(Y, weights, True, fresh, values, candidates))
+    if is_numbers and parts.keys.count:
+        parts.keys.measure_spreads()
+    if has_trend:  # a time's scale moves at every survey, and the answers must not
+        _follow_trends(parts, slots)
+        moves = present[0] - outputs_of(parts, slots[-_PRESENT_ROWS:])
+        parts.network.shift_outputs(moves.mean(axis=0))
+    schedule(parts, _STEADY_GAP if is_steady and memory >= _STEADY_GAP else _LONGEST_GAP)
+    if is_lost:
+        start_afresh(parts)

@@ -1,0 +1,62 @@
+"""The rows of a whole table, as a survey is shown them."""
+
+import numpy as np
+
+from kerceptron._columns.table import Table
+from kerceptron._description import Array
+from kerceptron._model import ids, measuring
+from kerceptron._model.batch import Batch
+from kerceptron._model.fingerprints import copies
+from kerceptron._model.parts import Parts
+from kerceptron._model.survey import Rows, survey
+
+_FEWEST_SAMPLED, _SAMPLED_CELLS = 2048, 1 << 21
+
+
+def extremes_of(table: Table, rows: Array) -> Array:
+    """The least and the greatest of each column, or NaN."""
+    extremes = np.full((2, table.shape[1]), np.nan)
+    for part in table.split(rows):
+        cells = table.take(part)
+        extremes[0] = np.fmin(extremes[0], np.fmin.reduce(cells))
+        extremes[1] = np.fmax(extremes[1], np.fmax.reduce(cells))
+    return extremes
+
+
+def weigh_classes(parts: Parts, sums: Array, counts: Array) -> None:
+    parts.scaler.weigh(parts.targets, parts.class_weight, sums, counts)
+    if not parts.scaler.weight_factors @ sums:
+        raise ValueError("every row's weight is zero, so there is nothing to learn from")
+
+
+def candidates(parts: Parts, cells: Array, Y: Array) -> ids.Candidates:
+    return ids.Candidates(cells, np.arange(len(cells)), Y, parts.prints)
+
+
+def survey_table(parts: Parts, batch: Batch, in_order: bool) -> Batch:
+    """Returns the batch with the keys' statistics, and with weights whose mean is 1."""
+    table, Y, every = batch.table, batch.Y, np.arange(len(batch.Y))
+    weights = np.ones(len(Y)) if batch.weights is None else batch.weights
+    classes, size = parts.scaler.classes(Y), len(parts.scaler.weight_factors)
+    weigh_classes(parts, *(np.bincount(classes, x, size) for x in (weights, weights > 0)))
+    weights = weights * parts.scaler.weight_factors[classes]
+    rows = np.flatnonzero(weights > 1e-6)
+    size = max(_SAMPLED_CELLS // max(table.shape[1], 1), _FEWEST_SAMPLED)
+    sample = rows[measuring.sample_of(len(rows), size)]
+    cells, statistics = table.take(sample), []
+
+    def values() -> Array:
+        keys, tamed = parts.keys, parts.scaler.tamed(Y)
+        keys.take_priors(tamed, weights)
+        keys.tally(table, Y, tamed, weights, every)
+        statistics.append(keys.describe(table))  # all its rows come before those to be answered
+        return parts.scaler.values(cells, statistics[0][sample])
+
+    extremes = extremes_of(table, rows) if len(sample) < len(rows) else None
+    sought = candidates(parts, cells, Y[sample])
+    survey(parts, Rows(Y[rows], weights[rows], in_order, len(rows), values, sought, extremes))
+    # Equal rows of a weighted table may be one case's counts.
+    is_weighted = np.ptp(batch.weights if batch.weights is not None else 0) > 0
+    hashes = np.where(weights > 0, parts.prints.hashes(table, None, every), every)
+    groups = copies(hashes, Y[:, : 0 if is_weighted else None])
+    return batch._replace(weights=weights, statistics=statistics[0], groups=groups)
