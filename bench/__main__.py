@@ -22,7 +22,7 @@ from bench import ONE_THREAD, MissingDataError, report
 # side by side.
 STUDIES = {
     "times": (
-        *("large_calls", "one_row", "whole_step", "prediction", "fit_time", "start_up"),
+        *("service", "large_calls", "one_row", "whole_step", "prediction", "fit_time", "start_up"),
         *("command_line", "ten_times_the_load", "reference_step", "partial_fit", "explain_speed"),
         *("onnx_latency", "mlp", "catalogue", "dask_speed", "cost"),
     ),

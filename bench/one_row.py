@@ -18,6 +18,7 @@ from kerceptron import MLKRegressor
 
 WARM, TIMED, REPEATS = 3000, 500, 15
 ROWS = WARM + REPEATS * TIMED
+REPLAY = 0.5  # the default's, once a stream has 200,000 rows
 PEER = "A dict, River's scaler and linear model"
 
 
@@ -45,13 +46,13 @@ def run(data: Path | None) -> None:
         return named(rows).assign(x15=np.resize(["a", "b", "c"], len(rows)))
 
     def started(form: Callable[..., Any]) -> MLKRegressor:
-        return MLKRegressor(random_state=0).partial_fit(form(earlier), law(earlier))
+        return MLKRegressor(random_state=0, replay=REPLAY).partial_fit(form(earlier), law(earlier))
 
     by_dict = {
         PEER: (preprocessing.StandardScaler() | linear_model.LinearRegression(), named),
         "A dict, `predict_one` and `learn_one`": (started(named), named),
         "The same, with one text": (started(worded), worded),
-        "A dict, `kerceptron.river`": (kerceptron.river.MLKRegressor(seed=0), named),
+        "A dict, `kerceptron.river`": (kerceptron.river.MLKRegressor(seed=0, replay=REPLAY), named),
     }
     contenders = {
         title: _calls(model.predict_one, model.learn_one, form(X).to_dict("records"), y.tolist())

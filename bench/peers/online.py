@@ -141,7 +141,12 @@ def lightgbm_history_late(data: Path | None, name: str) -> Outcome:
     return _refitted(stream._replace(X=stream.X.join(history.key_statistics(stream))))
 
 
-def _refitted(stream: datasets.Dataset) -> Outcome:
+def refitting_seconds(data: Path | None, name: str, every: int) -> float:
+    """An estimate, from one block in so many."""
+    return every * _refitted(_numbered(data, name), every)[1]
+
+
+def _refitted(stream: datasets.Dataset, every: int = 1) -> Outcome:
     """LightGBM, fitted again on all earlier rows before each block that is scored."""
     from lightgbm import LGBMClassifier, LGBMRegressor
 
@@ -151,9 +156,8 @@ def _refitted(stream: datasets.Dataset) -> Outcome:
     kind = LGBMClassifier if stream.classifies else LGBMRegressor
     answers = np.zeros((len(X), stream.y.max() + 1) if stream.classifies else len(X))
     began = time.process_time()
-    for block in datasets.blocks(len(X)):
-        if block.stop <= len(X) // 10:
-            continue
+    scored = [block for block in datasets.blocks(len(X)) if block.stop > len(X) // 10]
+    for block in scored[every // 2 :: every]:
         model = kind(random_state=0, n_jobs=1, verbose=-1)
         model.fit(X[: block.start], stream.y[: block.start])
         if stream.classifies:

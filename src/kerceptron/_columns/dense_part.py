@@ -42,6 +42,8 @@ class DensePart:
             for j, column in enumerate(columns)
             if column.kind is not Kind.NUMBER or not column.format.is_plain
         ]
+        # NumPy converts NaN several times as fast as None.
+        self._absent = {x.name: math.nan if x.kind is Kind.NUMBER else None for x in columns}
         kinds = {column.kind for column in columns}
         self._fills = not (has_sparse_part or Kind.WORDS in kinds)
         self._is_undecided = Kind.UNDECIDED in kinds
@@ -77,7 +79,9 @@ class DensePart:
                 for j, encoder in self._encoded:
                     values[j] = encoder.of_known(values[j], learns)
             if not NUMBER_TYPES.issuperset(map(type, values)):
-                return False
+                values = [math.nan if value is None else value for value in values]
+                if not NUMBER_TYPES.issuperset(map(type, values)):
+                    return False
             self._pack(cells, 8 * self._count * row, *values)
         except (KeyError, CellError, TypeError, OverflowError, struct.error):
             return False
@@ -106,7 +110,7 @@ class DensePart:
         if not (layout.is_in_order and 0 < source.shape[0] <= FEW_ROWS):
             return None
         are_numbers = self._takes_arrays and not isinstance(source, Records)
-        return None if are_numbers else source.flat(self._names)
+        return None if are_numbers else source.flat(self._absent)
 
     def table(
         self, source: Source, layout: Layout, flat: Any, changes: Changes | None, news: News
@@ -174,6 +178,8 @@ class DensePart:
 
     def _check(self, table: Table, changes: Changes | None) -> None:
         cells = table.values
+        if type(cells) is np.ndarray and len(cells) <= FEW_ROWS:
+            cells = table.values = np.ascontiguousarray(cells, FLOAT64)
         if type(cells) is np.ndarray and cells.dtype is FLOAT64 and cells.flags.forc:
             cells = cells if cells.flags.c_contiguous else cells.T  # which saves a frame a copy
             if self._first_beyond(cells, LARGEST) < 0:

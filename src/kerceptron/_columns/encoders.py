@@ -7,6 +7,7 @@ for those that the container converts at once. `of_known` is for a single value 
 import bisect
 import datetime
 import math
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -36,6 +37,8 @@ from kerceptron._columns.values import (
 from kerceptron._columns.vocabulary import Arrival, Vocabulary
 from kerceptron._description import Array
 
+_FEW = 8  # values are checked faster one by one
+
 
 class News:
     """What a call's rows bring beside their cells."""
@@ -53,16 +56,16 @@ class News:
     ) -> None:
         """Let the arrivals join as their rows are learned."""
 
+        if not arrivals:
+            return
+        rows: Any = range(sys.maxsize) if places is None else first_rows(places)
+
         def commit(learned: int) -> None:
-            count = learned - start  # of the values that those rows have
-            if places is not None and 0 < count < len(places):
-                count = int(first_rows(places).searchsorted(count))
-            count = bisect.bisect_left(arrivals, (count,))
+            count = bisect.bisect_left(arrivals, learned - start, key=lambda each: rows[each[0]])
             join(arrivals[:count])
             del arrivals[:count]
 
-        if arrivals:
-            self.joinings.append(commit)
+        self.joinings.append(commit)
 
 
 _NO_NEWS = News(False)
@@ -153,7 +156,7 @@ class TimeEncoder(NumberEncoder):
         self, values: list[Any], news: News, start: int = 0, places: Array | None = None
     ) -> Any:
         numbers = super().of_values(values, news)
-        if places is not None or any(abs(each) > LAST_SECOND for each in numbers):
+        if len(values) > _FEW or any(map(LAST_SECOND.__lt__, map(abs, numbers))):
             numbers = in_seconds(np.asarray(numbers))
         if self._offset is None:
             return numbers
@@ -176,7 +179,8 @@ class CategoryEncoder(Encoder):
         self._vocabulary: Vocabulary = column.vocabulary
 
     def _standard(self, values: list[Any]) -> list[Any]:
-        return values if self._format.is_plain else list(map(self._format.word, values))
+        format, known = self._format, () if self._format.missing else self._vocabulary.cells
+        return values if format.is_plain else [x if x in known else format.word(x) for x in values]
 
     def of_values(
         self, values: list[Any], news: News, start: int = 0, places: Array | None = None

@@ -70,7 +70,7 @@ class FirstValues:
             return
         standard = value if self._format.is_plain else self._format.standard(value)
         is_number = type(standard) in NUMBER_TYPES and declared != "category"
-        if standard is None:
+        if standard is None or (declared == "category" and self._format.word(value) is None):
             return
         is_small = is_number and value % 1 == 0 and abs(value) < EXACT_INTEGERS
         if is_small and self.found.numbers and self.kind is Kind.NUMBER and not self.guess:

@@ -6,7 +6,7 @@ import importlib
 import itertools
 import operator
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import narwhals.stable.v2 as nw
@@ -50,11 +50,13 @@ class _PolarsFrame(Source):
     def __init__(self, X: Any) -> None:
         self._cells, self._native, self.keys, self.shape = {}, X, X.columns, X.shape
 
-    def flat(self, names: list[Any]) -> list[Any] | None:
+    def flat(self, absent: dict[Hashable, Any]) -> list[Any] | None:
         return [*itertools.chain(*self._native.rows())]
 
     def plain_numbers(self, positions: Sequence[int]) -> Any:
-        return _stacked([self._native.to_series(j).to_numpy() for j in positions])
+        columns = [self._native.to_series(j) for j in positions]
+        are_plain = not any("128" in str(dtype) for dtype in {each.dtype for each in columns})
+        return _stacked([each.to_numpy() for each in columns]) if are_plain else None
 
     def _column(self, position: int) -> Cells:
         series = self._native.to_series(position)
@@ -83,7 +85,7 @@ class ArrowRows(Source):
     def like(self, table: Any) -> "ArrowRows":
         return ArrowRows(table, self.keys is not None, self.formats, self.declared)
 
-    def flat(self, names: list[Any]) -> list[Any] | None:
+    def flat(self, absent: dict[Hashable, Any]) -> list[Any] | None:
         if self.declared:  # only cells carry that
             return None
         return [*itertools.chain(*zip(*map(_arrow().values_of, self.table.columns), strict=True))]
@@ -132,7 +134,7 @@ class _PandasFrame(Source):
         X, quickly = self._native, getattr(type(self._native), "_iter_column_arrays", None)
         return list(quickly(X)) if quickly else [series.values for _, series in X.items()]
 
-    def flat(self, names: list[Any]) -> list[Any] | None:
+    def flat(self, absent: dict[Hashable, Any]) -> list[Any] | None:
         return [*itertools.chain(*zip(*map(_values_of, self._arrays), strict=True))]
 
     def plain_numbers(self, positions: Sequence[int]) -> Any:

@@ -59,8 +59,11 @@ class Source:
             self._cells[position] = self._column(position)
         return self._cells[position]
 
-    def flat(self, names: list[Any]) -> list[Any] | None:
-        """The values of a few rows, row after row, if these columns come in this order."""
+    def flat(self, absent: dict[Hashable, Any]) -> list[Any] | None:
+        """The values of a few rows, row after row, if these columns come in this order.
+
+        `absent` has, for each by its name, what stands for a key that a row lacks.
+        """
         return None
 
     def plain_numbers(self, positions: Sequence[int]) -> Any:
@@ -85,7 +88,7 @@ class Matrix(Source):
             self.fields = X[0]._fields
             if any(getattr(row, "_fields", self.fields) != self.fields for row in X):
                 raise ValueError("X holds named tuples whose names, or their order, differ")
-        is_sparse = sparse.issparse(X)
+        is_sparse = type(X) is not np.ndarray and sparse.issparse(X)
         X = X if is_sparse else as_array(X)
         if X.ndim != 2 or X.shape[1] == 0 or X.dtype.kind == "c":  # for scikit-learn's errors
             options = {"ensure_all_finite": False, "ensure_min_samples": 0, "input_name": "X"}
@@ -95,7 +98,7 @@ class Matrix(Source):
         if X.dtype.kind in "biuf":
             self.matrix = self._values
 
-    def flat(self, names: list[Any]) -> list[Any] | None:
+    def flat(self, absent: dict[Hashable, Any]) -> list[Any] | None:
         return listed(self._values.ravel()) if isinstance(self._values, np.ndarray) else None
 
     def _column(self, position: int) -> Cells:
@@ -130,8 +133,8 @@ class Records(Source):
                     found[key] = number, len(found)
         return found
 
-    def flat(self, names: list[Any]) -> list[Any] | None:
-        return [*itertools.chain(*[map(row.get, names) for row in self.rows])]
+    def flat(self, absent: dict[Hashable, Any]) -> list[Any] | None:
+        return [*itertools.chain(*[map(row.get, absent, absent.values()) for row in self.rows])]
 
     def _column(self, position: int) -> Cells:
         key = self.keys[position]

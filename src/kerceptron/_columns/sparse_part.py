@@ -106,11 +106,11 @@ def all_sparse(source: Source, width: int) -> Any:
         for j in range(source.shape[1]):
             with naming(j):
                 matrix[:, j] = source.cells(j).numbers()
-    if not sparse.issparse(matrix):
+    if isinstance(matrix, np.ndarray):
         rows, indices = np.nonzero(matrix)
         values = matrix[rows, indices].astype(FLOAT64)
         matrix = sparse.csr_array((values, (rows, indices)), source.shape)
-    for cell in large_places(matrix.data, np.float64(LARGEST))[:1].tolist():
+    for cell in large_places(matrix.data, LARGEST)[:1].tolist():
         row = int(np.searchsorted(matrix.indptr, cell, "right")) - 1
         raise too_large(matrix.data[cell], row, int(matrix.indices[cell]), is_key=False)
     return matrix
@@ -136,8 +136,7 @@ def _of_dicts(
 
 
 def large_places(values: Array, bound: Any = UNSCALED) -> Array:
-    is_signed = values.dtype.kind == "i"  # its least value has no magnitude
-    return (np.abs(values, dtype=FLOAT64 if is_signed else None) > bound).nonzero()[0]
+    return (np.abs(values.astype(FLOAT64, copy=False)) > bound).nonzero()[0]
 
 
 def neediest(indices: Array, values: Array) -> list[int]:

@@ -61,11 +61,11 @@ def entries_of(matrix: Any, start: int, stop: int) -> SparseRows:
     indptr, indices, values = SparseRows(matrix.indptr, matrix.indices, matrix.data).part(
         start, stop
     )
-    size = indptr[-1]
+    size = int(indptr[-1])
     indptr = indptr.astype(np.int64)
     indices, values = indices[:size].astype(np.int64), values[:size].astype(FLOAT64)
     counts = np.abs(values) > 0  # neither a stored zero nor a missing value does
-    if np.count_nonzero(counts) == size:
+    if np.count_nonzero(counts) == len(counts):
         return SparseRows(indptr, indices, values)
     counted_before = np.concatenate([[0], np.cumsum(counts)])
     return SparseRows(counted_before[indptr], indices[counts], values[counts])

@@ -172,7 +172,7 @@ def seconds(times: Array) -> Array:
 
 def in_seconds(times: Array) -> Array:
     """Times since 1970. Those beyond the year 9999 count milli-, micro- or nanoseconds."""
-    for unit in (1e9, 1e6, 1e3):
+    for unit in (1e9, 1e6, 1e3) if np.count_nonzero(np.abs(times) > LAST_SECOND) else ():
         sizes = np.abs(times) / unit
         is_finer = (sizes > LAST_SECOND / 1e3) & (sizes <= LAST_SECOND)
         times = np.where(is_finer, times / unit, times) if is_finer.any() else times

@@ -25,6 +25,7 @@ from kerceptron._columns.vocabulary import UNSEEN
 from kerceptron._description import Array
 from kerceptron._estimators.passes import InMemory, Supply
 from kerceptron._model import Model
+from kerceptron._model.answering import ANSWER
 from kerceptron._model.batch import Batch, Task
 from kerceptron._model.hand_over import FitResult, hand_over
 from kerceptron._model.keys import MOST_COLUMNS, Keys
@@ -182,6 +183,13 @@ class Estimator(BaseEstimator):
     def _answer(
         self, X: Any, task: int, finish: Finish | None = None, is_one: bool = False
     ) -> tuple[Array, Targets]:
+        if (
+            task == ANSWER
+            and is_single(X)
+            and not is_one
+            and (one := self._fitted.answer_one(X[0]))
+        ):
+            return finish(np.array([one[0]]), one[1]) if finish else np.array([one[0]]), one[1]
         jobs = self.__dict__.get("n_jobs")
         threads = 1 if jobs is None else thread_count(jobs)
         return self._fitted.answer(reader(self, X, is_one), task, finish, threads)
@@ -316,6 +324,15 @@ class Estimator(BaseEstimator):
 
 
 # What the rest of the library may ask of an estimator.
+
+
+def is_single(rows: Any) -> bool:
+    """Whether it is a list or an array of one row."""
+    return (
+        len(rows) == 1
+        if type(rows) is list
+        else type(rows) is np.ndarray and rows.shape[:1] == (1,)
+    )
 
 
 def model_of(model: Estimator) -> Model:

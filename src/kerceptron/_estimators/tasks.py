@@ -9,7 +9,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from kerceptron._columns.targets import Indicators, Labels, Numbers, Targets, as_targets
 from kerceptron._description import Array
 from kerceptron._estimators.base import Estimator
-from kerceptron._estimators.teaching import teach
+from kerceptron._estimators.teaching import teach_rows
 from kerceptron._model.answering import ANSWER, LOGITS
 
 # The logit of a declared class that has not appeared.
@@ -33,7 +33,7 @@ class Regressor(RegressorMixin, MultiOutputMixin, Estimator):
         -------
         self
         """
-        teach(self, X, y, sample_weight)
+        teach_rows(self, X, y, sample_weight)
         return self
 
     def predict(self, X: Any) -> Array:
@@ -95,7 +95,7 @@ class Classifier(ClassifierMixin, Estimator):
         -------
         self
         """
-        teach(self, X, y, sample_weight, classes)
+        teach_rows(self, X, y, sample_weight, classes)
         return self
 
     @property

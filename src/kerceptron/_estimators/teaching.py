@@ -16,7 +16,7 @@ from kerceptron._columns.survey import Declaration
 from kerceptron._columns.table import Table
 from kerceptron._columns.targets import Labels, Targets, as_targets, listed, one_target
 from kerceptron._description import Array
-from kerceptron._estimators.base import Estimator, check_parameters
+from kerceptron._estimators.base import Estimator, check_parameters, is_single
 from kerceptron._model import Backtest, Lesson, Model, stream_rows
 from kerceptron._model.batch import Batch, by_unit, checked_batch, first_batch
 from kerceptron._system.locks import reopened_in_child
@@ -43,6 +43,21 @@ def teach_one(
     y = one_target(y, fitted and fitted.targets, not isinstance(model, ClassifierMixin))
     declaration = declare() if declare and not model._is_ready else None
     teach(model, x, y, w, None, None if served is None else [served], None, True, declaration)
+
+
+def teach_rows(
+    model: Estimator, X: Any, y: Any, sample_weight: Any, classes: Any = None, served: Any = None
+) -> None:
+    """`teach`, in which a single ordinary row takes the way of `learn_one`."""
+    is_usual = model._is_ready and sample_weight is None and classes is None and served is None
+    if (
+        is_usual
+        and is_single(X)
+        and is_single(y)
+        and model._model.learn_one(X[0], y[0], model._restart)
+    ):
+        return
+    teach(model, X, y, sample_weight, classes, served)
 
 
 def teach(

@@ -27,7 +27,7 @@ from kerceptron._core.jit import compiled, inlined
 from kerceptron._core.simd import Pack, fma, load, magnitude, maximum, minimum, store, total
 from kerceptron._core.slots import mixed
 from kerceptron._core.structs import Integers, Matrix64, Saved, Struct, Vector64, padded_zeros
-from kerceptron._core.views import bits_of, length
+from kerceptron._core.views import bits_of, length, prefetch
 from kerceptron._description import Array, integer
 from kerceptron._model.fingerprints import VALUE_TAGS, value_tag
 
@@ -230,10 +230,23 @@ def keep_error(intervals: Intervals, target: int, scaled_error: float) -> None:
 
 
 @inlined
+def _first_word(intervals: Intervals, hashed: int) -> int:
+    return (hashed >> 36) & (length(intervals.filter) - 2)
+
+
+@inlined
+def fetch_words(intervals: Intervals, of_cells: int, hashed: int) -> None:
+    """Ask for them before the network's step, so that they are there after it."""
+    if length(intervals.filter):
+        prefetch(intervals.filter, _first_word(intervals, of_cells))
+        prefetch(intervals.filter, _first_word(intervals, hashed))
+
+
+@inlined
 def _has_come(intervals: Intervals, hashed: int) -> bool:
     """Enter a hash in the filter that is filling. When that is full, the other is wiped."""
     words, bits = intervals.filter, 0
-    first, filling = (hashed >> 36) & (length(words) - 2), intervals.filtered // _FULL % 2
+    first, filling = _first_word(intervals, hashed), intervals.filtered // _FULL % 2
     for k in range(_FILTER_BITS):
         bits |= 1 << ((hashed >> 6 * k) & 63)
     has_come = words[first] & bits == bits or words[first + 1] & bits == bits

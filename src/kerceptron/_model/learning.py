@@ -33,7 +33,7 @@ from kerceptron._model.answering import (
 from kerceptron._model.batch import find_call
 from kerceptron._model.drift import error_share, watch_errors
 from kerceptron._model.fingerprints import cells_hash, mark_of, row_hash, row_tag
-from kerceptron._model.intervals import MOVEMENT, is_copy
+from kerceptron._model.intervals import MOVEMENT, fetch_words, is_copy
 from kerceptron._model.keys import ROWS_A_NEW_KEY, add_row, add_to_priors, describe, doubt, look_up
 from kerceptron._model.levels import (
     add_evidence,
@@ -190,6 +190,7 @@ def _learn(work: Workspace, net: Net, r: int) -> int:
     is_asked = progress.answered == r and length(rows.out) > 0 and work.weighted > 0
     of_cells = cells_hash(work.prints, rows, r, tag)
     hashed = row_hash(rows, r, of_cells)
+    fetch_words(work.intervals, of_cells, hashed)
     work.tags[0], net.mark = tag, mark_of(hashed)
 
     point_at_entries(work, net)

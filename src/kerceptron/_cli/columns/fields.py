@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from kerceptron._cli.messages import listed
 from kerceptron._cli.readers.cells import is_value
-from kerceptron._cli.readers.table import Table, factorized
+from kerceptron._cli.readers.table import Table, factorized, trimmed
 from kerceptron._columns import dates
 from kerceptron._columns.arrow_cells import cells_of
 from kerceptron._columns.cells import CellError
@@ -19,7 +20,7 @@ from kerceptron._columns.formats import Format, readings
 from kerceptron._columns.kinds import Column, Kind
 from kerceptron._columns.values import LARGEST, folded, meaning
 from kerceptron._columns.vocabulary import UNSEEN, Vocabulary
-from kerceptron._columns.words import LONGEST, is_too_long
+from kerceptron._columns.words import LONGEST
 from kerceptron._description import Array
 
 _ADVICE = {
@@ -168,27 +169,30 @@ class Field:
         raise self.table.refuse_cell(row, self.column, _problem(text, row, column))
 
     def _texts(self, cells: Any, rows: Array, learning: bool) -> Any:
-        texts, places = factorized(cells)
-        if self.declared != "category" and any(too_long := list(map(is_too_long, texts))):
-            problem = f"its text has over {LONGEST:,} characters, which is the limit"
-            row = rows[np.argmax(places == too_long.index(True))]
-            raise self.table.refuse_cell(row, self.column, problem)
-        values = list(map(self._category, texts))
+        texts = trimmed(cells)
+        if self.declared != "category":
+            for row in rows[pc.utf8_length(texts).to_numpy() > LONGEST][:1]:
+                problem = f"its text has over {LONGEST:,} characters, which is the limit"
+                raise self.table.refuse_cell(row, self.column, problem)
+        if self._folded:
+            distinct, places = factorized(texts)
+            texts = pa.array(map(self._as_trained, distinct), pa.string()).take(places)
         if self._categories and not (learning and self._categories.limit is None):
-            self._warn_of_unseen(values, self._categories)
-        return pa.array(values, pa.string()).take(places)
+            self._warn_of_unseen(texts, self._categories)
+        return texts
 
-    def _category(self, text: str) -> str | None:
-        if (word := self.format.word(text)) is None:
-            return None
-        if self._folded and (code := self._folded.find_to_learn(word)) != UNSEEN:
-            return value if type(value := self._folded.values[code]) is str else text
-        return text
+    def _as_trained(self, text: str) -> str:
+        assert self._folded
+        code = (
+            UNSEEN if (word := self.format.word(text)) is None else self._folded.find_to_learn(word)
+        )
+        is_text = code != UNSEEN and type(self._folded.values[code]) is str
+        return self._folded.values[code] if is_text else text
 
-    def _warn_of_unseen(self, values: list[Any], known: Vocabulary) -> None:
+    def _warn_of_unseen(self, texts: Any, known: Vocabulary) -> None:
         if (topic := ("unseen", self.column)) in self.table.warned:
             return
-        words = filter(None, map(self.format.word, values))
+        words = filter(None, map(self.format.word, factorized(texts)[0]))
         if first := next((word for word in words if known.find(word) == UNSEEN), None):
             self.table.warn_once(
                 topic,

@@ -67,9 +67,14 @@ class Batch(NamedTuple):
         return Batch(self.rows[:count], [cells[:count] for cells in self.cells], sparse)
 
 
+def trimmed(cells: Any) -> Any:
+    """As text without its padding."""
+    return pc.utf8_trim_whitespace(cells.cast(pa.string())).fill_null("")
+
+
 def factorized(cells: Any) -> tuple[list[str], Array]:
-    """The distinct cells as text without its padding, and each row's place among them."""
-    coded = pc.utf8_trim_whitespace(cells.cast(pa.string())).fill_null("").dictionary_encode()
+    """The distinct cells, `trimmed`, and each row's place among them."""
+    coded = trimmed(cells).dictionary_encode()
     return coded.dictionary.to_pylist(), coded.indices.to_numpy()
 
 

@@ -10,7 +10,7 @@ from kerceptron._columns.targets import Labels, Targets
 from kerceptron._description import Array, choice, number
 from kerceptron._estimators.mlk.base import ATTRIBUTES, MLK, PARAMETERS
 from kerceptron._estimators.tasks import Classifier, Regressor, by_class
-from kerceptron._estimators.teaching import teach
+from kerceptron._estimators.teaching import teach, teach_rows
 from kerceptron._layers import AnyLayer, Budget
 from kerceptron._model import Backtest
 from kerceptron._model.answering import BOUND
@@ -75,7 +75,7 @@ class MLKRegressor(Regressor, MLK):
         self._store(locals())
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, *, served: Any = None) -> Self:
-        teach(self, X, y, sample_weight, None, served)
+        teach_rows(self, X, y, sample_weight, None, served)
         return self
 
     partial_fit.__doc__ = _with_served(Regressor.partial_fit, "shaped as `predict` gives it")
@@ -204,7 +204,7 @@ class MLKClassifier(Classifier, MLK):
     def partial_fit(
         self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, *, served: Any = None
     ) -> Self:
-        teach(self, X, y, sample_weight, classes, served)
+        teach_rows(self, X, y, sample_weight, classes, served)
         return self
 
     partial_fit.__doc__ = _with_served(Classifier.partial_fit, "as `predict_proba` gives it")
