@@ -15,8 +15,8 @@ from scipy.stats import gmean
 from bench import datasets, situations, streams
 from bench.report import publish, table
 from bench.timing import figure
-from kerceptron._core import jit
-from kerceptron._core.cache import Cache
+from kerceptron._jit import jit
+from kerceptron._jit.cache import Cache
 
 SEEDS, MOST_ROWS = range(3), 50_000
 

@@ -20,7 +20,7 @@ def main(folder: Path) -> tuple[int, float]:
     angle = 2 * np.pi * cluster / 8
     X = np.column_stack([np.cos(angle), np.sin(angle)]) + rng.normal(0, 0.11, (len(cluster), 2))
     X, X_new, y, y_new = train_test_split(X, cluster % 2, random_state=0)
-    model = RBFClassifier(n_centers="auto", random_state=0).fit(X, y)
+    model = RBFClassifier(n_centers="elbow", random_state=0).fit(X, y)
 
     figure, (left, right) = pyplot.subplots(1, 2, figsize=(10, 4.4), layout="constrained")
     plot.elbow(model, ax=left)

@@ -113,7 +113,8 @@ def rows(count, outputs=2, loss="squared", inputs=INPUTS, seed=0):
 
 def layer(units, part, **options):
     kind = DualLayer if isinstance(part, kernels.Kernel) else ExplicitLayer
-    return kind(units, part, **options)
+    rate = {} if isinstance(options.get("update"), updates.RLS) else {"learning_rate": 0.1}
+    return kind(units, part, **rate | options)
 
 
 def started(layers, inputs=INPUTS, **options):
@@ -241,7 +242,7 @@ def oracle(net, loss="squared", inputs=INPUTS):
         options = {
             "bias": now.bias,
             "activation": spec.activation,
-            "rate": np.array(spec.learning_rate),
+            "rate": np.array(0 if isinstance(spec.update, updates.RLS) else spec.learning_rate),
             "regularization": np.array(spec.regularization),
             "schedule": _plain_schedule(spec.schedule),
         }

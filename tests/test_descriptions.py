@@ -157,7 +157,7 @@ INVALID = [
     (lambda: layer(2, IDENTITY, learning_rate=[1, 0], regularization=[0.6, 0]), "must be below 1"),
     (lambda: layer(1, GAUSSIAN, learning_rate=-0.1), "learning_rate.*at least 0"),
     (lambda: layer(1, GAUSSIAN, learning_rate=math.nan), "learning_rate.*finite"),
-    (lambda: layer(1, GAUSSIAN, learning_rate="auto"), "learning_rate.*number"),
+    (lambda: layer(1, GAUSSIAN, learning_rate="fast"), "learning_rate.*number"),
     (lambda: layer(2, GAUSSIAN, regularization=[0, 0, 0]), "3 values.*2 units"),
     (lambda: layer(1, GAUSSIAN, support_rate=-1), "support_rate.*at least 0"),
     (lambda: layer(1, GAUSSIAN, budget=0), "size.*at least 1"),

@@ -15,6 +15,7 @@ FILES = sorted(path for path in SOURCE.rglob("*.py") if path != SOURCE / "__init
 # A part may import itself, and the parts before it.
 ORDER = [
     "_system",
+    "_jit",
     "_core",
     "_errors",
     "_description",
@@ -25,9 +26,9 @@ ORDER = [
     "updates",
     "losses",
     "_layers",
-    "_columns",
     "_storage",
     "_network",
+    "_columns",
     "_model",
     "_estimators",
     "_onnx",

@@ -161,7 +161,7 @@ def test_the_elbow_shows_the_curve_and_the_choice(blobs):
     assert set(choice.get_xdata()) == {model.n_centers_}
     rings = dots(plot.decision_surface(model, *blobs, resolution=5))[1]
     np.testing.assert_array_equal(rings.get_offsets(), model.centers_)
-    with pytest.raises(ValueError, match="n_centers='auto'"):
+    with pytest.raises(ValueError, match="n_centers='elbow'"):
         plot.elbow(model.set_params(n_centers=3).fit(*blobs))
 
 

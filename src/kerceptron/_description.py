@@ -3,13 +3,15 @@
 import dataclasses
 import math
 import numbers
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, ClassVar, TypeAlias, dataclass_transform
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
+AUTO: Any = "auto"  # a network replaces it once it knows its width
+FLOAT64 = np.dtype(np.float64)
 
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(dataclasses.field,))
@@ -53,6 +55,30 @@ class Description:
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
+def _fields_of(value: Any) -> dict[str, Any]:
+    """Those of a description, or the descriptions in a list by their positions."""
+    if isinstance(value, list | tuple) and all(isinstance(x, Description) for x in value):
+        return {str(position): each for position, each in enumerate(value)}
+    return dict(value._items()) if isinstance(value, Description) else {}
+
+
+def inner_fields(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """All fields within them, named as in scikit-learn: `hidden_layers__0__units`."""
+    for name, value in values.items():
+        fields = {f"{name}__{field}": each for field, each in _fields_of(value).items()}
+        yield from fields.items()
+        yield from inner_fields(fields)
+
+
+def with_field(owner: Any, path: str, value: Any, whole_path: str) -> Any:
+    """A copy in which one of its `inner_fields` has the value."""
+    (name, _, rest), fields = path.partition("__"), _fields_of(owner)
+    if name not in fields:
+        raise ValueError(f"Invalid parameter {whole_path!r}: {owner!r} has no {name!r}")
+    fields[name] = with_field(fields[name], rest, value, whole_path) if rest else value
+    return type(owner)(**fields) if isinstance(owner, Description) else type(owner)(fields.values())
+
+
 def _rebuild(kind: type[Description], fields: dict[str, Any]) -> Description:
     """Pickles name this function, so it keeps its name and its module."""
     from kerceptron._storage.upgrades.descriptions import upgrade_description
@@ -71,6 +97,12 @@ def number(
     wanted = f"a finite number {'above' if strict else 'of at least'} {lowest:g}"
     wanted += f" and at most {highest:g}" if highest < math.inf else ""
     raise (ValueError if is_real else WrongKindError)(f"{name} must be {wanted}, not {value!r}")
+
+
+def number_or_auto(name: str, value: Any) -> Any:
+    """A number above 0, or "auto"."""
+    is_text = isinstance(value, str)
+    return choice(name, value, [AUTO], "a number") if is_text else number(name, value, strict=True)
 
 
 def integer(name: str, value: Any, lowest: int = 1, highest: float = 2**62) -> int:

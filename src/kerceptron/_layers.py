@@ -9,6 +9,7 @@ import numpy as np
 from kerceptron._core import codes
 from kerceptron._core.slots import CODE_BITS, FIRST_CATEGORY_KEY, HASHES, PAIR, WORD
 from kerceptron._description import (
+    AUTO,
     Array,
     Description,
     WrongKindError,
@@ -37,7 +38,6 @@ POLICIES = {
     "spread": codes.SPREAD,
     "project": codes.PROJECT,
 }
-DEFAULT_RATE = 0.1
 
 
 class Budget(Description):
@@ -243,12 +243,18 @@ def _check_layer(layer: "DualLayer | ExplicitLayer", init_type: type) -> None:
         choice("update", layer.update, UPDATES, "updates.Momentum(...) or updates.RLS(...)")
     if layer.schedule is not None:
         function("schedule", layer.schedule)
-    if not isinstance(layer.bias, bool | np.bool_):
-        raise WrongKindError(f"bias must be True or False, not {layer.bias!r}")
-    rate = _per_unit("learning_rate", layer.learning_rate, units)
+    for name in ("bias", "residual"):
+        if not isinstance(flag := getattr(layer, name), bool | np.bool_):
+            raise WrongKindError(f"{name} must be True or False, not {flag!r}")
+        layer._set(**{name: bool(flag)})
+    rate: Any = layer.learning_rate
+    if isinstance(rate, str):
+        choice("learning_rate", rate, [AUTO], "a number, or one for each unit")
+    else:
+        rate = _per_unit("learning_rate", rate, units)
     penalty = _per_unit("regularization", layer.regularization, units)
-    layer._set(units=units, learning_rate=rate, regularization=penalty, bias=bool(layer.bias))
-    decay = np.max(2 * np.multiply(rate, penalty))
+    layer._set(units=units, learning_rate=rate, regularization=penalty)
+    decay = np.max(2 * np.multiply(0 if rate == AUTO else rate, penalty))
     if decay >= 1:
         raise ValueError(
             f"2·learning_rate·regularization is {decay:g}, but it must be below 1: "
@@ -280,8 +286,9 @@ class DualLayer(Description):
     kernel : kernels.Kernel
     activation : {"identity", "tanh", "sigmoid", "relu", "softmax"}, default="identity"
         g.
-    learning_rate : float, or one for each unit, default=0.1
-        μ. With 0 the layer is frozen.
+    learning_rate : float, one for each unit, or "auto", default="auto"
+        μ. With 0 the layer is frozen. "auto" is 0.1 over the mean of ‖φ(x)‖² on standardised
+        inputs, and limits the steps of `"sgd"` as `"normalized"` does.
     regularization : float, or one for each unit, default=0.0
         λ, with 2μλ below 1.
     schedule : callable or None, default=None
@@ -318,7 +325,7 @@ class DualLayer(Description):
     kernel: Kernel
     _: dataclasses.KW_ONLY
     activation: str = "identity"
-    learning_rate: float | Sequence[float] = DEFAULT_RATE
+    learning_rate: float | Sequence[float] | Any = AUTO
     regularization: float | Sequence[float] = 0.0
     schedule: Callable[[int], float] | None = None
     bias: bool = False
@@ -336,9 +343,6 @@ class DualLayer(Description):
         if self.budget is not None and not isinstance(self.budget, Budget):
             self._set(budget=Budget(self.budget))
         self._set(support_rate=number("support_rate", self.support_rate))
-        if not isinstance(self.residual, bool | np.bool_):
-            raise WrongKindError(f"residual must be True or False, not {self.residual!r}")
-        self._set(residual=bool(self.residual))
         _check_layer(self, Expansion)
 
 
@@ -356,8 +360,9 @@ class ExplicitLayer(Description):
         φ.
     activation : {"identity", "tanh", "sigmoid", "relu", "softmax"}, default="identity"
         g.
-    learning_rate : float, or one for each unit, default=0.1
-        μ. With 0 the layer is frozen.
+    learning_rate : float, one for each unit, or "auto", default="auto"
+        μ. With 0 the layer is frozen. "auto" is 0.1 over the mean of ‖φ(x)‖² on standardised
+        inputs, and limits the steps of `"sgd"` as `"normalized"` does.
     regularization : float, or one for each unit, default=0.0
         λ, with 2μλ below 1.
     schedule : callable or None, default=None
@@ -370,6 +375,8 @@ class ExplicitLayer(Description):
         The start. By default a last layer is zero, and a hidden one is random.
     linear_path : LinearPath or None, default=None
         For a hidden layer with `features.Additive`.
+    residual : bool, default=False
+        As for `DualLayer`, with any other map.
 
     Examples
     --------
@@ -384,13 +391,14 @@ class ExplicitLayer(Description):
     features: FeatureMap
     _: dataclasses.KW_ONLY
     activation: str = "identity"
-    learning_rate: float | Sequence[float] = DEFAULT_RATE
+    learning_rate: float | Sequence[float] | Any = AUTO
     regularization: float | Sequence[float] = 0.0
     schedule: Callable[[int], float] | None = None
     bias: bool = False
     update: str | Momentum | RLS = "sgd"
     init: Weights | None = None
     linear_path: LinearPath | None = None
+    residual: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.features, FeatureMap):

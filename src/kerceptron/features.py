@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,8 +16,8 @@ from kerceptron._core import callbacks, codes
 from kerceptron._core.additive import HATS, KNEE, LAST_PLACE
 from kerceptron._core.layout import Layer
 from kerceptron._core.slots import CODE_BITS
-from kerceptron._core.structs import padded_zeros
 from kerceptron._description import (
+    AUTO,
     Array,
     Description,
     WrongKindError,
@@ -26,7 +26,9 @@ from kerceptron._description import (
     function,
     integer,
     number,
+    number_or_auto,
 )
+from kerceptron._jit.structs import padded_zeros
 
 __all__ = [
     "Additive",
@@ -60,7 +62,14 @@ class FeatureMap(Description):
         rows = matrix("X", X, self._inputs()).astype(np.float64)
         size = self._size(rows.shape[1])
         check_fits(8 * size * (len(rows) + 8), f"{size:,} features of {self!r}")
-        return self._rows(rows)
+        return self._for(rows.shape[1])._rows(rows)
+
+    def _for(self, inputs: int) -> Self:
+        """With numbers in place of "auto". All other hooks need that."""
+        return kernels._with_gamma(self, inputs)
+
+    def _squared_norms(self, X: Array) -> Array:
+        return np.sum(self._rows(X) ** 2, axis=1)
 
     def _inputs(self) -> int | None:
         """The input width, if the map fixes it."""
@@ -293,7 +302,8 @@ class Monomials(FeatureMap):
     Parameters
     ----------
     degree : int, default=3
-    gamma : float, default=1.0
+    gamma : float or "auto", default="auto"
+        "auto" is 1 / inputs.
     coef0 : float, default=1.0
         The products of two rows are (gamma·z·x + coef0)^degree. With `coef0=0`, only the
         monomials of the full degree are left.
@@ -306,7 +316,7 @@ class Monomials(FeatureMap):
     """
 
     degree: int = 3
-    gamma: float = 1.0
+    gamma: float | Any = AUTO
     coef0: float = 1.0
 
     def __post_init__(self) -> None:
@@ -314,6 +324,9 @@ class Monomials(FeatureMap):
 
     def _size(self, inputs: int) -> int:
         return math.comb(inputs + self.degree - (self.coef0 == 0), self.degree)
+
+    def _squared_norms(self, X: Array) -> Array:
+        return kernels.Polynomial(self.degree, self.gamma, self.coef0)._diagonal(X)
 
     def _room(self, inputs: int) -> int:
         return math.comb(inputs + self.degree, inputs)  # with all the lower degrees
@@ -379,8 +392,8 @@ class RandomFourier(FeatureMap):
     ----------
     n_components : int, default=100
         n, the number of features.
-    gamma : float, default=1.0
-        The kernel's γ.
+    gamma : float or "auto", default="auto"
+        The kernel's γ. "auto" is 1 / inputs.
     seed : int, default=0
         Fixes the frequencies and phases, which do not depend on the data.
 
@@ -393,13 +406,13 @@ class RandomFourier(FeatureMap):
     """
 
     n_components: int = 100
-    gamma: float = 1.0
+    gamma: float | Any = AUTO
     seed: int = dataclasses.field(default=0, kw_only=True)
 
     def __post_init__(self) -> None:
         self._set(
             n_components=integer("n_components", self.n_components),
-            gamma=number("gamma", self.gamma, strict=True),
+            gamma=number_or_auto("gamma", self.gamma),
             seed=integer("seed", self.seed, 0, math.inf),
         )
 
@@ -462,6 +475,7 @@ class Nystroem(FeatureMap):
         if not isinstance(self.kernel, kernels.Kernel):
             raise WrongKindError(f"kernel must come from kerceptron.kernels, not {self.kernel!r}")
         self._set(landmarks=_points("landmarks", self.landmarks))
+        self._set(kernel=self.kernel._for(self._inputs()))
 
     @functools.cached_property
     def _whitening(self) -> Array:

@@ -1,6 +1,9 @@
 """Kernels for `DualLayer` and `features.Nystroem`. `kernel(Z, X)` gives the Gram matrix."""
 
+import dataclasses
+import math
 from collections.abc import Callable
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,7 +12,15 @@ from kerceptron._checks import user_functions
 from kerceptron._checks.arrays import matrix
 from kerceptron._core import callbacks, codes
 from kerceptron._core.layout import Layer
-from kerceptron._description import Array, Description, function, integer, number
+from kerceptron._description import (
+    AUTO,
+    Array,
+    Description,
+    function,
+    integer,
+    number,
+    number_or_auto,
+)
 
 __all__ = ["Custom", "Gaussian", "Kernel", "Linear", "Matern", "Polynomial", "Radial"]
 
@@ -22,6 +33,13 @@ def _squared_distances(Z: Array, X: Array) -> Array:
         differences = Z[start : start + step, None] - X
         squared[start : start + step] = np.einsum("ijk,ijk->ij", differences, differences)
     return squared
+
+
+def _with_gamma(description: Any, inputs: int) -> Any:
+    """For standardised rows, γ‖z − x‖² is then about 2, and γ‖x‖² about 1, at any width."""
+    if getattr(description, "gamma", None) != AUTO:
+        return description
+    return dataclasses.replace(description, gamma=1 / max(inputs, 1))
 
 
 class Kernel(Description):
@@ -42,7 +60,12 @@ class Kernel(Description):
         ndarray of shape (len(Z), len(X)), float64
         """
         left = matrix("Z", Z).astype(np.float64)
-        return self._gram(left, matrix("X", X, left.shape[1]).astype(np.float64))
+        right = matrix("X", X, left.shape[1]).astype(np.float64)
+        return self._for(left.shape[1])._gram(left, right)
+
+    def _for(self, inputs: int) -> Self:
+        """With numbers in place of "auto". All other hooks need that."""
+        return _with_gamma(self, inputs)
 
     def _gram(self, Z: Array, X: Array) -> Array:
         raise NotImplementedError
@@ -73,9 +96,9 @@ class Gaussian(_OfDistance):
 
     Parameters
     ----------
-    gamma : float, default=1.0
-        γ, above 0. A larger one makes the kernel narrower. For standardised inputs, start near
-        1 / inputs.
+    gamma : float or "auto", default="auto"
+        γ, above 0. A larger one makes the kernel narrower. "auto" is 1 / inputs, which suits
+        standardised ones.
 
     Examples
     --------
@@ -84,10 +107,10 @@ class Gaussian(_OfDistance):
     array([[1.   , 0.607]])
     """
 
-    gamma: float = 1.0
+    gamma: float | Any = AUTO
 
     def __post_init__(self) -> None:
-        self._set(gamma=number("gamma", self.gamma, strict=True))
+        self._set(gamma=number_or_auto("gamma", self.gamma))
 
     def _profile(self, squared: Array) -> Array:
         return np.exp(-self.gamma * squared)
@@ -108,8 +131,8 @@ class Matern(_OfDistance):
 
     Parameters
     ----------
-    length_scale : float, default=1.0
-        ℓ, above 0.
+    length_scale : float or "auto", default="auto"
+        ℓ, above 0. "auto" is √inputs, which suits standardised ones.
     nu : {1.5, 2.5}, default=1.5
         ν. The larger is smoother.
 
@@ -120,14 +143,18 @@ class Matern(_OfDistance):
     array([[1.   , 0.524]])
     """
 
-    length_scale: float = 1.0
+    length_scale: float | Any = AUTO
     nu: float = 1.5
 
     def __post_init__(self) -> None:
         if self.nu not in (1.5, 2.5):
             raise ValueError(f"nu must be 1.5 or 2.5, not {self.nu!r}")
-        length_scale = number("length_scale", self.length_scale, strict=True)
+        length_scale = number_or_auto("length_scale", self.length_scale)
         self._set(length_scale=length_scale, nu=float(self.nu))
+
+    def _for(self, inputs: int) -> Self:
+        is_open = self.length_scale == AUTO
+        return dataclasses.replace(self, length_scale=math.sqrt(inputs)) if is_open else self
 
     def _profile(self, squared: Array) -> Array:
         a = np.sqrt(2 * self.nu * squared) / self.length_scale
@@ -151,26 +178,26 @@ class Polynomial(Kernel):
     ----------
     degree : int, default=3
         From 1 to 100.
-    gamma : float, default=1.0
-        γ, above 0.
+    gamma : float or "auto", default="auto"
+        γ, above 0. "auto" is 1 / inputs.
     coef0 : float, default=1.0
         The weight of the lower degrees, at least 0.
 
     Examples
     --------
     >>> from kerceptron import kernels
-    >>> kernels.Polynomial(degree=2)([[1.0, 2.0]], [[3.0, 1.0]])
+    >>> kernels.Polynomial(degree=2, gamma=1)([[1.0, 2.0]], [[3.0, 1.0]])
     array([[36.]])
     """
 
     degree: int = 3
-    gamma: float = 1.0
+    gamma: float | Any = AUTO
     coef0: float = 1.0
 
     def __post_init__(self) -> None:
         self._set(
             degree=integer("degree", self.degree, 1, 100),
-            gamma=number("gamma", self.gamma, strict=True),
+            gamma=number_or_auto("gamma", self.gamma),
             coef0=number("coef0", self.coef0),
         )
 
@@ -233,7 +260,8 @@ class Radial(_OfDistance):
         function("derivative", self.derivative)
 
     def _profile(self, squared: Array) -> Array:
-        return user_functions.elementwise(self.f)(squared.ravel()).reshape(squared.shape)
+        with user_functions.compiling(self):
+            return user_functions.elementwise(self.f)(squared.ravel()).reshape(squared.shape)
 
     def _install(self, layer: Layer) -> None:
         kernel = layer.kernel

@@ -23,13 +23,15 @@ from kerceptron._estimators import mlk
 from kerceptron._estimators.base import check_parameters
 from kerceptron._estimators.teaching import teach, teach_one
 from kerceptron._layers import AnyLayer, Budget
-from kerceptron._storage.upgrades import upgrade_river
+from kerceptron._storage.upgrades import format_1, upgrade_river
 from kerceptron.features import FeatureMap
 from kerceptron.kernels import Kernel
 from kerceptron.losses import Huber, Quantile, Tweedie
 from kerceptron.updates import RLS, Momentum
 
 __all__ = ["MLKClassifier", "MLKRegressor"]
+
+format_1.name_lost_modules()  # a pickle names this module before those
 
 _PARAMETERS = """
 

@@ -18,7 +18,8 @@ class Momentum(Description):
     Examples
     --------
     >>> from kerceptron import ExplicitLayer, Network, features, updates
-    >>> net = Network([ExplicitLayer(1, features.Identity(), update=updates.Momentum(0.5))])
+    >>> options = {"learning_rate": 0.1, "update": updates.Momentum(0.5)}
+    >>> net = Network([ExplicitLayer(1, features.Identity(), **options)])
     >>> net.learn([[1.0]] * 3, [1.0] * 3).round(2).ravel()
     array([0.  , 0.2 , 0.46])
     """

@@ -190,8 +190,8 @@ def test_sparse_rows_are_a_row_times_a_matrix():
     layer = ExplicitLayer(1, features.Additive(sparse=True), learning_rate=0.1)
     keys = [[-1, column] for column in range(50)]
     init = Weights(np.zeros((50, 1)), keys=keys)
-    found = Network([ExplicitLayer(1, layer.features, init=init)])
-    plain = Network([ExplicitLayer(1, features.Identity())])
+    found = Network([ExplicitLayer(1, layer.features, learning_rate=0.1, init=init)])
+    plain = Network([ExplicitLayer(1, features.Identity(), learning_rate=0.1)])
     np.testing.assert_allclose(found.learn(X, y), plain.learn(X.toarray(), y), atol=1e-12)
     np.testing.assert_allclose(found.predict(X.toarray()), plain.predict(X.toarray()), atol=1e-12)
 

@@ -7,7 +7,7 @@ from llvmlite import binding, ir
 from networks import IDENTITY, designed, layer
 
 from kerceptron import DivergenceError, Network, Weights, features
-from kerceptron._core import denormals
+from kerceptron._jit import denormals
 
 pytestmark = pytest.mark.skipif(
     denormals._ARCHITECTURE not in ("x86_64", "aarch64", "arm64"), reason="no flush-to-zero"

@@ -9,7 +9,7 @@ from networks import output_of, start_python
 import kerceptron
 
 HELPER = """
-from kerceptron._core.jit import compiled
+from kerceptron._jit.jit import compiled
 
 @compiled
 def scaled(value):
@@ -17,7 +17,7 @@ def scaled(value):
 """
 LOOPS = """
 from tiny.helper import scaled
-from kerceptron._core.jit import array_type, entry_point
+from kerceptron._jit.jit import array_type, entry_point
 
 @entry_point(lambda real: (array_type(real, 1),))
 def first(values):
@@ -55,7 +55,7 @@ def test_the_cache_serves_until_any_file_of_the_core_is_edited(core):
 NAME = """
 import pathlib, sys
 sys.path.insert(0, "app.zip")
-from kerceptron._core import cache
+from kerceptron._jit import cache
 assert "app.zip" in cache.__file__
 print(cache.Cache("loop", pathlib.Path("absent")).name)
 """
@@ -88,8 +88,8 @@ def test_processes_that_start_at_once_on_an_empty_cache_all_run_and_fill_it(core
 
 CALLERS = """
 from numba import types
-from kerceptron._core.jit import entry_point
-from kerceptron._core.structs import Struct, Vector, finder
+from kerceptron._jit.jit import entry_point
+from kerceptron._jit.structs import Struct, Vector, finder
 
 class Box(Struct):
     values: Vector
@@ -167,7 +167,7 @@ tempfile.TemporaryFile = refuse
 """
 FILL = """
 import tiny.loops, types
-from kerceptron._core import jit
+from kerceptron._jit import jit
 jit._ENTRY_POINTS = [tiny.loops.first]
 jit.pkgutil = types.SimpleNamespace(iter_modules=lambda _: [])
 try:

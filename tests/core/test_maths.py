@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from kerceptron._core import maths
-from kerceptron._core.simd import lanes, load, store
-from kerceptron._core.structs import Struct, Vector, finder, padded_zeros
+from kerceptron._jit.simd import lanes, load, store
+from kerceptron._jit.structs import Struct, Vector, finder, padded_zeros
 
 CUTOFF = {"float32": maths.EXP_CUTOFF_32, "float64": maths.EXP_CUTOFF_64}
 # Where long double is only a double, the oracle has an error of its own.

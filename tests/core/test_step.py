@@ -142,7 +142,9 @@ def any_layer(draw):
     """Widths fall on either side of a pack's 8 or 16 lanes, and of the change of block at 64."""
     units = draw(st.sampled_from([1, 2, 7, 8, 9, 16, 17, 33, 65]))
     parts = [kernels.Gaussian(0.05), kernels.Matern(4, 2.5), kernels.Polynomial(2, 0.01), IDENTITY]
-    part = draw(st.sampled_from(parts) | st.builds(features.RandomFourier, st.integers(1, 70)))
+    part = draw(
+        st.sampled_from(parts) | st.builds(features.RandomFourier, st.integers(1, 70), st.just(1.0))
+    )
     options = {
         "activation": draw(st.sampled_from(["tanh", "sigmoid", "softmax"])),
         "learning_rate": draw(st.sampled_from([0, 0.001, 0.004])),

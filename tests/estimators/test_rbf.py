@@ -176,7 +176,7 @@ def test_xor_with_defaults(solver):
 @pytest.mark.parametrize(("clusters", "columns"), [(3, 2), (5, 4), (9, 10)])
 def test_the_elbow_counts_separate_clusters(clusters, columns):
     X, y = make_blobs(600, columns, centers=clusters, cluster_std=0.7, random_state=1)
-    model = RBFClassifier(random_state=0).fit(X, y)
+    model = RBFClassifier(n_centers="elbow", random_state=0).fit(X, y)
     counts, inertias = model.elbow_.T
     assert model.n_centers_ == clusters < counts[-1]
     assert inertias[0] == pytest.approx(600 * model.scale(X).var(axis=0).sum())
@@ -185,7 +185,7 @@ def test_the_elbow_counts_separate_clusters(clusters, columns):
 
 def test_a_curve_without_an_elbow_gets_many_centres():
     X = np.random.default_rng(0).normal(size=(800, 60))
-    model = RBFClassifier(random_state=0).fit(X[:600], X[:600, 0] > 0)
+    model = RBFClassifier(n_centers="elbow", random_state=0).fit(X[:600], X[:600, 0] > 0)
     assert model.n_centers_ == model.elbow_[-1, 0] == 150
     assert model.score(X[600:], X[600:, 0] > 0) > 0.8
 

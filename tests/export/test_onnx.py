@@ -135,7 +135,7 @@ def test_every_built_in_part(part, path):
     ids=repr,
 )
 def test_a_table_with_text_gaps_and_times(model, method, path):
-    model = type(model)(**model.get_params())
+    model = type(model)(**model.get_params(deep=False))
     y = LABELS if hasattr(model, "predict_proba") else AMOUNTS
     getattr(model, method)(make_tables.as_table(X), y)
     assert_same(model, path, awkward_table())

@@ -158,7 +158,7 @@ def test_a_budgeted_network_recovers_from_an_abrupt_change():
 FIRST_FIT = """
 from problems import problem
 from kerceptron import MLKRegressor
-from kerceptron._core import jit
+from kerceptron._jit import jit
 
 X, y = problem(MLKRegressor, 200)
 MLKRegressor(budget=8).fit(X, y).predict_interval(X)

@@ -113,7 +113,15 @@ def keys_of(node):
             yield from keys_of(item)
     elif isinstance(node, dict):
         yield from node
-        skipped = {"parameters", "applied", "layers", "loss", "metadata", "class_weight"}
+        skipped = {
+            "parameters",
+            "applied",
+            "layers",
+            "automatic",
+            "loss",
+            "metadata",
+            "class_weight",
+        }
         yield from keys_of([node[key] for key in node.keys() - skipped])
 
 

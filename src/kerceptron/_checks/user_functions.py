@@ -10,8 +10,8 @@ import numpy as np
 from numba.core.errors import NumbaError
 
 from kerceptron._core.callbacks import UserFunction, jitted
-from kerceptron._core.jit import require_compiler
 from kerceptron._description import Array, WrongKindError
+from kerceptron._jit.jit import require_compiler
 
 _STEPS = (1e-9, 1e-6)  # either may confirm a derivative; the first is for steep functions
 _TOLERANCE = 1e-3

@@ -133,6 +133,7 @@ def _add_cost(command: argparse.ArgumentParser) -> None:
     add("--kernel", choices=["gaussian", "polynomial"], help="default: gaussian")
     add("--gamma", type=float, default=1.0, help="for inputs of mean norm 1 (default: 1)")
     add("--degree", type=_sizes, metavar="N,N", help="polynomial degrees to compare (default: 2)")
+    add("--hidden", type=_sizes, metavar="N,N", help="widths of hidden layers (default: none)")
     add("--rows", type=_whole(1), metavar="N", default=10_000, help="at most (default: 10000)")
     add("--inputs", type=_sizes, metavar="N,N", help="widths to compare (default: all, or 8)")
     add("--budgets", type=_sizes, metavar="N,N", help="of the dual (default: 32,128,512)")

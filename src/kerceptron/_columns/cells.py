@@ -16,7 +16,6 @@ from kerceptron._columns.kinds import Statistics
 from kerceptron._columns.values import (
     EPOCH,
     EXACT_INTEGERS,
-    FLOAT64,
     NUMBER_TYPES,
     UTC_EPOCH,
     is_gap,
@@ -26,7 +25,7 @@ from kerceptron._columns.values import (
 )
 from kerceptron._columns.words import LONGEST, is_too_long
 from kerceptron._columns.zones import zone_of
-from kerceptron._description import Array
+from kerceptron._description import FLOAT64, Array
 
 # The distinct values in the order in which they first come, and each row's place among them.
 Factors = tuple[list[Any], Array]

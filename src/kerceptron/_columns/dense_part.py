@@ -18,8 +18,8 @@ from kerceptron._columns.kinds import Column, Kind
 from kerceptron._columns.layout import Layout
 from kerceptron._columns.sources import FEW_ROWS, Records, Source
 from kerceptron._columns.table import Table, first_beyond
-from kerceptron._columns.values import FLOAT64, LARGEST, NUMBER_TYPES
-from kerceptron._description import Array
+from kerceptron._columns.values import LARGEST, NUMBER_TYPES
+from kerceptron._description import FLOAT64, Array
 
 _FILLED_ROWS = 8  # so many are read faster one by one
 

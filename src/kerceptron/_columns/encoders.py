@@ -24,18 +24,10 @@ from kerceptron._columns.cells import (
 )
 from kerceptron._columns.errors import SHOWN
 from kerceptron._columns.kinds import Column, Kind
-from kerceptron._columns.sparse_rows import SparseRows
-from kerceptron._columns.values import (
-    FLOAT64,
-    LARGEST,
-    LAST_SECOND,
-    in_seconds,
-    is_gap,
-    meaning,
-    to_number,
-)
+from kerceptron._columns.values import LARGEST, LAST_SECOND, in_seconds, is_gap, meaning, to_number
 from kerceptron._columns.vocabulary import Arrival, Vocabulary
-from kerceptron._description import Array
+from kerceptron._description import FLOAT64, Array
+from kerceptron._network.sparse_rows import SparseRows
 
 _FEW = 8  # values are checked faster one by one
 

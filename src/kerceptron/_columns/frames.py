@@ -22,9 +22,8 @@ from kerceptron._columns.cells import (
 )
 from kerceptron._columns.formats import Format
 from kerceptron._columns.sources import Matrix, Record, Records, Source, as_array
-from kerceptron._columns.values import FLOAT64
 from kerceptron._columns.zones import zone_name
-from kerceptron._description import Array, WrongKindError
+from kerceptron._description import FLOAT64, Array, WrongKindError
 
 _DTYPE = operator.attrgetter("dtype")
 

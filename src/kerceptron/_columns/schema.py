@@ -18,11 +18,11 @@ from kerceptron._columns.kinds import Column, Kind
 from kerceptron._columns.layout import Layout
 from kerceptron._columns.sources import Records, Source
 from kerceptron._columns.sparse_part import MOST_SCALED, MOST_SPARSE_COLUMNS
-from kerceptron._columns.sparse_rows import SparseRows, entries_of
 from kerceptron._columns.table import Table
 from kerceptron._columns.vocabulary import Vocabulary
 from kerceptron._core.slots import FIRST_WORD_KEY
 from kerceptron._description import Array, choice
+from kerceptron._network.sparse_rows import SparseRows, entries_of
 
 WIDTH_WITH_WORDS = 2 * FIRST_WORD_KEY
 MOST_COLUMNS = 10_000  # dense ones

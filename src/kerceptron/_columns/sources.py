@@ -18,8 +18,8 @@ from kerceptron._columns.cells import (
 )
 from kerceptron._columns.formats import PLAIN, Format
 from kerceptron._columns.kinds import Column
-from kerceptron._columns.values import FLOAT64, is_gap
-from kerceptron._description import Array
+from kerceptron._columns.values import is_gap
+from kerceptron._description import FLOAT64, Array
 
 FEW_ROWS = 64  # are read faster as Python's lists than by their distinct values
 

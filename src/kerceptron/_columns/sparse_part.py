@@ -12,9 +12,9 @@ from scipy import sparse
 from kerceptron._columns.cells import CellError, NumericCells, cell_number
 from kerceptron._columns.errors import naming, too_large
 from kerceptron._columns.sources import FEW_ROWS, Records, Source
-from kerceptron._columns.sparse_rows import SparseRows, entries_of
-from kerceptron._columns.values import FLOAT64, LARGEST, NUMBER_TYPES, is_gap, meaning, spelling
-from kerceptron._description import Array
+from kerceptron._columns.values import LARGEST, NUMBER_TYPES, is_gap, meaning, spelling
+from kerceptron._description import FLOAT64, Array
+from kerceptron._network.sparse_rows import SparseRows, entries_of
 
 MOST_SPARSE_COLUMNS = 1 << 40
 MOST_SCALED = 128  # sparse columns that become dense, to be scaled

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from kerceptron._columns.sparse_rows import SparseRows, entries_of
-from kerceptron._columns.values import FLOAT64
-from kerceptron._core.jit import ONLY_FLOAT64, array_type, entry_point
-from kerceptron._description import Array
+from kerceptron._description import FLOAT64, Array
+from kerceptron._jit.jit import ONLY_FLOAT64, array_type, entry_point
+from kerceptron._network.sparse_rows import SparseRows, entries_of
 
 _CELLS_AT_ONCE = 1 << 18
 

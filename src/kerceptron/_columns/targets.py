@@ -19,7 +19,6 @@ from kerceptron._columns.cells import listed as listed
 from kerceptron._columns.frames import as_source, is_frame, is_pandas_series
 from kerceptron._columns.sources import Source, as_array
 from kerceptron._columns.values import (
-    FLOAT64,
     LARGEST,
     NUMBER_TYPES,
     is_missing,
@@ -30,7 +29,7 @@ from kerceptron._columns.values import (
 )
 from kerceptron._columns.vocabulary import UNSEEN, Vocabulary
 from kerceptron._core import codes
-from kerceptron._description import Array, WrongKindError
+from kerceptron._description import FLOAT64, Array, WrongKindError
 
 MOST_CLASSES = 1000
 _NUMBERS = frozenset({float, int, np.float64})

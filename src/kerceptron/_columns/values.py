@@ -16,7 +16,6 @@ import numpy as np
 from kerceptron._description import Array
 
 LARGEST = 1e150  # its square is still a float64
-FLOAT64 = np.dtype(np.float64)
 # Texts that stand for no value, in lower case.
 GAPS = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null"})
 NUMBER_TYPES = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32})

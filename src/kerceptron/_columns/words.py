@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerceptron._columns.sparse_rows import SparseRows, stacked
-from kerceptron._columns.values import FLOAT64, is_missing, spelling
+from kerceptron._columns import splitting
+from kerceptron._columns.values import is_missing, spelling
 from kerceptron._columns.vocabulary import TAGS, Arrival, Vocabulary
-from kerceptron._core import words as core
 from kerceptron._core.slots import FIRST_WORD_KEY, WORD, WORD_BITS
-from kerceptron._description import Array
+from kerceptron._description import FLOAT64, Array
+from kerceptron._network.sparse_rows import SparseRows, stacked
 
 LONGEST = 100_000  # characters in a cell
 # In scripts that have no spaces, from Thai to Chinese, each character is a word. So is an emoji.
@@ -43,9 +43,9 @@ def is_too_long(value: Any) -> bool:
 
 @functools.cache
 def _roles() -> Array:
-    roles = np.full(sys.maxunicode + 1, core.BETWEEN, np.uint8)
+    roles = np.full(sys.maxunicode + 1, splitting.BETWEEN, np.uint8)
     characters = np.arange(_PLANES, dtype="<u4").tobytes().decode("utf-32-le", "replace")
-    for role, members in (core.LETTER, rf"\w{_MARKS}"), (core.ALONE, _ALONE):
+    for role, members in (splitting.LETTER, rf"\w{_MARKS}"), (splitting.ALONE, _ALONE):
         for run in re.finditer(f"[{members}]+", characters):
             roles[run.start() : run.end()] = role
     return roles
@@ -76,7 +76,7 @@ def split(values: Sequence[Any], column: int, known: Container[int] | None = Non
         text = "".join(texts[first : first + step])
         entries, found, met = _split(text, sizes[first : first + step], first_key)
         parts.append(entries)
-        digests += [None if each == core.NO_WORDS else each for each in found.tolist()]
+        digests += [None if each == splitting.NO_WORDS else each for each in found.tolist()]
         if known is None:
             continue
         for code, row, start, stop in zip(*met.T.tolist(), strict=True):
@@ -87,7 +87,7 @@ def split(values: Sequence[Any], column: int, known: Container[int] | None = Non
 
 @functools.cache
 def _compiled() -> Callable[..., int]:
-    return core.split_texts.unchecked(FLOAT64)
+    return splitting.split_texts.unchecked(FLOAT64)
 
 
 def _split(text: str, sizes: list[int], first_key: int) -> tuple[SparseRows, Array, Array]:

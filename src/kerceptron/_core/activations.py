@@ -3,12 +3,12 @@
 import math
 
 from kerceptron._core import codes
-from kerceptron._core.counting import packs
-from kerceptron._core.jit import compiled, inlined
 from kerceptron._core.layout import Layer
 from kerceptron._core.linalg import dot
 from kerceptron._core.maths import exp, tanh
-from kerceptron._core.simd import (
+from kerceptron._jit.counting import packs
+from kerceptron._jit.jit import compiled, inlined
+from kerceptron._jit.simd import (
     filled,
     greatest,
     if_less,
@@ -19,7 +19,7 @@ from kerceptron._core.simd import (
     store,
     total,
 )
-from kerceptron._core.structs import Vector
+from kerceptron._jit.structs import Vector
 
 
 @compiled

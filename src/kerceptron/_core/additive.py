@@ -9,10 +9,24 @@ import math
 
 from kerceptron._core import codes
 from kerceptron._core.activations import activate
-from kerceptron._core.counting import each, packs
-from kerceptron._core.jit import compiled, inlined
 from kerceptron._core.layout import Additive, Layer, Net
-from kerceptron._core.simd import (
+from kerceptron._core.slots import (
+    CODE_BITS,
+    FIRST_WORD_KEY,
+    LEAST_USES,
+    PAIR,
+    REPEATED,
+    VALUES,
+    WORD_BITS,
+    category_key,
+    fetch,
+    find,
+    is_open,
+    is_varied,
+)
+from kerceptron._jit.counting import each, packs
+from kerceptron._jit.jit import compiled, inlined
+from kerceptron._jit.simd import (
     Pack,
     all_less,
     filled,
@@ -29,23 +43,9 @@ from kerceptron._core.simd import (
     store,
     total,
 )
-from kerceptron._core.slots import (
-    CODE_BITS,
-    FIRST_WORD_KEY,
-    LEAST_USES,
-    PAIR,
-    REPEATED,
-    VALUES,
-    WORD_BITS,
-    category_key,
-    fetch,
-    find,
-    is_open,
-    is_varied,
-)
-from kerceptron._core.structs import Vector
-from kerceptron._core.tiles import in_pairs, in_quarters
-from kerceptron._core.views import length
+from kerceptron._jit.structs import Vector
+from kerceptron._jit.tiles import in_pairs, in_quarters
+from kerceptron._jit.views import length
 
 LINES, TAILS, MISSING, HATS = range(4)  # times the inputs, where each block of rows starts
 KNEE = 1.75  # a line is straight within ±KNEE, and bends towards twice that

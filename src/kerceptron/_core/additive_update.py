@@ -18,20 +18,7 @@ from kerceptron._core.additive import (
     word_input,
     word_step_factor,
 )
-from kerceptron._core.counting import each, packs
-from kerceptron._core.jit import compiled, inlined
 from kerceptron._core.layout import Layer, Net
-from kerceptron._core.simd import (
-    Pack,
-    all_less,
-    filled,
-    fma,
-    keep_first,
-    load,
-    load_like,
-    store,
-    total,
-)
 from kerceptron._core.slots import (
     FIRST_WORD_KEY,
     LEAST_USES,
@@ -42,9 +29,22 @@ from kerceptron._core.slots import (
     join,
     noise,
 )
-from kerceptron._core.structs import Vector
-from kerceptron._core.tiles import in_pairs
-from kerceptron._core.views import length
+from kerceptron._jit.counting import each, packs
+from kerceptron._jit.jit import compiled, inlined
+from kerceptron._jit.simd import (
+    Pack,
+    all_less,
+    filled,
+    fma,
+    keep_first,
+    load,
+    load_like,
+    store,
+    total,
+)
+from kerceptron._jit.structs import Vector
+from kerceptron._jit.tiles import in_pairs
+from kerceptron._jit.views import length
 
 # Folding a scale into the weights visits every row, so it waits much longer than in other layers.
 _FOLD_BELOW = 1e-15

@@ -4,14 +4,14 @@ import math
 
 from kerceptron._core import codes
 from kerceptron._core.callbacks import call_row_function
-from kerceptron._core.counting import packs
 from kerceptron._core.feature_rows import pull_back_monomials, to_projection_errors
 from kerceptron._core.forward import measured_columns
 from kerceptron._core.gram import pull_back_measures, to_measure_errors
-from kerceptron._core.jit import inlined
 from kerceptron._core.layout import Layer
 from kerceptron._core.linalg import column_products, multiply
-from kerceptron._core.simd import load, store
+from kerceptron._jit.counting import packs
+from kerceptron._jit.jit import inlined
+from kerceptron._jit.simd import load, store
 
 
 @inlined

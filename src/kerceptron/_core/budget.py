@@ -4,14 +4,14 @@ import math
 
 from kerceptron._core import codes
 from kerceptron._core.codes import TINY
-from kerceptron._core.counting import each, packs
 from kerceptron._core.forward import measured_columns
 from kerceptron._core.gram import gram_row, is_radial, measure
-from kerceptron._core.jit import compiled, inlined
 from kerceptron._core.layout import Layer
 from kerceptron._core.least_squares import SHED, SHED_CHEAPEST, call_least_squares
 from kerceptron._core.linalg import argmin, column_squares
-from kerceptron._core.simd import lanes, load, maximum, store
+from kerceptron._jit.counting import each, packs
+from kerceptron._jit.jit import compiled, inlined
+from kerceptron._jit.simd import lanes, load, maximum, store
 
 # The "merge" policy: a term is projected onto its nearest neighbour, in O(B). Folding term g into
 # term n sets α_n += α_g k(z_g, z_n) / k(z_n, z_n). That loses ‖term‖² sin²θ of squared norm, where

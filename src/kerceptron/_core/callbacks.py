@@ -15,10 +15,10 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, is_jitted
 
-from kerceptron._core.denormals import flush_like_caller, restore_denormals
-from kerceptron._core.jit import compiled, inlined
 from kerceptron._core.layout import Layer, find_layer
-from kerceptron._core.structs import Vector
+from kerceptron._jit.denormals import flush_like_caller, restore_denormals
+from kerceptron._jit.jit import compiled, inlined
+from kerceptron._jit.structs import Vector
 
 UserFunction = Callable[..., Any]
 

@@ -2,14 +2,14 @@
 
 import math
 
-from kerceptron._core.counting import packs
-from kerceptron._core.jit import compiled
 from kerceptron._core.layout import Layer
 from kerceptron._core.linalg import fill_padding
 from kerceptron._core.maths import sin_cos
-from kerceptron._core.simd import lanes, load, store
-from kerceptron._core.structs import Vector
-from kerceptron._core.views import length
+from kerceptron._jit.counting import packs
+from kerceptron._jit.jit import compiled
+from kerceptron._jit.simd import lanes, load, store
+from kerceptron._jit.structs import Vector
+from kerceptron._jit.views import length
 
 
 @compiled

@@ -7,10 +7,8 @@ import numpy as np
 from kerceptron._core import codes
 from kerceptron._core.activations import activate
 from kerceptron._core.callbacks import call_row_function
-from kerceptron._core.counting import packs
 from kerceptron._core.feature_rows import fourier, monomials
 from kerceptron._core.gram import gram_row, is_radial, measure
-from kerceptron._core.jit import compiled, inlined
 from kerceptron._core.layout import Layer
 from kerceptron._core.linalg import (
     blocked_column_distances,
@@ -19,8 +17,10 @@ from kerceptron._core.linalg import (
     multiply,
     row_products,
 )
-from kerceptron._core.simd import fma, keep_first, load, maximum, minimum, store
-from kerceptron._core.views import by_dtype
+from kerceptron._jit.counting import packs
+from kerceptron._jit.jit import compiled, inlined
+from kerceptron._jit.simd import fma, keep_first, load, maximum, minimum, store
+from kerceptron._jit.views import by_dtype
 
 _LARGEST_32 = float(np.finfo(np.float32).max)
 _LARGEST_64 = float(np.finfo(np.float64).max)

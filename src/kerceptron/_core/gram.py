@@ -8,8 +8,6 @@ import math
 
 from kerceptron._core import codes
 from kerceptron._core.callbacks import call_row_function
-from kerceptron._core.counting import packs
-from kerceptron._core.jit import compiled, inlined
 from kerceptron._core.layout import Layer, Passes
 from kerceptron._core.linalg import (
     column_distances,
@@ -19,7 +17,9 @@ from kerceptron._core.linalg import (
     row_products,
 )
 from kerceptron._core.maths import decay
-from kerceptron._core.simd import (
+from kerceptron._jit.counting import packs
+from kerceptron._jit.jit import compiled, inlined
+from kerceptron._jit.simd import (
     Pack,
     filled,
     fma,
@@ -31,8 +31,8 @@ from kerceptron._core.simd import (
     store,
     total,
 )
-from kerceptron._core.structs import Vector
-from kerceptron._core.tiles import across_columns, folded, zero_quad
+from kerceptron._jit.structs import Vector
+from kerceptron._jit.tiles import across_columns, folded, zero_quad
 
 
 @inlined

@@ -6,7 +6,7 @@ prediction works on blocks, and learning uses row 0.
 
 from typing import Annotated, Any
 
-from kerceptron._core.structs import (
+from kerceptron._jit.structs import (
     IntegerMatrix,
     Integers,
     Matrix,

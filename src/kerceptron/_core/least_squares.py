@@ -10,7 +10,6 @@ from numba import types
 
 from kerceptron._core import codes
 from kerceptron._core.codes import TINY
-from kerceptron._core.jit import compiled, entry_point, inlined
 from kerceptron._core.layout import Layer, find_layer
 from kerceptron._core.linalg import (
     add_outer,
@@ -22,7 +21,8 @@ from kerceptron._core.linalg import (
     rescale,
     row_products,
 )
-from kerceptron._core.structs import Vector
+from kerceptron._jit.jit import compiled, entry_point, inlined
+from kerceptron._jit.structs import Vector
 
 # A residual more than this many nuggets below zero is no rounding error.
 _ROUNDING_NUGGETS = 100

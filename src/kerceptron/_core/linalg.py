@@ -6,9 +6,9 @@ Every loop covers whole packs, and so runs into the padding.
 import math
 from collections.abc import Callable
 
-from kerceptron._core.counting import advance, each, packs
-from kerceptron._core.jit import compiled, inlined
-from kerceptron._core.simd import (
+from kerceptron._jit.counting import advance, each, packs
+from kerceptron._jit.jit import compiled, inlined
+from kerceptron._jit.simd import (
     Pack,
     all_less,
     filled,
@@ -25,8 +25,8 @@ from kerceptron._core.simd import (
     store,
     total,
 )
-from kerceptron._core.structs import Matrix, Vector
-from kerceptron._core.tiles import (
+from kerceptron._jit.structs import Matrix, Vector
+from kerceptron._jit.tiles import (
     across_columns,
     folded,
     in_quarters,
@@ -35,7 +35,7 @@ from kerceptron._core.tiles import (
     zero_quad,
     zero_tile,
 )
-from kerceptron._core.views import length, prefetch
+from kerceptron._jit.views import length, prefetch
 
 # Rows of this many packs are read a band at a time, which the prefetcher can follow.
 _LONG_ROW = 32

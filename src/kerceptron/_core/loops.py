@@ -11,14 +11,14 @@ from kerceptron._core.additive import accepts, forward_additive
 from kerceptron._core.additive_update import pull_back_additive
 from kerceptron._core.backward import backward
 from kerceptron._core.budget import prune_one
-from kerceptron._core.denormals import flush_denormals_for, restore_denormals
 from kerceptron._core.forward import forward_block, forward_row
-from kerceptron._core.jit import array_type, entry_point, inlined
 from kerceptron._core.layout import Layer, Net, find_net
 from kerceptron._core.linalg import all_below
 from kerceptron._core.step import commit_row, plan_row
-from kerceptron._core.structs import Vector
-from kerceptron._core.views import length
+from kerceptron._jit.denormals import flush_denormals_for, restore_denormals
+from kerceptron._jit.jit import array_type, entry_point, inlined
+from kerceptron._jit.structs import Vector
+from kerceptron._jit.views import length
 
 Array = NDArray[Any]
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from kerceptron._core import codes
 from kerceptron._core.activations import pull_back_activation
-from kerceptron._core.counting import each, packs
-from kerceptron._core.jit import compiled, inlined
 from kerceptron._core.layout import Layer, Net
 from kerceptron._core.linalg import dot
-from kerceptron._core.simd import (
+from kerceptron._jit.counting import each, packs
+from kerceptron._jit.jit import compiled, inlined
+from kerceptron._jit.simd import (
     copysign,
     filled,
     fma,

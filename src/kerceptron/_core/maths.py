@@ -10,8 +10,8 @@ where m is the mantissa's width, rounds a number to an integer that then sits in
 
 import math
 
-from kerceptron._core.jit import inlined
-from kerceptron._core.simd import (
+from kerceptron._jit.jit import inlined
+from kerceptron._jit.simd import (
     Pack,
     copysign,
     fma,
@@ -23,7 +23,7 @@ from kerceptron._core.simd import (
     polynomial,
     shift_bits,
 )
-from kerceptron._core.views import by_dtype
+from kerceptron._jit.views import by_dtype
 
 _ROUND_32, _ROUND_64 = 1.5 * 2.0**23, 1.5 * 2.0**52
 _EXPM1_64 = tuple(1 / math.factorial(n + 1) for n in range(13))

@@ -4,8 +4,8 @@ import math
 
 from kerceptron._core import codes
 from kerceptron._core.callbacks import call_schedule
-from kerceptron._core.jit import inlined
 from kerceptron._core.layout import Layer, Net
+from kerceptron._jit.jit import inlined
 
 # The entries of `layer.schedule.clock`.
 AGE, ROWS, RECENT_ERROR, USUAL_ERROR, ERROR_VARIANCE = range(5)

@@ -14,10 +14,10 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from kerceptron._core.jit import ONLY_FLOAT64, array_type, entry_point, inlined
 from kerceptron._core.layout import Slots, find_slots
-from kerceptron._core.structs import Integers
-from kerceptron._core.views import length, prefetch, view_of
+from kerceptron._jit.jit import ONLY_FLOAT64, array_type, entry_point, inlined
+from kerceptron._jit.structs import Integers
+from kerceptron._jit.views import length, prefetch, view_of
 
 CODE_BITS = 24  # a float32 holds every code exactly
 FIRST_CATEGORY_KEY = 1 << 40  # sparse columns come before it

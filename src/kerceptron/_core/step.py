@@ -7,9 +7,7 @@ from kerceptron._core.activations import pull_back_activation
 from kerceptron._core.additive import forward_additive
 from kerceptron._core.additive_update import commit_additive, plan_additive
 from kerceptron._core.backward import backward
-from kerceptron._core.counting import each
 from kerceptron._core.forward import forward_row
-from kerceptron._core.jit import inlined
 from kerceptron._core.layout import Net
 from kerceptron._core.least_squares import PLAN, call_least_squares
 from kerceptron._core.linalg import all_below, rescale, squared_norm
@@ -23,6 +21,8 @@ from kerceptron._core.update import (
     plan_step,
     remember_gradient,
 )
+from kerceptron._jit.counting import each
+from kerceptron._jit.jit import inlined
 
 
 @inlined

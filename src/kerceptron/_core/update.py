@@ -7,9 +7,7 @@ import math
 
 from kerceptron._core import codes
 from kerceptron._core.budget import prune_one, refresh_norms, spreads, take_oldest_slot
-from kerceptron._core.counting import packs
 from kerceptron._core.gram import is_radial, own_value, profile
-from kerceptron._core.jit import compiled, inlined
 from kerceptron._core.layout import Layer
 from kerceptron._core.least_squares import COMMIT, call_least_squares
 from kerceptron._core.linalg import (
@@ -22,8 +20,10 @@ from kerceptron._core.linalg import (
     rescale,
     set_column,
 )
-from kerceptron._core.simd import fma, load, minimum, store
-from kerceptron._core.views import by_dtype
+from kerceptron._jit.counting import packs
+from kerceptron._jit.jit import compiled, inlined
+from kerceptron._jit.simd import fma, load, minimum, store
+from kerceptron._jit.views import by_dtype
 
 _FADE = 0.998
 _LEAST_MEAN_SQUARE = 1e-12

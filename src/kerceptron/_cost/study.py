@@ -15,19 +15,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from kerceptron._cost.stream import (
-    TASKS,
-    Model,
-    Stream,
-    checked_table,
-    generate,
-    matched_models,
-    scaled_stream,
-)
+from kerceptron._cost.forms import Form, growing_dual, matched_forms
+from kerceptron._cost.stream import TASKS, Stream, checked_table, generate, scaled_stream
 from kerceptron._description import Array, WrongKindError, choice, integer, number
 from kerceptron._errors import DivergenceError
 from kerceptron._layers import Budget, DualLayer
-from kerceptron._network import Engine, Network, engine_of
+from kerceptron._network import Engine
+from kerceptron._network.design import checked_design
 from kerceptron._network.slices import slices
 from kerceptron._system.files import replacing
 from kerceptron.kernels import Kernel
@@ -137,9 +131,9 @@ class CostComparison:
     rows : list of dict
         One for each model and stage, ready for `pandas.DataFrame`. The keys are:
 
-        - `setting`, `kernel`, `inputs`, `learning_rate`. Settings are numbered from 0.
+        - `setting`, from 0, with its `kernel`, `inputs` and the last layer's `learning_rate`.
         - `form`, `model`, `size`: such as `RandomFourier`, `RandomFourier(128)`, and the number
-          of features or support points.
+          of features or support points in all layers.
         - `first_row`, `rows_seen`: where the stage starts and ends. A model that was not built
           has one row, with 0 for both, and None for each measurement.
         - `microseconds`, `fastest`, `slowest`: the stage's time a row, as the median of the
@@ -226,15 +220,15 @@ def _time_stage(network: Engine, stream: Stream, stage: range, outputs: Array) -
     return seconds
 
 
-def _started(model: Model, stream: Stream) -> Engine:
+def _started(model: Form, stream: Stream) -> Engine:
     """A network that is allocated and compiled, and has learned nothing."""
-    network = Network([model.layer], dtype=stream.X.dtype, seed=0)
-    network.learn(stream.X[:1], stream.Y[:1], sample_weight=0)
-    return engine_of(network)
+    network = Engine.of(model.layers, stream.X.shape[1], "squared", stream.X.dtype, 0)
+    network.learn(stream.X[:1], stream.Y[:1], np.zeros(1), 0)
+    return network
 
 
 def timed_pass(
-    model: Model, stream: Stream, plan: Sequence[range], max_seconds: float
+    model: Form, stream: Stream, plan: Sequence[range], max_seconds: float
 ) -> tuple[list[Stage], str]:
     """What was measured in each stage that was finished, and why the pass ended early, if so."""
     if model.refusal:
@@ -256,11 +250,10 @@ def timed_pass(
             return done, f"diverged at row {error.row}"
         except MemoryError:
             return done, "too large to grow further"
-        (state,) = network.states()
-        held = sum(array.nbytes for array in state.values())
-        done.append(
-            Stage(seconds, len(state["coefficients"]), held, stream.error(outputs[: stage.stop]))
-        )
+        states = network.states()
+        size = sum(len(state["coefficients"]) for state in states)
+        held = sum(array.nbytes for state in states for array in state.values())
+        done.append(Stage(seconds, size, held, stream.error(outputs[: stage.stop])))
     return done, ""
 
 
@@ -304,9 +297,9 @@ def _streams(
 
 
 def _model_rows(
-    model: Model, plan: Sequence[range], passes: Sequence[Sequence[Stage]], note: str
+    model: Form, plan: Sequence[range], passes: Sequence[Sequence[Stage]], note: str
 ) -> Iterator[Row]:
-    shared = {"learning_rate": model.layer.learning_rate, "form": model.form, "model": model.name}
+    shared = {"form": model.form, "model": model.name}
     if not passes[0]:
         yield {**shared, "size": model.size, "first_row": 0, "rows_seen": 0, "note": note}
     for stage, repeats in zip(plan, zip(*passes, strict=False), strict=False):
@@ -325,7 +318,7 @@ def _model_rows(
         }
 
 
-def _measure(models: list[Model], stream: Stream, repeats: int, max_seconds: float) -> list[Row]:
+def _measure(models: list[Form], stream: Stream, repeats: int, max_seconds: float) -> list[Row]:
     """The models take turns, so that a slow spell of the machine falls on them all."""
     plan = stages(len(stream.X))
     firsts = [timed_pass(model, stream, plan, max_seconds) for model in models]
@@ -346,6 +339,7 @@ def compare_cost(
     y: ArrayLike | None = None,
     *,
     kernel: Kernel | Iterable[Kernel],
+    hidden: int | Iterable[int] = (),
     rows: int = 10_000,
     inputs: int | Iterable[int] | None = None,
     budgets: int | Budget | Iterable[int | Budget] | None = (32, 128, 512),
@@ -357,12 +351,12 @@ def compare_cost(
     dtype: DTypeLike = "float64",
     seed: int = 0,
 ) -> CostComparison:
-    """Measure time, memory and error of one kernel machine in its implicit and explicit forms.
+    """Measure time, memory and error of one kernel network in its implicit and explicit forms.
 
     The dual, without a budget and with each of `budgets`, meets the kernel's feature maps:
     `Monomials` for `Polynomial`, `Identity` for `Linear`, `RandomFourier` and `Nystroem` for
-    `Gaussian`, and `Nystroem` for any other. Each model is one layer that predicts a row and then
-    learns it, with squared loss.
+    `Gaussian`, and `Nystroem` for any other. Each model predicts a row and then learns it, with
+    squared loss.
 
     Parameters
     ----------
@@ -371,6 +365,9 @@ def compare_cost(
         Without them, data is generated.
     kernel : kernels.Kernel, or several
         Such as one for each degree. Each pair of a kernel and a width is a setting.
+    hidden : int, or several, default=()
+        The widths of hidden layers, with tanh. All layers have the same kernel and form, and each
+        has its own budget or features. Forms with an exact map start from the same function.
     rows : int, default=10000
         The most rows to learn.
     inputs : int, or several, default=None
@@ -429,12 +426,15 @@ def compare_cost(
     rows, repeats = integer("rows", rows, 2), integer("repeats", repeats)
     seed = integer("seed", seed, 0)
     max_seconds = number("max_seconds", max_seconds, strict=True)
-    precision = engine_of(Network([DualLayer(1, kernels[0])], dtype=dtype)).dtype
+    precision = checked_design([DualLayer(1, kernels[0])], "squared", 1, dtype, 0).dtype
     streams = _streams(X, y, widths, rows, choice("task", task, TASKS), shuffle, precision, seed)
-    measured = []
+    hidden, measured = [integer("hidden", width) for width in _several(hidden)], []
     for setting, (each, stream) in enumerate(itertools.product(kernels, streams)):
+        each = each._for(1)  # the rows are scaled to the norm of one input
+        start = growing_dual(each, stream, hidden, max(sizes, default=0), seed)
         shared = {"setting": setting, "kernel": _title(each), "inputs": stream.X.shape[1]}
-        models = {model.name: model for model in matched_models(each, stream, limits, sizes, seed)}
+        shared["learning_rate"] = start[-1][0].learning_rate
+        models = {model.name: model for model in matched_forms(start, limits, sizes, seed)}
         for row in _measure(list(models.values()), stream, repeats, max_seconds):
             baseline = stream.baseline(row["rows_seen"]) if row["rows_seen"] else None
             measured.append(dict.fromkeys(COLUMNS) | shared | row | {"baseline": baseline})

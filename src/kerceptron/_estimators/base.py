@@ -22,11 +22,12 @@ from kerceptron._columns.schema import Schema
 from kerceptron._columns.table import Table
 from kerceptron._columns.targets import Labels, Targets
 from kerceptron._columns.vocabulary import UNSEEN
-from kerceptron._description import Array
+from kerceptron._description import Array, inner_fields, with_field
 from kerceptron._estimators.passes import InMemory, Supply
 from kerceptron._model import Model
 from kerceptron._model.answering import ANSWER
 from kerceptron._model.batch import Batch, Task
+from kerceptron._model.first_use import compile_loops
 from kerceptron._model.hand_over import FitResult, hand_over
 from kerceptron._model.keys import MOST_COLUMNS, Keys
 from kerceptron._model.model import Finish, Read
@@ -61,6 +62,33 @@ class Estimator(BaseEstimator):
         for name, value in arguments.items():
             if name != "self":
                 setattr(self, name, value)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The parameters, by name.
+
+        Parameters
+        ----------
+        deep : bool
+            Whether to give those of their descriptions too, such as `kernel__gamma`.
+        """
+        own = super().get_params(deep=False)
+        return own | dict(inner_fields(own)) if deep else own
+
+    def set_params(self, **params: Any) -> Self:
+        """Change parameters, and return the estimator.
+
+        Parameters
+        ----------
+        **params : dict
+            A name such as `kernel__gamma` gives the model a new description.
+        """
+        changed = {name: value for name, value in params.items() if "__" not in name}
+        for path, value in params.items():
+            name, _, rest = path.partition("__")
+            if rest:
+                given = changed[name] if name in changed else getattr(self, name, None)
+                changed[name] = with_field(given, rest, value, path)
+        return super().set_params(**changed)
 
     # What a subclass supplies.
 
@@ -127,6 +155,8 @@ class Estimator(BaseEstimator):
         chosen = schema.category_columns[:MOST_COLUMNS] if options.is_additive else ()
         keys = Keys(schema, chosen, targets, getattr(self, "max_categories", 1))
         fitted = Model(schema, targets, options, keys)
+        if self._IS_WATCHED:
+            compile_loops(fitted.scaler.dtype, whole_table)
         fitted.is_watched, fitted.class_weight = self._IS_WATCHED, self._class_weight()
         fitted.set_delay(getattr(self, "delay", None))
         return fitted

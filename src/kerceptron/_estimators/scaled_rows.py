@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kerceptron._columns.schema import Schema
-from kerceptron._columns.sparse_rows import SparseRows
 from kerceptron._columns.table import Table
 from kerceptron._core import codes
 from kerceptron._core.slots import LEAST_USES, WORD
@@ -18,6 +17,7 @@ from kerceptron._model.fingerprints import Fingerprints, mark_of
 from kerceptron._model.scaler import CODES
 from kerceptron._network import Engine
 from kerceptron._network.additive import are_single_words, have_effect, packed_keys, unpacked_keys
+from kerceptron._network.sparse_rows import SparseRows
 from kerceptron.losses import _described
 
 

@@ -10,16 +10,16 @@ from numba import types
 
 from kerceptron._core import codes
 from kerceptron._core.codes import INDICATORS, LABELS, NUMBERS
-from kerceptron._core.counting import each
-from kerceptron._core.denormals import flush_denormals_for, restore_denormals
-from kerceptron._core.jit import compiled, entry_point, inlined
 from kerceptron._core.layout import Net, find_net
 from kerceptron._core.linalg import fetch_row
 from kerceptron._core.loops import call_forward, forget_sparse
 from kerceptron._core.losses import WIDEST_LOG
 from kerceptron._core.slots import REPEATED, VALUES, is_open
-from kerceptron._core.structs import Vector64
-from kerceptron._core.views import length
+from kerceptron._jit.counting import each
+from kerceptron._jit.denormals import flush_denormals_for, restore_denormals
+from kerceptron._jit.jit import compiled, entry_point, inlined
+from kerceptron._jit.structs import Vector64
+from kerceptron._jit.views import length
 from kerceptron._model.batch import find_call
 from kerceptron._model.fingerprints import cells_hash, mark_of, row_hash, row_tag
 from kerceptron._model.intervals import (

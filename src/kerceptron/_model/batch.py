@@ -13,12 +13,12 @@ from kerceptron._columns.sources import Source
 from kerceptron._columns.survey import Declaration, first_schema
 from kerceptron._columns.table import Table
 from kerceptron._columns.targets import Indicators, Labels, Numbers, Targets, as_targets
-from kerceptron._columns.values import FLOAT64, LARGEST
+from kerceptron._columns.values import LARGEST
 from kerceptron._core import codes
-from kerceptron._core.jit import ONLY_FLOAT64, array_type, entry_point
-from kerceptron._core.structs import Integers, Matrix64, Struct, Vector64, finder
-from kerceptron._core.views import view_of
-from kerceptron._description import Array
+from kerceptron._description import FLOAT64, Array
+from kerceptron._jit.jit import ONLY_FLOAT64, array_type, entry_point
+from kerceptron._jit.structs import Integers, Matrix64, Struct, Vector64, finder
+from kerceptron._jit.views import view_of
 from kerceptron._model import one_hot
 from kerceptron.losses import _described
 
@@ -167,7 +167,7 @@ def _arguments(real: Any) -> tuple[Any, ...]:
 
 
 @entry_point(_arguments, dtypes=ONLY_FLOAT64)
-def _point(
+def point(
     words: Array,
     cells: Array,
     sparse_starts: Array,
@@ -196,7 +196,7 @@ def rows_of(table: Table, part: slice | Array, columns: int | None) -> Inputs:
 
 @functools.cache
 def _point_at() -> Callable[..., int]:
-    return _point.unchecked(FLOAT64)
+    return point.unchecked(FLOAT64)
 
 
 class ManyRows:

@@ -10,11 +10,11 @@ import math
 
 import numpy as np
 
-from kerceptron._core.counting import each
-from kerceptron._core.jit import compiled, inlined
-from kerceptron._core.structs import Integers, Matrix64, Saved, Struct, Vector64
-from kerceptron._core.views import length
 from kerceptron._description import Array
+from kerceptron._jit.counting import each
+from kerceptron._jit.jit import compiled, inlined
+from kerceptron._jit.structs import Integers, Matrix64, Saved, Struct, Vector64
+from kerceptron._jit.views import length
 
 BLOCK = 128  # rows
 THRESHOLD, _LARGEST_STEP = 8.0, 2.0  # deviations

@@ -11,14 +11,15 @@ from kerceptron._columns.table import Table
 from kerceptron._core import codes
 from kerceptron._core.additive import HATS, has_effect, sparse_value
 from kerceptron._core.codes import NUMBERS
-from kerceptron._core.counting import each
-from kerceptron._core.denormals import flush_denormals_for, restore_denormals
-from kerceptron._core.jit import array_type, compiled, entry_point, inlined
 from kerceptron._core.layout import Net, find_net
 from kerceptron._core.linalg import multiply
 from kerceptron._core.loops import forget_sparse
 from kerceptron._core.slots import CODE_BITS, FIRST_CATEGORY_KEY, find
-from kerceptron._core.structs import (
+from kerceptron._description import Array
+from kerceptron._jit.counting import each
+from kerceptron._jit.denormals import flush_denormals_for, restore_denormals
+from kerceptron._jit.jit import array_type, compiled, entry_point, inlined
+from kerceptron._jit.structs import (
     Integers,
     Matrix64,
     Struct,
@@ -27,8 +28,7 @@ from kerceptron._core.structs import (
     finder,
     padded_zeros,
 )
-from kerceptron._core.views import length, view_of
-from kerceptron._description import Array
+from kerceptron._jit.views import length, view_of
 from kerceptron._model.answering import LOGITS, answer_rows
 from kerceptron._model.batch import NO_ROWS, NO_WEIGHTS, ManyRows, find_call, rows_of
 from kerceptron._model.levels import COMMON
@@ -134,7 +134,7 @@ class Explainer(Struct):
         The shares are by row and unit: those of the dense columns, of the entries, and the base.
         """
         units, columns = self.offsets.shape
-        loop = _explain_rows[self._scaler.dtype]
+        loop = explain_rows[self._scaler.dtype]
         addresses = parts.address, self._explained.for_predicting
         size = max(self._explained.rows_per_slice // _PREDICTIONS, 1)
         for part in slices(table.shape[0], size, units * (columns + 256 * table.is_sparse + 1)):
@@ -304,7 +304,7 @@ def _arguments(real: Any) -> tuple[Any, ...]:
 
 
 @entry_point(_arguments)
-def _explain_rows(
+def explain_rows(
     address: int,
     like: float,
     work_address: int,

@@ -14,8 +14,8 @@ from kerceptron._columns.schema import Schema
 from kerceptron._columns.table import Table
 from kerceptron._columns.targets import Targets
 from kerceptron._core.codes import LABELS
-from kerceptron._core.structs import restored
 from kerceptron._description import Array
+from kerceptron._jit.structs import restored
 from kerceptron._model.explaining import AVERAGE, SHARE_ANSWER, SHARE_SUMS, Explainer
 from kerceptron._model.measuring import sample_of
 from kerceptron._model.parts import Parts

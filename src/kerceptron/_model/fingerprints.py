@@ -14,13 +14,12 @@ from numba import types
 from kerceptron._columns import vocabulary
 from kerceptron._columns.schema import Schema
 from kerceptron._columns.table import Table
-from kerceptron._columns.values import FLOAT64
-from kerceptron._core.counting import each
-from kerceptron._core.jit import ONLY_FLOAT64, array_type, compiled, entry_point, inlined
 from kerceptron._core.slots import MARKS, mixed
-from kerceptron._core.structs import Integers, Struct, Vector64, finder
-from kerceptron._core.views import bits_of, length
-from kerceptron._description import Array
+from kerceptron._description import FLOAT64, Array
+from kerceptron._jit.counting import each
+from kerceptron._jit.jit import ONLY_FLOAT64, array_type, compiled, entry_point, inlined
+from kerceptron._jit.structs import Integers, Struct, Vector64, finder
+from kerceptron._jit.views import bits_of, length
 from kerceptron._model.batch import NO_ROWS, Call, ManyRows, find_call, rows_of
 
 TAGS = 1 << 24  # a float32 holds each. A larger cell, such as a time, keeps all its digits

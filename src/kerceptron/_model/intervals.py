@@ -21,14 +21,14 @@ from typing import Any
 
 import numpy as np
 
-from kerceptron._columns.values import FLOAT64, LARGEST
-from kerceptron._core.counting import each, packs
-from kerceptron._core.jit import compiled, inlined
-from kerceptron._core.simd import Pack, fma, load, magnitude, maximum, minimum, store, total
+from kerceptron._columns.values import LARGEST
 from kerceptron._core.slots import mixed
-from kerceptron._core.structs import Integers, Matrix64, Saved, Struct, Vector64, padded_zeros
-from kerceptron._core.views import bits_of, length, prefetch
-from kerceptron._description import Array, integer
+from kerceptron._description import FLOAT64, Array, integer
+from kerceptron._jit.counting import each, packs
+from kerceptron._jit.jit import compiled, inlined
+from kerceptron._jit.simd import Pack, fma, load, magnitude, maximum, minimum, store, total
+from kerceptron._jit.structs import Integers, Matrix64, Saved, Struct, Vector64, padded_zeros
+from kerceptron._jit.views import bits_of, length, prefetch
 from kerceptron._model.fingerprints import VALUE_TAGS, value_tag
 
 KEPT_ERRORS = 2048

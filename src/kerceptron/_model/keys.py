@@ -16,10 +16,7 @@ from numba import types
 from kerceptron._columns.schema import Schema
 from kerceptron._columns.table import Table
 from kerceptron._columns.targets import Targets
-from kerceptron._columns.values import FLOAT64
 from kerceptron._core.codes import LABELS
-from kerceptron._core.counting import each
-from kerceptron._core.jit import ONLY_FLOAT64, array_type, compiled, entry_point, inlined
 from kerceptron._core.layout import Slots
 from kerceptron._core.slots import (
     REPEATED,
@@ -31,7 +28,10 @@ from kerceptron._core.slots import (
     join,
     repeats,
 )
-from kerceptron._core.structs import (
+from kerceptron._description import FLOAT64, Array, integer
+from kerceptron._jit.counting import each
+from kerceptron._jit.jit import ONLY_FLOAT64, array_type, compiled, entry_point, inlined
+from kerceptron._jit.structs import (
     IntegerMatrix,
     Integers,
     Matrix32,
@@ -42,8 +42,7 @@ from kerceptron._core.structs import (
     padded_zeros,
     restored,
 )
-from kerceptron._core.views import length, view_of
-from kerceptron._description import Array, integer
+from kerceptron._jit.views import length, view_of
 from kerceptron._model.batch import ManyRows, find_call, rows_of
 from kerceptron._model.fingerprints import (
     TAGS,

@@ -11,15 +11,15 @@ from numba import types
 from kerceptron._columns.values import LARGEST
 from kerceptron._core import codes
 from kerceptron._core.codes import LABELS, NUMBERS
-from kerceptron._core.counting import each
-from kerceptron._core.denormals import flush_denormals_for, restore_denormals
-from kerceptron._core.jit import compiled, entry_point, inlined
 from kerceptron._core.layout import Net, find_net
 from kerceptron._core.loops import call_forward, call_step, forget_sparse, select_sparse
 from kerceptron._core.schedule import AGE
 from kerceptron._core.slots import EVERY_MARK, has_room
-from kerceptron._core.structs import Vector64
-from kerceptron._core.views import length
+from kerceptron._jit.counting import each
+from kerceptron._jit.denormals import flush_denormals_for, restore_denormals
+from kerceptron._jit.jit import compiled, entry_point, inlined
+from kerceptron._jit.structs import Vector64
+from kerceptron._jit.views import length
 from kerceptron._model.answering import (
     ANSWER,
     answer_rows,

@@ -10,14 +10,13 @@ A key keeps its last three rows of different tags. A row's levels leave out the 
 
 import numpy as np
 
-from kerceptron._columns.values import FLOAT64
-from kerceptron._core.counting import each, packs
-from kerceptron._core.jit import compiled, inlined
 from kerceptron._core.linalg import dot, rescale
-from kerceptron._core.simd import fma, load, store
-from kerceptron._core.structs import Integers, Matrix64, Saved, Struct, Vector64, padded_zeros
-from kerceptron._core.views import length
-from kerceptron._description import Array
+from kerceptron._description import FLOAT64, Array
+from kerceptron._jit.counting import each, packs
+from kerceptron._jit.jit import compiled, inlined
+from kerceptron._jit.simd import fma, load, store
+from kerceptron._jit.structs import Integers, Matrix64, Saved, Struct, Vector64, padded_zeros
+from kerceptron._jit.views import length
 from kerceptron._model.fingerprints import TAGS
 from kerceptron._model.keys import BLOCK, FOLDS, Keys, in_units, known
 

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerceptron._columns.values import FLOAT64, LARGEST
-from kerceptron._core.jit import ONLY_FLOAT64, array_type, compiled, entry_point
-from kerceptron._core.structs import Vector64
-from kerceptron._core.views import length, view_of
-from kerceptron._description import Array
+from kerceptron._columns.values import LARGEST
+from kerceptron._description import FLOAT64, Array
+from kerceptron._jit.jit import ONLY_FLOAT64, array_type, compiled, entry_point
+from kerceptron._jit.structs import Vector64
+from kerceptron._jit.views import length, view_of
 
 FAR = 10.0  # spreads
 # The columns of what `moments_of` finds.
@@ -93,7 +93,7 @@ def _measure(ordered: Vector64, distinct: Vector64, found: Vector64) -> None:
     lambda real: (array_type(real, 2), array_type(real, 1), array_type(real, 2)),
     dtypes=ONLY_FLOAT64,
 )
-def _measure_sorted(columns: Array, spare: Array, found: Array) -> None:
+def measure_sorted(columns: Array, spare: Array, found: Array) -> None:
     """Each row of `columns` ascends, with NaN last. `spare` has room for one of them."""
     for j in range(columns.shape[0]):
         _measure(view_of(columns)[j], view_of(spare), view_of(found)[j])
@@ -104,7 +104,7 @@ def moments_of(rows: Array) -> Array:
     columns = np.array(rows.T, FLOAT64, order="C")
     columns.sort(axis=1)
     found = np.empty((len(columns), _MOMENTS))
-    _measure_sorted[FLOAT64](columns, np.empty(len(rows)), found)
+    measure_sorted[FLOAT64](columns, np.empty(len(rows)), found)
     return found
 
 

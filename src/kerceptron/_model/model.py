@@ -13,8 +13,8 @@ from kerceptron._columns.saving import schema_of, state_of
 from kerceptron._columns.schema import Schema
 from kerceptron._columns.table import Table
 from kerceptron._columns.targets import KINDS, Labels, Targets
-from kerceptron._core.structs import restored
 from kerceptron._description import Array, integer, number
+from kerceptron._jit.structs import restored
 from kerceptron._model import change, explanation, stream_rows
 from kerceptron._model.answering import ANSWER, BOUND, INPUTS, STRANGENESS, answer_call
 from kerceptron._model.batch import NO_ENTRIES, NO_ROWS, NO_WEIGHTS, Batch, ManyRows, rows_of

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from kerceptron._core import codes
-from kerceptron._core.counting import each, packs
-from kerceptron._core.jit import compiled
 from kerceptron._core.layout import Net
 from kerceptron._core.linalg import argmin, dot
-from kerceptron._core.simd import filled, fma, greatest, load, maximum, store
 from kerceptron._core.slots import LEAST_USES, category_key, find
-from kerceptron._core.structs import Integers, Matrix64, Saved, Struct, Vector64
-from kerceptron._core.views import length
 from kerceptron._description import Array, integer
+from kerceptron._jit.counting import each, packs
+from kerceptron._jit.jit import compiled
+from kerceptron._jit.simd import filled, fma, greatest, load, maximum, store
+from kerceptron._jit.structs import Integers, Matrix64, Saved, Struct, Vector64
+from kerceptron._jit.views import length
 from kerceptron._model.intervals import FEWEST_ROWS, MORE_ROWS
 from kerceptron._model.scaler import Scaled, Scaler
 

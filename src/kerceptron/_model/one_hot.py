@@ -14,10 +14,10 @@ from kerceptron._columns.errors import naming
 from kerceptron._columns.kinds import Column, Kind, Statistics, decide, decided
 from kerceptron._columns.schema import MOST_COLUMNS, Schema
 from kerceptron._columns.sources import Records, Source
-from kerceptron._core.counting import each
-from kerceptron._core.jit import compiled
-from kerceptron._core.structs import Integers, Vector, Vector64
-from kerceptron._core.views import length
+from kerceptron._jit.counting import each
+from kerceptron._jit.jit import compiled
+from kerceptron._jit.structs import Integers, Vector, Vector64
+from kerceptron._jit.views import length
 
 MOST_CATEGORIES = 1000  # of a column
 CATEGORY_VALUE = 2.0  # the gap between the two values of a scaled binary column

@@ -15,11 +15,12 @@ from kerceptron._columns.schema import Schema
 from kerceptron._columns.table import Table
 from kerceptron._columns.targets import Targets
 from kerceptron._core.codes import NUMBERS
-from kerceptron._core.counting import each
-from kerceptron._core.jit import entry_point, inlined
 from kerceptron._core.layout import Net, find_net
 from kerceptron._core.slots import category_key, find, has_room
-from kerceptron._core.structs import (
+from kerceptron._description import Array
+from kerceptron._jit.counting import each
+from kerceptron._jit.jit import entry_point, inlined
+from kerceptron._jit.structs import (
     LINK,
     IntegerMatrix,
     Integers,
@@ -28,8 +29,7 @@ from kerceptron._core.structs import (
     finder,
     padded_zeros,
 )
-from kerceptron._core.views import length
-from kerceptron._description import Array
+from kerceptron._jit.views import length
 from kerceptron._model.batch import Call, OneRow
 from kerceptron._model.drift import Drift
 from kerceptron._model.fingerprints import Fingerprints

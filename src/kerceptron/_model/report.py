@@ -13,12 +13,12 @@ import numpy as np
 from kerceptron._columns.targets import Targets
 from kerceptron._core import codes
 from kerceptron._core.codes import LABELS, NUMBERS
-from kerceptron._core.counting import each
-from kerceptron._core.jit import compiled, inlined
 from kerceptron._core.losses import loss_value
-from kerceptron._core.structs import Integers, Matrix64, Saved, Struct, Vector64
-from kerceptron._core.views import length
 from kerceptron._description import Array
+from kerceptron._jit.counting import each
+from kerceptron._jit.jit import compiled, inlined
+from kerceptron._jit.structs import Integers, Matrix64, Saved, Struct, Vector64
+from kerceptron._jit.views import length
 from kerceptron._model.drift import Drift
 from kerceptron._model.scaler import Scaler
 

@@ -13,14 +13,14 @@ from scipy import sparse
 
 from kerceptron._columns.table import Table
 from kerceptron._core.codes import LABELS
-from kerceptron._core.counting import each
-from kerceptron._core.jit import compiled, inlined
 from kerceptron._core.layout import Net
 from kerceptron._core.linalg import fetch_row
 from kerceptron._core.slots import mixed
-from kerceptron._core.structs import IntegerMatrix, Integers, Matrix64, Struct, Vector64
-from kerceptron._core.views import length
 from kerceptron._description import Array, integer, number
+from kerceptron._jit.counting import each
+from kerceptron._jit.jit import compiled, inlined
+from kerceptron._jit.structs import IntegerMatrix, Integers, Matrix64, Struct, Vector64
+from kerceptron._jit.views import length
 from kerceptron._model.batch import Batch
 from kerceptron._model.scaler import Scaler
 

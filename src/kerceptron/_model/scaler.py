@@ -18,14 +18,16 @@ from numba import types
 from kerceptron._columns import zones
 from kerceptron._columns.schema import Schema
 from kerceptron._columns.targets import Labels, Targets
-from kerceptron._columns.values import FLOAT64, LARGEST
+from kerceptron._columns.values import LARGEST
 from kerceptron._core import codes
 from kerceptron._core.codes import LABELS, NUMBERS
-from kerceptron._core.counting import each, packs
-from kerceptron._core.jit import array_type, compiled, entry_point, inlined
 from kerceptron._core.layout import Net
 from kerceptron._core.losses import WIDEST_LOG
-from kerceptron._core.simd import (
+from kerceptron._core.slots import CODE_BITS
+from kerceptron._description import FLOAT64, Array, choice, number
+from kerceptron._jit.counting import each, packs
+from kerceptron._jit.jit import array_type, compiled, entry_point, inlined
+from kerceptron._jit.simd import (
     filled,
     fma,
     greatest,
@@ -38,8 +40,7 @@ from kerceptron._core.simd import (
     store,
     total,
 )
-from kerceptron._core.slots import CODE_BITS
-from kerceptron._core.structs import (
+from kerceptron._jit.structs import (
     Integers,
     Matrix64,
     Saved,
@@ -50,8 +51,7 @@ from kerceptron._core.structs import (
     padded_zeros,
     restored,
 )
-from kerceptron._core.views import length, view_of
-from kerceptron._description import Array, choice, number
+from kerceptron._jit.views import length, view_of
 from kerceptron._model import measuring, one_hot
 from kerceptron._model.measuring import FAR, Scales
 from kerceptron._model.one_hot import spread_out
@@ -303,7 +303,7 @@ class Scaler(Struct):
     def _scale(self, X: Array, statistics: Array | None, values: Array, inputs: Array) -> None:
         given = np.zeros((len(X), 0)) if statistics is None else np.ascontiguousarray(statistics)
         row = self.scratch(Scaled(), 1)  # its own, since trials scale rows side by side
-        _scale_rows[self.dtype](self.address, row.address, X, given, values, inputs)
+        scale_rows[self.dtype](self.address, row.address, X, given, values, inputs)
 
     def values(self, X: Array, statistics: Array | None = None) -> Array:
         """All of each row's, from its cells and its keys' statistics."""
@@ -504,7 +504,7 @@ def _arguments(real: Any) -> tuple[Any, ...]:
 
 
 @entry_point(_arguments)
-def _scale_rows(
+def scale_rows(
     address: int, row_address: int, X: Array, statistics: Array, values: Array, inputs: Array
 ) -> None:
     """Write the `values` of rows of cells and statistics, or their `inputs`: whichever has rows."""

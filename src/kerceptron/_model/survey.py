@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from numba import types
 
-from kerceptron._columns.values import FLOAT64, LARGEST
+from kerceptron._columns.values import LARGEST
 from kerceptron._core.codes import NUMBERS
-from kerceptron._core.jit import ONLY_FLOAT64, array_type, entry_point, inlined
-from kerceptron._description import Array
+from kerceptron._description import FLOAT64, Array
+from kerceptron._jit.jit import ONLY_FLOAT64, array_type, entry_point, inlined
 from kerceptron._model import ids, intervals
 from kerceptron._model.measuring import FAR, PRESENT
 from kerceptron._model.parts import Parts
@@ -147,7 +147,9 @@ def _measure_inputs(parts: Parts, rows: Rows) -> bool:
     values, scaler, options = rows.values(), parts.scaler, parts.options
     scales, found = scaler.measured(values, rows.extremes)
     sizes = len(rows.Y), rows.fresh, options.memory, options.freezes
-    return _follow[FLOAT64](scaler.address, 0.0, *scales, found[:, PRESENT] / len(values), *sizes)
+    return follow_scales[FLOAT64](
+        scaler.address, 0.0, *scales, found[:, PRESENT] / len(values), *sizes
+    )
 
 
 def _arguments(real: types.Type) -> tuple[types.Type, ...]:
@@ -163,7 +165,7 @@ def _arguments(real: types.Type) -> tuple[types.Type, ...]:
 
 
 @entry_point(_arguments, dtypes=ONLY_FLOAT64)
-def _follow(
+def follow_scales(
     address: int,
     like: float,
     centres: Array,

@@ -10,15 +10,15 @@ such moves each is made once before the other, and once after, as for Shapley va
 from kerceptron._core import codes
 from kerceptron._core.activations import activate, pull_back_activation
 from kerceptron._core.backward import backward
-from kerceptron._core.counting import each, packs
 from kerceptron._core.forward import forward_block
 from kerceptron._core.gram import profile
-from kerceptron._core.jit import compiled, inlined
 from kerceptron._core.layout import Layer, Net
 from kerceptron._core.linalg import dot, fill_padding, multiply, row_products
-from kerceptron._core.simd import filled, fma, keep_first, load, maximum, store, total
-from kerceptron._core.structs import Integers, Matrix, Matrix64, Struct, Vector, Vector64
-from kerceptron._core.views import length
+from kerceptron._jit.counting import each, packs
+from kerceptron._jit.jit import compiled, inlined
+from kerceptron._jit.simd import filled, fma, keep_first, load, maximum, store, total
+from kerceptron._jit.structs import Integers, Matrix, Matrix64, Struct, Vector, Vector64
+from kerceptron._jit.views import length
 
 
 class Walk(Struct):

@@ -9,9 +9,7 @@ from typing import Any
 import numpy as np
 
 from kerceptron._checks.arrays import check_fits
-from kerceptron._columns.values import FLOAT64
 from kerceptron._core.layout import Layer, Slots
-from kerceptron._core.simd import PACK_BYTES
 from kerceptron._core.slots import (
     CODE_BITS,
     EVERY_MARK,
@@ -26,8 +24,9 @@ from kerceptron._core.slots import (
     is_open,
     is_varied,
 )
-from kerceptron._core.structs import padded_zeros
-from kerceptron._description import Array
+from kerceptron._description import FLOAT64, Array
+from kerceptron._jit.simd import PACK_BYTES
+from kerceptron._jit.structs import padded_zeros
 from kerceptron._layers import AnyLayer, ExplicitLayer, Weights
 from kerceptron.features import Additive
 

@@ -9,10 +9,10 @@ from kerceptron._checks import user_functions
 from kerceptron._checks.arrays import check_fits
 from kerceptron._core import callbacks, codes
 from kerceptron._core.layout import Layer
-from kerceptron._core.simd import PACK_BYTES
-from kerceptron._core.structs import padded_zeros
 from kerceptron._core.update import BIAS_SHARE
 from kerceptron._description import Array
+from kerceptron._jit.simd import PACK_BYTES
+from kerceptron._jit.structs import padded_zeros
 from kerceptron._layers import ACTIVATIONS, POLICIES, UPDATES, AnyLayer, Budget, DualLayer
 from kerceptron._network.design import resolved_policy
 from kerceptron.schedules import _Schedule
@@ -63,15 +63,14 @@ def allocate(spec: AnyLayer, inputs: int, count: int, x: Array, input_errors: Ar
     layer.count = count
     layer.capacity = room
     layer.activation = ACTIVATIONS[spec.activation]
-    layer.passes.x = x
+    layer.passes.x = layer.passes.shortcut = x
+    layer.is_residual = layer.has_shortcut = int(spec.residual)
     layer.passes.input_errors = input_errors
     _allocate_scratch(layer)
     if isinstance(spec, DualLayer):
         layer.form = codes.GRAM
         _allocate_function(layer, room)
         spec.kernel._install(layer)
-        layer.is_residual = layer.has_shortcut = int(spec.residual)
-        layer.passes.shortcut = x
     else:
         layer.features.columns = spec.features._columns(inputs)
         _allocate_function(layer, layer.features.columns)

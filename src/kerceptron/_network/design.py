@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kerceptron import kernels
-from kerceptron._description import Array, WrongKindError, choice, integer
+from kerceptron._description import AUTO, Array, WrongKindError, choice, integer
 from kerceptron._layers import (
-    DEFAULT_RATE,
     AnyLayer,
     Budget,
     DualLayer,
@@ -26,6 +25,9 @@ from kerceptron.losses import _NAMED, _Loss
 from kerceptron.updates import RLS, Momentum
 
 _PROBES = 32
+# The variance of a hidden layer's first sums. It makes up for the activation's mean squared slope.
+_GAINS = {"relu": 2, "sigmoid": 16}
+USUAL_RATE = 0.1  # for a row of norm 1, on which a step then corrects a fifth of the error
 Loss = str | _Loss
 
 
@@ -38,7 +40,7 @@ def implied_inputs(spec: AnyLayer) -> int | None:
     if spec.init is not None and isinstance(spec.features, Identity | Monomials):
         size = len(spec.init.matrix)
         return bisect.bisect_left(range(size + 1), size, lo=1, key=spec.features._size)
-    return spec.features._inputs()
+    return spec.units if spec.residual else spec.features._inputs()
 
 
 def check_widths(specs: Sequence[AnyLayer], inputs: int | None) -> None:
@@ -46,7 +48,7 @@ def check_widths(specs: Sequence[AnyLayer], inputs: int | None) -> None:
         implied = implied_inputs(spec)
         if None not in (implied, inputs) and implied != inputs:
             raise ValueError(f"layer {index} is made for {implied} inputs, but it gets {inputs}")
-        if isinstance(spec, DualLayer) and spec.residual and implied != spec.units:
+        if spec.residual and implied != spec.units:
             raise ValueError(f"layer {index} is residual, so it needs as many inputs as units")
         width = implied if inputs is None else inputs
         if isinstance(spec, ExplicitLayer) and spec.init is not None:
@@ -63,7 +65,7 @@ def check_widths(specs: Sequence[AnyLayer], inputs: int | None) -> None:
 
 
 def _spread(rows: Array, weights: Array, own_norm: float, spec: AnyLayer) -> Array:
-    """Scale random weights so that the sums have a variance near 1 on the probes' rows.
+    """Scale random weights so that the sums have their variance on the probes' rows.
 
     A kernel so narrow that the probes see nothing is scaled by its own norm instead.
     """
@@ -73,7 +75,7 @@ def _spread(rows: Array, weights: Array, own_norm: float, spec: AnyLayer) -> Arr
             "is not finite: give it an init"
         )
     variance = max(np.mean(np.sum(rows**2, axis=1)), 0.1 * own_norm, 1e-30)
-    return weights * np.sqrt((2 if spec.activation == "relu" else 1) / variance)
+    return weights * np.sqrt(_GAINS.get(spec.activation, 1) / variance)
 
 
 def starting_parameters(
@@ -97,7 +99,7 @@ def starting_parameters(
             support, _spread(rows, coefficients, spec.kernel._diagonal(probes).mean(), spec)
         )
     size = spec.features._size(inputs)
-    if is_last:
+    if is_last or spec.residual:
         return Weights(np.zeros((size, spec.units)))
     if map_of(spec):  # as a linear layer: its other features start at zero
         lines = rng.standard_normal((inputs, spec.units)) / np.sqrt(max(inputs, 1))
@@ -118,8 +120,8 @@ def _refusals(
     is_additive = map_of(layer) is not None
     yield from [
         (
-            is_additive and not is_first,
-            "features.Additive is for the first layer",
+            is_additive and (not is_first or layer.residual),
+            "features.Additive is for the first layer, which cannot be residual",
         ),
         (
             is_additive and (rls or momentum or batch_size > 1),
@@ -147,7 +149,8 @@ def _refusals(
             "RLS has its own ridge, so it takes no regularization",
         ),
         (
-            rls and (layer.learning_rate not in (0, DEFAULT_RATE) or layer.schedule is not None),
+            rls
+            and (layer.learning_rate not in (0, USUAL_RATE, AUTO) or layer.schedule is not None),
             "RLS chooses its own steps, so it takes no schedule, and no learning_rate but 0",
         ),
         (
@@ -155,7 +158,7 @@ def _refusals(
             "RLS prunes by its own rule, so its budget takes a size, but no policy or tolerance",
         ),
         (
-            rls and dual is not None and dual.residual,
+            rls and layer.residual,
             "RLS fits the targets by the kernel alone, so it excludes residual=True",
         ),
         (
@@ -175,7 +178,7 @@ def _refusals(
 
 def check_combinations(layers: Sequence[AnyLayer], loss: Any, batch_size: int) -> None:
     last = layers[-1]
-    if path_units(layers) and (isinstance(last.update, RLS) or getattr(last, "residual", False)):
+    if path_units(layers) and (isinstance(last.update, RLS) or last.residual):
         raise ValueError("a linear path cannot lead to a last layer with RLS or residual=True")
     for index, layer in enumerate(layers):
         is_last = index == len(layers) - 1
@@ -208,6 +211,40 @@ class Design(NamedTuple):
         layers = list(self.layers)
         layers[index] = dataclasses.replace(layers[index], **changes)
         return checked_design(layers, *self[1:])
+
+
+def _automatic_rate(spec: AnyLayer, inputs: int) -> float:
+    if isinstance(spec.update, RLS) or (isinstance(spec, DualLayer) and spec.update == "adaptive"):
+        return USUAL_RATE  # these rules measure the row themselves
+    probes = np.random.default_rng(0).standard_normal((_PROBES, inputs))
+    with np.errstate(all="ignore"):
+        if isinstance(spec, DualLayer):
+            norms = spec.kernel._diagonal(probes)
+        else:
+            norms = spec.features._squared_norms(probes)
+    norm = float(np.clip(np.nan_to_num(np.abs(norms).mean()), 1, 1e30))
+    if isinstance(spec.update, Momentum):
+        return USUAL_RATE * (1 - spec.update.beta) / norm
+    return USUAL_RATE / (math.sqrt(norm) if spec.update == "adaptive" else norm)
+
+
+def resolved(design: Design, inputs: int) -> Design:
+    """With numbers in place of every "auto"."""
+    specs: list[AnyLayer] = []
+    for spec in design.layers:
+        name = "kernel" if isinstance(spec, DualLayer) else "features"
+        if (form := getattr(spec, name)._for(inputs)) is not getattr(spec, name):
+            spec = dataclasses.replace(spec, **{name: form})
+        if spec.learning_rate == AUTO:
+            is_limited = spec.update == "sgd" and design.batch_size == 1
+            update = "normalized" if is_limited else spec.update
+            rate = _automatic_rate(spec, inputs)
+            if spec.activation == "sigmoid" and len(specs) + 1 < len(design.layers):
+                rate *= 4  # its slope is at most a quarter
+            spec = dataclasses.replace(spec, learning_rate=rate, update=update)
+        specs.append(spec)
+        inputs = spec.units
+    return design._replace(layers=tuple(specs))
 
 
 def checked_design(

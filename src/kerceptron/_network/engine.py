@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kerceptron._checks.arrays import check_within, matrix, numeric
-from kerceptron._columns.sparse_rows import SparseRows
 from kerceptron._core import codes, loops
 from kerceptron._core.additive import TAILS
 from kerceptron._core.slots import LEAST_USES
@@ -18,10 +17,11 @@ from kerceptron._description import Array, integer, number
 from kerceptron._errors import INDEFINITE, DivergenceError
 from kerceptron._layers import AnyLayer, DualLayer
 from kerceptron._network import additive, allocation, layer_state
-from kerceptron._network.design import Design, Loss, checked_design
+from kerceptron._network.design import Design, Loss, checked_design, resolved
 from kerceptron._network.layer_state import State
 from kerceptron._network.machine import Machine, largest_value
 from kerceptron._network.prediction import Inputs, predict_all
+from kerceptron._network.sparse_rows import SparseRows
 from kerceptron._system.locks import Locks
 from kerceptron.losses import _described
 
@@ -122,7 +122,7 @@ class Engine:
         if self.inputs is None:
             self._first_design = design
         else:
-            self.machine = self.machine.changed(design)
+            self.machine = self.machine.changed(resolved(design, self.inputs))
 
     def replace_layers(self, layers: Iterable[AnyLayer]) -> None:
         self.change(checked_design(layers, *self.design[1:]))

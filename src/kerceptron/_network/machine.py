@@ -7,17 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from kerceptron._columns.sparse_rows import SparseRows
 from kerceptron._core import codes, loops, update
 from kerceptron._core.layout import Layer, Net
 from kerceptron._core.least_squares import least_squares
 from kerceptron._core.slots import EVERY_MARK
-from kerceptron._core.structs import padded_zeros
 from kerceptron._description import Array
+from kerceptron._jit.structs import padded_zeros
 from kerceptron._layers import DualLayer
 from kerceptron._network import additive, allocation, layer_state
-from kerceptron._network.design import Design, check_widths, checked_design, starting_parameters
+from kerceptron._network.design import (
+    Design,
+    check_widths,
+    checked_design,
+    resolved,
+    starting_parameters,
+)
 from kerceptron._network.layer_state import State
+from kerceptron._network.sparse_rows import SparseRows
 from kerceptron.losses import _described
 from kerceptron.updates import Momentum
 
@@ -112,16 +118,17 @@ class Machine:
     @classmethod
     def start(cls, design: Design, inputs: int) -> "Machine":
         check_widths(design.layers, inputs)
-        states, width, x = [], inputs, _first_input(design, inputs)
-        for index, spec in enumerate(design.layers):
+        widths, x = [inputs, *(spec.units for spec in design.layers)], _first_input(design, inputs)
+        for spec, width in zip(design.layers, widths, strict=False):
             size = 0 if isinstance(spec, DualLayer) else spec.features._size(width)
             allocation.check_room(spec, width, allocation.row_room(spec, width, size), x)
+        states, design = [], resolved(design, inputs)
+        for index, (spec, width) in enumerate(zip(design.layers, widths, strict=False)):
             rng = np.random.default_rng([design.seed, index])
             is_last = index == len(design.layers) - 1
             init = starting_parameters(spec, width, is_last, rng)
             path = additive.path_units(design.layers)
             states.append(layer_state.from_parameters(init, spec, width, design.dtype.name, path))
-            width = spec.units
         return cls(design, inputs, states)
 
     def retune(self, design: Design) -> None:

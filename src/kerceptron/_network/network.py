@@ -1,5 +1,6 @@
 """`Network`: an engine whose every argument is checked."""
 
+import dataclasses
 import operator
 import os
 from collections.abc import Iterable, Sequence
@@ -16,6 +17,7 @@ from kerceptron._layers import AnyLayer, DualLayer, Expansion, Weights
 from kerceptron._network import engine, layer_state
 from kerceptron._network.design import Loss, checked_design, implied_inputs
 from kerceptron._network.engine import Engine
+from kerceptron._network.explicit import explicit_machine
 from kerceptron._network.layer_state import State, parameters
 from kerceptron._network.machine import Machine, largest_value
 from kerceptron._network.prediction import Inputs, as_rows, check_values, predict_all
@@ -31,8 +33,8 @@ _BLOCK = 1024
 class Network:
     """A Multilayer Kerceptron: layers of kernel machines, trained by backpropagation row by row.
 
-    It neither scales nor shuffles, and by default follows Tables 1 and 2 of the paper exactly. The
-    input width comes from the first layer's `init` or feature map, or else from the first row
+    It neither scales nor shuffles. With given rates it follows Tables 1 and 2 of the paper exactly.
+    The input width comes from the first layer's `init` or feature map, or else from the first row
     learned. Other threads may predict and save while one learns, and see a state between two rows.
 
     Parameters
@@ -75,6 +77,7 @@ class Network:
 
     metadata: Any = None
     """What was passed to `save`, on a network that `load` returned."""
+    _given: tuple[AnyLayer, ...] = ()  # with their "auto", for which the engine has numbers
 
     def __init__(
         self,
@@ -86,7 +89,7 @@ class Network:
         seed: int | None = None,
     ) -> None:
         design = checked_design(layers, loss, batch_size, dtype, seed)
-        self._engine = Engine(design, implied_inputs(design.layers[0]))
+        self._engine, self._given = Engine(design, implied_inputs(design.layers[0])), design.layers
 
     @property
     def _locks(self) -> Locks:
@@ -95,7 +98,7 @@ class Network:
     @property
     def layers(self) -> tuple[AnyLayer, ...]:
         """The layers' descriptions, with the changes that `set_layer` made."""
-        return self._engine.design.layers
+        return self._given or self._engine.design.layers
 
     @property
     def support_sizes(self) -> tuple[int, ...]:
@@ -113,9 +116,9 @@ class Network:
         return 0 if self._engine.inputs is None else self._engine.machine.net.rows_seen
 
     def __repr__(self) -> str:
-        layers, loss, batch_size, dtype, seed = self._engine.design
+        _, loss, batch_size, dtype, seed = self._engine.design
         options = f"{loss=}, {batch_size=}, dtype={dtype.name!r}, {seed=}"
-        return f"Network({list(layers)}, {options})"
+        return f"Network({list(self.layers)}, {options})"
 
     def _rows(self, X: ArrayLike) -> tuple[Machine, Inputs]:
         """The rows, and the machine for them: a new one, not yet adopted, if there is none."""
@@ -332,7 +335,45 @@ class Network:
         if "budget" in changes and not isinstance(self.layers[index], DualLayer):
             raise ValueError(f"layer {index} is explicit, so it has no budget")
         with self._locks.learners:
-            self._engine.change(self._engine.design.with_layer(index, **changes))
+            design = self._engine.design
+            given = design._replace(layers=self.layers).with_layer(index, **changes).layers
+            if "learning_rate" in changes:  # a number takes away the limit that "auto" brought
+                changes["update"] = given[index].update
+            self._engine.change(design.with_layer(index, **changes))
+            self._given = given if self._given else ()
+
+    def to_explicit(self) -> "Network":
+        """A new network that predicts the same, in which every dual layer is explicit.
+
+        `Linear` and `Polynomial` get their exact maps. Without a budget or moving points, the two
+        networks then also go on learning alike, under `"sgd"` and `"normalized"`. Any other kernel
+        gets `features.Nystroem` on its support points.
+
+        Returns
+        -------
+        Network
+
+        Raises
+        ------
+        MemoryError
+            If a map is too large. The message gives its size.
+
+        Examples
+        --------
+        >>> from kerceptron import DualLayer, Network, kernels
+        >>> dual = Network([DualLayer(1, kernels.Polynomial(2))])
+        >>> before = dual.learn([[1.0], [2.0], [-1.0]] * 50, [1.0, 4.0, 1.0] * 50)
+        >>> twin = dual.to_explicit()
+        >>> len(dual.parameters(0).support), len(twin.parameters(0).matrix)
+        (150, 3)
+        """
+        with self._locks.queue, self._locks.lock:
+            if self._engine.inputs is None:
+                raise ValueError("the input width is not known yet: learn a row first")
+            machine = explicit_machine(self._engine.machine)
+        twin = Engine(machine.design)
+        twin.machine = machine
+        return network_of(twin, type(self))
 
     def save(self, path: str | os.PathLike[str], *, metadata: Any = None) -> None:
         """Write the whole state, atomically, for `kerceptron.load`.
@@ -350,11 +391,21 @@ class Network:
         return _storage.reduce(self)
 
     def __kerceptron_state__(self, checkpoint: bool) -> dict[str, Any]:
-        return self._engine.state()
+        """The engine's numbers last, whatever "auto" comes to mean."""
+        with self._locks.queue, self._locks.lock:
+            state, givens = self._engine.state(), self.layers
+        automatic = [
+            {name: value for name, value in given._items() if value != getattr(spec, name)}
+            for given, spec in zip(givens, state["layers"], strict=True)
+        ]
+        return state | {"automatic": automatic}
 
     @classmethod
     def __kerceptron_from_state__(cls, state: dict[str, Any]) -> "Network":
-        return network_of(Engine.from_state(state), cls)
+        network = network_of(Engine.from_state(state), cls)
+        pairs = zip(network.layers, state["automatic"], strict=True)
+        network._given = tuple(dataclasses.replace(spec, **fields) for spec, fields in pairs)
+        return network
 
 
 def network_of(engine: Engine, kind: type[Network] = Network) -> Network:

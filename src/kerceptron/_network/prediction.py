@@ -5,8 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kerceptron._checks.arrays import check_within, matrix, refuse_cells
-from kerceptron._columns.sparse_rows import SparseRows
-from kerceptron._columns.table import Table
 from kerceptron._core import loops
 from kerceptron._core.slots import CODE_BITS, FIRST_CATEGORY_KEY
 from kerceptron._description import Array
@@ -14,6 +12,7 @@ from kerceptron._layers import AnyLayer
 from kerceptron._network.additive import map_of
 from kerceptron._network.machine import Machine
 from kerceptron._network.slices import share_out, slices
+from kerceptron._network.sparse_rows import SparseRows, entries_of
 
 
 class Inputs(NamedTuple):
@@ -33,8 +32,7 @@ def as_rows(X: Any, first: AnyLayer, inputs: int | None) -> Inputs:
     table.sum_duplicates()
     if np.isinf(table.data).any():
         raise ValueError("X holds infinity: every value must be finite")
-    no_cells = np.zeros((table.shape[0], 0))
-    return Inputs(no_cells, Table(no_cells, table).take_sparse(slice(None)))
+    return Inputs(np.zeros((table.shape[0], 0)), entries_of(table, 0, table.shape[0]))
 
 
 def check_values(X: Array, first: AnyLayer, bound: float) -> None:

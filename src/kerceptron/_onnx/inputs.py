@@ -11,11 +11,11 @@ from kerceptron._columns import zones
 from kerceptron._columns.formats import Format
 from kerceptron._columns.kinds import Column
 from kerceptron._columns.schema import Schema
+from kerceptron._columns.splitting import DIGESTS, PAIR_FACTOR
 from kerceptron._columns.values import GAPS, meaning, spelling
 from kerceptron._columns.vocabulary import CHARACTER_LOTS, UNSEEN, Vocabulary, lot_in, lot_of
 from kerceptron._columns.words import Words
 from kerceptron._core.slots import HASHES, PAIR, WORD
-from kerceptron._core.words import DIGESTS, PAIR_FACTOR
 from kerceptron._description import Array
 from kerceptron._model.one_hot import CATEGORY_VALUE
 from kerceptron._model.scaler import CODES, DAY, DAYS_A_YEAR, EPOCH_WEEKDAY, SQUASH, Scaler

@@ -169,11 +169,12 @@ def _sums(layer: AnyLayer, x: Tensor, inputs: int, state: State, texts: dict[int
     state = {name: np.asarray(array, np.float64) for name, array in state.items()}
     coefficients = state["coefficients"] * state["scale"]
     if not isinstance(layer, DualLayer):
-        return _feature_rows(layer.features, x, inputs, state) @ coefficients + state["bias"]
-    support = state["support"]
-    if len(support) == 0:  # a point of no weight, since runtimes differ over empty products
-        support, coefficients = np.zeros((1, inputs)), np.zeros((1, layer.units))
-    sums = gram_rows(layer.kernel, x, support) @ coefficients + state["bias"]
+        rows = _feature_rows(layer.features, x, inputs, state)
+    elif len(coefficients):
+        rows = gram_rows(layer.kernel, x, state["support"])
+    else:  # a feature of no weight, since runtimes differ over empty products
+        rows, coefficients = x.columns([0]), np.zeros((1, layer.units))
+    sums = rows @ coefficients + state["bias"]
     return sums + x if layer.residual else sums
 
 

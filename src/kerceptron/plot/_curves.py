@@ -71,7 +71,7 @@ def elbow(estimator: Any, *, ax: Axes | None = None) -> Axes:
     Parameters
     ----------
     estimator : RBFClassifier or RBFRegressor
-        Fitted with `n_centers="auto"`.
+        Fitted with `n_centers="elbow"` or `"auto"`.
     ax : Axes or None, default=None
         Where to draw. By default, on a new figure.
 
@@ -88,7 +88,7 @@ def elbow(estimator: Any, *, ax: Axes | None = None) -> Axes:
     'centres'
     """
     if (curve := getattr(estimator, "elbow_", None)) is None:
-        raise ValueError("there is no elbow_: fit an RBF estimator with n_centers='auto'")
+        raise ValueError("there is no elbow_: fit an RBF estimator with n_centers='elbow'")
     ax, chosen = axes(ax), estimator.n_centers_
     ax.plot(*np.transpose(curve), marker="o")
     ax.axvline(chosen, color="0.3", linestyle=":", label=f"chosen: {chosen} centres")

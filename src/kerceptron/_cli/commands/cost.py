@@ -77,7 +77,7 @@ def run(options: Namespace) -> None:
         raise ValueError("--target, --ignore and --categorical name the columns of a FILE")
     chosen = {
         name: value
-        for name in ("inputs", "budgets", "n_features", "repeats", "max_seconds", "task")
+        for name in ("hidden", "inputs", "budgets", "n_features", "repeats", "max_seconds", "task")
         if (value := getattr(options, name)) is not None
     }
     kernel = _kernels(options)

@@ -80,7 +80,7 @@ class MLKRegressor(Regressor, MLK):
 
     partial_fit.__doc__ = _with_served(Regressor.partial_fit, "shaped as `predict` gives it")
 
-    def predict_one(self, x: Any) -> float | list[float]:
+    def predict_one(self, x: Any) -> Any:
         """Predict one row, exactly as `predict` would.
 
         Parameters

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from kerceptron import features, kernels
 from kerceptron._core import codes
-from kerceptron._description import Array
+from kerceptron._description import AUTO, Array
 from kerceptron._estimators.mlk.settings import LONGEST_MEMORY, Settings
 from kerceptron._layers import AnyLayer, DualLayer, ExplicitLayer, LinearPath, Weights
 from kerceptron._model.measuring import FAR
@@ -84,7 +84,7 @@ def given_geometry(settings: Settings, variance: float) -> Geometry:
     """For the user's own hidden layers, whose outputs vary as tanh's do, unless residual."""
     received = variance
     for layer in settings.hidden_layers or ():
-        received = received if getattr(layer, "residual", False) else layer.units / 2
+        received = received if layer.residual else layer.units / 2
     return Geometry(None, variance, received)
 
 
@@ -130,7 +130,7 @@ def layers(
 ) -> list[AnyLayer]:
     """`targets` has their `kind` and their `units`."""
     gamma = settings.gamma or getattr(settings.kernel, "gamma", None)
-    if gamma is None or not isinstance(settings.kernel, kernels.Gaussian | None):
+    if gamma in (None, AUTO) or not isinstance(settings.kernel, kernels.Gaussian | None):
         gamma = rates.sharpness / geometry.kernel_variance
     rate = chosen_rate(settings, rates)
     speed = rate / _last_rate(settings, rates)
@@ -152,7 +152,11 @@ def layers(
         if settings.update == "adaptive":
             options["update"] = "normalized"
         return [*hidden, ExplicitLayer(units, settings.features, bias=True, **options)]
-    kernel = settings.kernel or kernels.Gaussian(gamma)
+    kernel = (
+        kernels.Gaussian(gamma)
+        if isinstance(settings.kernel, kernels.Gaussian | None)
+        else settings.kernel
+    )
     if can_move(settings, kernel):
         options["support_rate"] = rates.points * speed * width
     return [*hidden, DualLayer(units, kernel, bias=True, budget=settings.budget, **options)]

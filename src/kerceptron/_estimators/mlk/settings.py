@@ -55,7 +55,8 @@ class Settings(NamedTuple):
             raise ValueError(
                 "kernel, features and gamma each choose the last layer's form, so set only one"
             )
-        budget, hidden = model.budget, model.hidden_layers
+        update = _checked_update(model.update, classifies, alpha, forgetting)
+        hidden = model.hidden_layers
         if not isinstance(model.shuffle, bool | np.bool_):
             raise WrongKindError(f"shuffle must be True or False, not {model.shuffle!r}")
         if hidden is not None and not (
@@ -66,14 +67,14 @@ class Settings(NamedTuple):
             )
         return cls(
             classifies,
-            budget if budget is None or isinstance(budget, Budget) else Budget(budget),
+            _checked_budget(model.budget, model.kernel, update),
             model.kernel,
             model.features,
             gamma,
             alpha,
             unless_auto("learning_rate", number, strict=True),
             forgetting,
-            _checked_update(model.update, classifies, alpha, forgetting),
+            update,
             None if hidden is None else tuple(hidden),
             unless_auto("max_iter", integer),
             bool(model.shuffle),
@@ -116,6 +117,15 @@ class Settings(NamedTuple):
         if self.forgetting is None:
             return LONGEST_MEMORY
         return 1 / max(1 - self.forgetting, 1e-18)
+
+
+def _checked_budget(given: Any, kernel: Any, update: Any) -> Budget | None:
+    """Under a first layer that moves, merging is as accurate as projecting, and far quicker."""
+    budget = given if given is None or isinstance(given, Budget) else Budget(given)
+    is_product = isinstance(kernel, kernels.Linear | kernels.Polynomial)
+    if budget and budget.policy == "auto" and is_product and not isinstance(update, RLS):
+        return dataclasses.replace(budget, policy="merge")
+    return budget
 
 
 def _checked_loss(loss: Any, update: Any) -> Any:

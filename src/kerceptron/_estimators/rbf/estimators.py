@@ -40,9 +40,10 @@ _PARAMETERS = """
 
     Parameters
     ----------
-    n_centers : int, "auto" or "all"
-        How many centres k-means places. "auto" takes the elbow of its curve, which is kept in
-        `elbow_`. That makes a small model: a few hundred centres are usually more accurate.
+    n_centers : int, "auto", "elbow" or "all"
+        How many centres k-means places. "auto" chooses up to 512 by the error on held-back rows.
+        "elbow" takes the elbow of the k-means curve. That makes a small model, and serves "auto"
+        too where the rows are too few to hold some back.
     centers : rows like those of X, "all", "kmeans" or None
         Your own centres, in raw units. "all" is every distinct training row.
     widths : float, one float for each centre, or "auto"
@@ -70,7 +71,7 @@ _ATTRIBUTES = """
     alpha_ : float
         The penalty in force.
     elbow_ : array of shape (n, 2), or None
-        Rows of (centres, k-means inertia), if that curve chose the number of centres.
+        Rows of (centres, k-means inertia), for each number that "auto" or "elbow" tried.
     loss_curve_ : list of float
         The mean squared error of each pass, with `solver="lms"`.
     network_ : Network
@@ -214,7 +215,7 @@ class _RBF(Estimator):
 
     @property
     def elbow_(self) -> Array | None:
-        """Rows of (centres, k-means inertia), if that curve chose the number of centres."""
+        """Rows of (centres, k-means inertia), for each number that "auto" or "elbow" tried."""
         return self._note("elbow")
 
     @property

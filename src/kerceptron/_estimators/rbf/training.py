@@ -1,8 +1,9 @@
 """`fit` for the RBF estimators: place the centres, choose the widths, then find the weights."""
 
+import copy
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import LinAlgWarning
@@ -13,7 +14,7 @@ from scipy.special import log_softmax
 from kerceptron import schedules
 from kerceptron._core import codes
 from kerceptron._description import Array, choice, frozen_array, integer, number
-from kerceptron._estimators.passes import Passes
+from kerceptron._estimators.passes import Passes, squares
 from kerceptron._estimators.rbf import solve
 from kerceptron._estimators.rbf.centers import (
     DISTANCE_OPERATIONS,
@@ -40,6 +41,8 @@ MIDPOINT = 0.5
 CALIBRATION_ROWS = 4000
 Progress = Callable[[int], Any]
 
+_RULES = "auto", "elbow", "all"  # for the number of centres
+_COUNTS, _TRIAL_ROWS, _FEWEST_TO_HOLD = (4, 8, 16, 32, 64, 128, 256, 512), 5000, 40
 _SAMPLE_ROWS = 16_000
 _SAMPLE_CELLS = 1 << 23
 _SLICE_CELLS = 1 << 20
@@ -63,13 +66,14 @@ class Settings(NamedTuple):
     function: str
     alpha: float | None
     uses_lms: bool
+    takes_elbow: bool
 
     @classmethod
     def checked(cls, model: Any) -> "Settings":
         count, centers, widths, alpha = model.n_centers, model.centers, model.widths, model.alpha
         every_point = False
         if isinstance(count, str):
-            every_point = choice("n_centers", count, ["auto", "all"], "a whole number") == "all"
+            every_point = choice("n_centers", count, _RULES, "a whole number") == "all"
         if isinstance(centers, str):
             every_point |= choice("centers", centers, ["kmeans", "all"], "None, or rows") == "all"
         if isinstance(alpha, str):
@@ -82,6 +86,7 @@ class Settings(NamedTuple):
             choice("function", model.function, _RADIAL_FUNCTIONS),
             None if isinstance(alpha, str) else number("alpha", alpha),
             choice("solver", model.solver, ["auto", "lstsq", "lms"]) == "lms",
+            isinstance(count, str) and count == "elbow",
         )
         settings._check_together()
         return settings
@@ -166,11 +171,16 @@ class _Rows(ScaledRows):
 
     def __init__(self, fitted: Model, batch: Batch, least: int, rng: Any) -> None:
         super().__init__(fitted, batch, cells_kept=0)
-        self.sampled = self.sample(
-            max(min(_SAMPLE_ROWS, _SAMPLE_CELLS // self.width), 2 * least), rng
-        )
-        self.points = self.inputs(self.sampled)
+        size = max(min(_SAMPLE_ROWS, _SAMPLE_CELLS // self.width), 2 * least)
+        self._take(self.sample(size, rng))
+
+    def _take(self, sampled: Array) -> Self:
+        self.sampled, self.points = sampled, self.inputs(sampled)
         self.distinct = len(distinct([self.points]))
+        return self
+
+    def sampling(self, sampled: Array) -> Self:
+        return copy.copy(self)._take(sampled)
 
     def targets(self, rows: Array) -> Array:
         if self.kind != codes.NUMBERS:
@@ -218,8 +228,35 @@ def given_centers(fitted: Model, settings: Settings) -> Array:
     return fitted.scaler.inputs(table.take(slice(None)))
 
 
+def _best_count(rows: _Rows, settings: Settings, seed: int) -> tuple[int, Array]:
+    """Double the centres until the error on held-back rows has twice failed to fall by 1%.
+
+    Returns what `elbow` does.
+    """
+    sample = rows.sampled[:_TRIAL_ROWS]
+    cells = np.unique(rows.points[:_TRIAL_ROWS], axis=0, return_inverse=True)[1]
+    is_held = np.isin(cells, np.random.default_rng(seed).permutation(cells.max() + 1)[::4])
+    trial, held = rows.sampling(sample[~is_held]), sample[is_held]  # copies stay together
+    settings, best, least = settings._replace(uses_lms=False), _COUNTS[0], math.inf
+    curve = []
+    for count in _COUNTS:
+        if count > 4 * best or 2 * count > trial.distinct:
+            break
+        centers, inertia = k_means(trial.points, trial.weights[trial.sampled], count, seed)
+        curve.append((count, inertia))
+        basis = _basis(centers, trial, settings, len(centers))
+        spectrum = solve.by_normal_equations(trial.slices(basis, trial.sampled))
+        alpha = spectrum.cross_validate(settings.alpha, trial.effective(trial.sampled))[1]
+        found, error = spectrum.solution(alpha, len(centers)), 0.0
+        for part in rows.slices(basis, held):
+            error += part.weights @ squares(part.features @ found.matrix + found.bias, part.targets)
+        if error < 0.99 * least:
+            best, least = count, error
+    return best, np.array(curve)
+
+
 def _place(fitted: Model, rows: _Rows, settings: Settings, seed: int) -> tuple[Array, Array | None]:
-    """The scaled centres, and the k-means curve if it chose their number."""
+    """The scaled centres, and the k-means curve if their number was chosen."""
     if settings.centers is not None:
         return given_centers(fitted, settings), None
     if settings.every_point or (settings.n_centers or 0) >= len(rows.numbers):
@@ -232,8 +269,10 @@ def _place(fitted: Model, rows: _Rows, settings: Settings, seed: int) -> tuple[A
     count = settings.n_centers
     curve = None
     weights = rows.weights[rows.sampled]
-    if count is None:
+    if count is None and (settings.takes_elbow or rows.distinct < _FEWEST_TO_HOLD):
         count, curve = elbow(rows.points, weights, seed)
+    elif count is None:
+        count, curve = _best_count(rows, settings, seed)
     settings.check_limit(min(count, rows.distinct))
     return k_means(rows.points, weights, count, seed)[0], curve
 
@@ -269,9 +308,9 @@ def network(layer: ExplicitLayer) -> Engine:
 
 def _lms(start: Weights, basis: RadialBasis, rows: _Rows, alpha: float, share: float) -> Engine:
     """Gradient descent on the same objective, with steps of `share` of a typical row's error."""
-    squares = [(part.features**2).sum(axis=1) for part in rows.slices(basis, rows.sampled[:500])]
+    norms = [(part.features**2).sum(axis=1) for part in rows.slices(basis, rows.sampled[:500])]
     penalty = alpha / len(rows.numbers)
-    rate = share / (2 * (np.concatenate(squares).mean() + 1 + 2 * penalty))
+    rate = share / (2 * (np.concatenate(norms).mean() + 1 + 2 * penalty))
     options: Any = {"learning_rate": rate, "regularization": penalty, "update": "normalized"}
     return network(ExplicitLayer(rows.units, basis, bias=True, init=start, **options))
 

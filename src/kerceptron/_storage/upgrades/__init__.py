@@ -31,6 +31,7 @@ def upgrade(class_name: str, state: State, header: State) -> State:
             format_2.network(state)
         if version < 4:
             format_3.network(state)
+            state["automatic"] = [{} for _ in state["layers"]]
     elif state.get("pipeline") is not None:
         if version < 2:
             format_1.estimator(class_name, state)

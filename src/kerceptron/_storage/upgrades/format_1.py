@@ -8,11 +8,13 @@ import numpy as np
 
 State = dict[str, Any]
 
-# A River model's pickle names two classes whose modules are gone. Only their attributes count.
-for _name in ("Keys", "Lane"):
-    _module = ModuleType(f"kerceptron._estimators.{_name.lower()}")
-    setattr(_module, _name, SimpleNamespace)
-    sys.modules[_module.__name__] = _module
+
+def name_lost_modules() -> None:
+    """A River model's pickle names two classes that are gone. Only their attributes count."""
+    for name in ("Keys", "Lane"):
+        module = ModuleType(f"kerceptron._estimators.{name.lower()}")
+        setattr(module, name, SimpleNamespace)
+        sys.modules[module.__name__] = module
 
 
 def network(state: State) -> None:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from kerceptron._columns.vocabulary import Vocabulary
 from kerceptron._description import Array
 
 State = dict[str, Any]
@@ -56,6 +55,8 @@ def _with_calendars(columns: State) -> list[int]:
 
 def _values(cells: Array, columns: State) -> Array:
     """Codes gain their tags, and times their calendar."""
+    from kerceptron._columns.vocabulary import Vocabulary  # a Network alone needs none
+
     cells, calendar = cells.copy(), []
     for j, values in columns["categories"].items():
         tagged = Vocabulary(values, folds_tags=False).cells

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerceptron._columns.values import FLOAT64
-from kerceptron._description import Array
+from kerceptron._description import FLOAT64, Array
 
 
 class SparseRows(NamedTuple):

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import gc
 import itertools
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from types import FunctionType
@@ -19,7 +20,7 @@ from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin
 
-from kerceptron._core.cache import Cache
+from kerceptron._jit.cache import Cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Arguments = Callable[[Any], tuple[Any, ...]]
@@ -101,6 +102,13 @@ def require_compiler() -> None:
         )
 
 
+@functools.cache
+def announce() -> None:
+    """Only where someone is waiting, and never into a log."""
+    if sys.stderr and (sys.stderr.isatty() or "ipykernel" in sys.modules):
+        print("kerceptron is compiling its loops. This happens once.", file=sys.stderr, flush=True)
+
+
 @contextlib.contextmanager
 def _uncollected() -> Iterator[None]:
     """Numba makes millions of objects, and a fifth of its time would go to searching them."""
@@ -131,10 +139,23 @@ class EntryPoint(dict[Any, Any]):
                 self[dtype] = self._compile(dtype)
         return self[dtype]
 
+    @property
+    def place(self) -> tuple[str, str]:
+        """Its module and its name."""
+        return self._function.__module__, self._function.__name__
+
+    def is_ready(self, dtype: np.dtype[Any]) -> bool:
+        return dtype in self or self._cache(dtype).exists()
+
+    def _cache(self, dtype: np.dtype[Any]) -> Cache:
+        source = Path(self._function.__globals__["__file__"])
+        return Cache(f"{source.stem}.{self._function.__name__}_{dtype.name}", source.parent)
+
     def _compile(self, dtype: np.dtype[Any]) -> Any:
         require_compiler()
-        source = Path(self._function.__globals__["__file__"])
-        cache = Cache(f"{source.stem}.{self._function.__name__}_{dtype.name}", source.parent)
+        cache = self._cache(dtype)
+        if not cache.exists():
+            announce()
         # Code from different processes is linked by name, so each result has its own.
         copy = FunctionType(self._function.__code__, self._function.__globals__)
         copy.__qualname__ = cache.name
@@ -190,13 +211,17 @@ def entry_point(
     return lambda function: EntryPoint(function, arguments, returns, dtypes)
 
 
+def all_work(dtypes: Sequence[str]) -> list[tuple[EntryPoint, np.dtype[Any]]]:
+    """Every entry point that is imported, with each of these dtypes that it has."""
+    pairs = itertools.product(_ENTRY_POINTS, dtypes)
+    return [(entry, np.dtype(dtype)) for entry, dtype in pairs if dtype in entry.dtypes]
+
+
 def compile_all(dtypes: Sequence[str] = DTYPES) -> list[Path]:
-    """Fill the cache for every entry point that is imported, in these dtypes. Returns its files."""
+    """Fill the cache with `all_work`. Returns its files."""
     paths = []
-    for each, dtype in itertools.product(_ENTRY_POINTS, dtypes):
-        if dtype not in each.dtypes:
-            continue
-        path = each[np.dtype(dtype)]._cache.path
+    for entry, dtype in all_work(dtypes):
+        path = entry[dtype]._cache.path
         if path is None:
             raise OSError(
                 "the compiled code cannot be kept: set NUMBA_CACHE_DIR to a folder that is "

@@ -12,7 +12,7 @@ from numba.core import cgutils
 from numba.core.imputils import RefType, iternext_impl
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
-from kerceptron._core.simd import pack_like
+from kerceptron._jit.simd import pack_like
 
 
 class _CounterType(types.SimpleIteratorType):

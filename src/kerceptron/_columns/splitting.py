@@ -10,10 +10,10 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from kerceptron._core.jit import ONLY_FLOAT64, array_type, entry_point, inlined
 from kerceptron._core.slots import HASHES, PAIR, WORD, mixed
-from kerceptron._core.structs import Integers
-from kerceptron._core.views import view_of
+from kerceptron._jit.jit import ONLY_FLOAT64, array_type, entry_point, inlined
+from kerceptron._jit.structs import Integers
+from kerceptron._jit.views import view_of
 
 Array = NDArray[Any]
 

@@ -12,8 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from kerceptron._core.jit import inlined
-from kerceptron._core.layout import Net
+from kerceptron._jit.jit import inlined
 
 _ARCHITECTURE = binding.get_process_triple().split("-")[0]
 _WORD = ir.IntType(64)
@@ -80,7 +79,7 @@ def flush_denormals() -> int:
 
 
 @inlined
-def flush_denormals_for(net: Net) -> int:
+def flush_denormals_for(net: Any) -> int:
     """The same, for an entry point that runs layers, which may call a user's functions."""
     state = flush_denormals()
     for index in range(net.depth):

@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from kerceptron._core.views import element_pointer
+from kerceptron._jit.views import element_pointer
 
 PACK_BYTES = 64
 Pack: TypeAlias = Any

@@ -12,10 +12,10 @@ from numba import types
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-from kerceptron._core.counting import advance
-from kerceptron._core.jit import inlined
-from kerceptron._core.simd import PackType, lanes, load_pack, pick, zeros_of
-from kerceptron._core.views import row_of
+from kerceptron._jit.counting import advance
+from kerceptron._jit.jit import inlined
+from kerceptron._jit.simd import PackType, lanes, load_pack, pick, zeros_of
+from kerceptron._jit.views import row_of
 
 
 def packs_in_tile() -> int:

@@ -10,6 +10,7 @@ import contextlib
 import functools
 import hashlib
 import marshal
+import os
 import pickle
 import pkgutil
 import sys
@@ -57,7 +58,7 @@ def _bytecode_digest(folder: Path) -> str:
 
 
 # Taken while the core is imported: an upgrade may replace its files before the first call.
-_CORE_DIGEST = _bytecode_digest(Path(__file__).parent)
+_CORE_DIGEST = [_bytecode_digest(Path(__file__).parents[1] / x) for x in ("_jit", "_core")]
 
 
 @functools.cache
@@ -95,6 +96,9 @@ class Cache(NullCache):
         self.name = f"{name}_{_digest(source)}"
         self.path: Path | None = None  # where the code was found or kept
         self._paths = [folder / f"{self.name}.nbc" for folder in _folders(source)]
+
+    def exists(self) -> bool:
+        return any(map(os.path.exists, self._paths))
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         for path in self._paths:

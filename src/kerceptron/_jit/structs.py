@@ -28,8 +28,8 @@ from numba.extending import (
 )
 from numpy.typing import NDArray
 
-from kerceptron._core.simd import PACK_BYTES
-from kerceptron._core.views import MatrixType, VectorType
+from kerceptron._jit.simd import PACK_BYTES
+from kerceptron._jit.views import MatrixType, VectorType
 
 # Each alias gives the number of axes and the element type; None stands for the network's dtype.
 Vector: TypeAlias = Annotated[NDArray[Any], 1, None]
