@@ -97,7 +97,7 @@ def test_no_part_uses_the_private_members_of_another():
         uses |= {(name, part_of(path)) for name in used}
         for name in defined:
             owners[name].add(part_of(path))
-    assert ("_fitted", "_estimators") in uses
+    assert ("_learner", "_estimators") in uses
     foreign = {(x, part) for x, part in uses if owners[x] and not owners[x] & {part, *DESCRIPTIONS}}
     assert {x for x, _ in foreign} <= {"_replace"}  # a named tuple's is public
 

@@ -14,7 +14,6 @@ except ImportError as error:
 
 from kerceptron._dask import fitting, partitions
 from kerceptron._description import choice, integer
-from kerceptron._estimators.base import fit_from
 
 __all__ = ["fit", "predict"]
 
@@ -27,6 +26,9 @@ def fit(
     y: Any,
     *,
     sample_weight: Any = None,
+    groups: Any = None,
+    X_val: Any = None,
+    y_val: Any = None,
     combine_every: int | str = "auto",
     n_parallel: int = 8,
 ) -> _Estimator:
@@ -40,8 +42,10 @@ def fit(
     ----------
     estimator : MLKRegressor or MLKClassifier
     X : Dask array or DataFrame
-    y, sample_weight : Dask arrays, Series or DataFrames
+    y, sample_weight, groups : Dask arrays, Series or DataFrames
         With the same rows in each partition as X. Arrays of known chunk sizes are rechunked.
+    X_val, y_val : tables in memory, optional
+        These and `groups` are as in the estimator's own `fit`.
     combine_every : int or "auto"
         The most rows that a partition learns in one round. Fewer are more accurate, and cost
         more tasks. "auto" takes fewer when the partitions differ, as in a sorted table.
@@ -63,8 +67,9 @@ def fit(
     else:
         every = integer("combine_every", combine_every)
     parallel = integer("n_parallel", n_parallel)
-    model: Any = estimator
-    fit_from(model, fitting.Partitions(model, X, y, sample_weight, every, parallel))
+    learner = fitting.learner_of(estimator)
+    beside = {"y": y, "sample_weight": sample_weight, "groups": groups}
+    learner.fit(fitting.Partitions(learner, X, beside, every, parallel), X_val, y_val)
     return estimator
 
 

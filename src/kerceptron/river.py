@@ -20,8 +20,7 @@ from kerceptron._columns.frames import is_frame, is_pandas_frame
 from kerceptron._columns.survey import Categories, Declaration
 from kerceptron._description import Array, WrongKindError
 from kerceptron._estimators import mlk
-from kerceptron._estimators.base import check_parameters
-from kerceptron._estimators.teaching import teach, teach_one
+from kerceptron._estimators.learner import Learner
 from kerceptron._layers import AnyLayer, Budget
 from kerceptron._storage.upgrades import format_1, upgrade_river
 from kerceptron.features import FeatureMap
@@ -93,7 +92,7 @@ class _MLK:
                 value = list(value)  # River takes a tuple for a nested estimator
             if name in _PARAMETER_NAMES:
                 setattr(self, name, value)
-        check_parameters(self._model)
+        self.__kerceptron_learner__().checked_recipe()
 
     def __setattr__(self, name: str, value: Any) -> None:
         """As with `set_params`, a change takes effect at the next row, or that row raises."""
@@ -124,7 +123,7 @@ class _MLK:
         served : optional
             What was answered for the row, as `predict_one` or `predict_proba_one` gives it.
         """
-        teach_one(self._model, x, y, w, served, self._declaration)
+        self.__kerceptron_learner__().learn_one(x, y, w, served, self._declaration)
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
         """`learn_one` for each row in order, bit for bit, in compiled code.
@@ -139,7 +138,7 @@ class _MLK:
         """
         if np.ndim(y) != 1:
             raise ValueError(f"y must have one value for each row, but its shape is {np.shape(y)}")
-        teach(self._model, X, y, w, declaration=self._declaration())
+        self.__kerceptron_learner__().learn(X, y, w, declaration=self._declaration())
 
     def clone(self, new_params: Any = None, include_attributes: bool = False) -> Self:
         """A new model with the same parameters.
@@ -190,8 +189,8 @@ class _MLK:
         """As in `kerceptron.MLKRegressor`."""
         return self._model.stream_report_
 
-    def __kerceptron_estimator__(self) -> Any:
-        return self._model
+    def __kerceptron_learner__(self) -> Learner:
+        return self._model.__kerceptron_learner__()
 
     def _parameters(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name in _PARAMETER_NAMES}

@@ -19,6 +19,7 @@ import kerceptron
 from kerceptron import MLKRegressor
 from kerceptron._cli.columns.model_columns import TrainingTable
 from kerceptron._cli.readers import sources
+from kerceptron._estimators.learner import Learner
 
 TRAIN = "train --model m.npz --budget 16"
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and files")
@@ -45,7 +46,7 @@ def late(waves, monkeypatch):
 @pytest.fixture
 def during_learning(monkeypatch):
     """Has a function called as the model starts on its second batch."""
-    learn = MLKRegressor.predict_then_fit
+    learn = Learner.backtest
 
     def arrange(event):
         calls = []
@@ -56,7 +57,7 @@ def during_learning(monkeypatch):
                 event()
             return learn(*arguments, **options)
 
-        monkeypatch.setattr(MLKRegressor, "predict_then_fit", disturbed)
+        monkeypatch.setattr(Learner, "backtest", disturbed)
 
     return arrange
 

@@ -152,7 +152,7 @@ def test_several_targets_and_several_labels():
 
 def test_fewer_rows_than_the_budget():
     model = fit(regressor(max_iter=30), *chunked(X[:20], Y[:20], rows=7))
-    assert model.network_.support_sizes == (0, 64)
+    assert model.network_.support_sizes == (0, 32)
     assert model.score(X[:20], Y[:20]) > 0.8
 
 

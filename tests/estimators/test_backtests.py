@@ -18,7 +18,6 @@ from problems import (
 from sklearn import metrics
 
 from kerceptron import MLKClassifier, MLKRegressor
-from kerceptron._estimators.mlk.base import predict_late
 from kerceptron._model import Backtest
 
 both = pytest.mark.parametrize("kind", KINDS)
@@ -61,9 +60,8 @@ def test_a_delay_can_span_batches(kind, size):
     expected = whole.predict_then_fit(X, y, delay=20)
     for start in range(0, 300, size):
         part = slice(start - len(late.waiting), start + size)
-        pieces.append(
-            predict_late(batched, X[part], y[part], None, "predict", late, part.stop < 300)
-        )
+        late.more = part.stop < 300
+        pieces.append(batched._learner.backtest(X[part], y[part], None, late, chances=False))
     np.testing.assert_array_equal(np.concatenate(pieces), expected)
     assert dict(batched.stream_report_["lifetime"]) == dict(whole.stream_report_["lifetime"])
     assert_same_model(batched, whole, X, y)

@@ -76,7 +76,7 @@ def test_each_choice_learns_and_is_saved(kind, options, method, tmp_path):
     assert skill(kind, model.predict(X), y) > 0.4
     model.save(tmp_path / "model", checkpoint=True)
     loaded = load(tmp_path / "model")
-    assert loaded.get_params() == model.get_params()
+    assert loaded.get_params(deep=False) == model.get_params(deep=False)
     assert_same_model(loaded, model, X, y)
 
 

@@ -93,6 +93,7 @@ def _add_train(command: argparse.ArgumentParser) -> None:
     _add_roles(command)
     _add_columns(command, "--words", "read this column's text as words")
     add("--weight", metavar="COLUMN", help="each row's weight")
+    add("--groups", metavar="COLUMN", help="rows of one value are held back together in a fit")
     add(
         "--loss", metavar="NAME", help="squared, poisson, gamma, tweedie:1.5, quantile:0.9, huber:1"
     )

@@ -15,7 +15,6 @@ from kerceptron._cli.messages import counted, listed, say, warn
 from kerceptron._cli.output import advance, progress_bar
 from kerceptron._cli.scores import Score
 from kerceptron._description import Array
-from kerceptron._estimators.mlk.base import predict_late
 from kerceptron._model import Backtest
 
 # Rows within both limits are kept in memory, and the estimator's `fit` learns them afresh.
@@ -76,10 +75,16 @@ class Training:
         self.shuffles = not (options.keep_order or reader.table.is_stream)
         may_refit = self.shuffles and not options.resume and options.passes != 1
         self.kept: list[Rows] | None = [] if may_refit else None
+        self._groups = reader.table.find_all("--groups", [options.groups] * bool(options.groups))
+        if self._groups and not may_refit:
+            raise ValueError(
+                "--groups is for the fit of a shuffled file, and this run only streams"
+            )
         self._cells = 0  # of the rows kept
         self.order = None if self.shuffles else OrderWatch(reader)
         self.report: Any = None  # of the first pass
         self._late = Backtest(options.delay or 0)
+        self._fair_errors: tuple[Array, int] | None = None  # those of the fit
         self._read = 0  # rows with a target
         self._waiting: Rows | None = None
         self._placeholders = 0 if options.resume else 1 + self._late.delay  # predictions to come
@@ -89,11 +94,8 @@ class Training:
         saver, late = self.saver, self._late
         joined = Rows.joined([self._waiting, rows]) if self._waiting else rows
         with signals.held():
-            X, y, weights = joined.X, joined.y, joined.weights
-            if late.delay:
-                answers = predict_late(saver.model, X, y, weights, "predict", late, more)
-            else:
-                answers = saver.model.predict_then_fit(X, y, sample_weight=weights)
+            learner, late.more = saver.model.__kerceptron_learner__(), more
+            answers = learner.backtest(joined.X, joined.y, joined.weights, late, chances=False)
             saver.rows += len(joined.y) - (waiting := len(late.waiting))
         self._waiting = joined.take(slice(-waiting, None)) if waiting else None
         unscored = min(self._placeholders, len(answers))
@@ -116,7 +118,7 @@ class Training:
     def _batches(self, shuffle: int | None, score: Score) -> Iterator[Rows]:
         """However the reading ends, the rows that still wait for their labels are learned."""
         try:
-            yield from self.reader.rows(shuffle, learning=True)
+            yield from self.reader.rows(shuffle, self._groups, learning=True)
         except (Exception, KeyboardInterrupt):
             self._flush(score)
             raise
@@ -153,8 +155,15 @@ class Training:
         from sklearn.base import clone
 
         rows = Rows.joined(kept)
+        rows = rows.take(np.argsort(rows.numbers))  # so that an order in time shows
         model = clone(self.saver.model).set_params(max_iter=passes)
-        self.saver.model = model.fit(rows.X, rows.y, rows.weights)
+        self.saver.model = model.fit(
+            rows.X, rows.y, rows.weights, groups=next(iter(rows.copied), None)
+        )
+        self._fair_errors = self._intervals().held_errors()
+
+    def _intervals(self) -> Any:
+        return self.saver.model.__kerceptron_learner__().model.intervals
 
     def run(self) -> Score:
         """The score of the first pass, the only one in which every row is new to the model."""
@@ -169,4 +178,6 @@ class Training:
         else:
             for number in range(1, self.options.passes or 1):
                 self.one_pass(number)
+            if self._fair_errors:  # a shuffled stream cannot judge new groups, or later rows
+                self._intervals().take_errors(*self._fair_errors)
         return score

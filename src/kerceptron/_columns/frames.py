@@ -78,8 +78,9 @@ class ArrowRows(Source):
         self.keys, self.shape = X.schema.names if has_names else None, X.shape
 
     def __getitem__(self, rows: slice | Array) -> "ArrowRows":
-        table = self.table[rows] if isinstance(rows, slice) else self.table.filter(rows)
-        return self.like(table)
+        if isinstance(rows, slice):
+            return self.like(self.table[rows])
+        return self.like(self.table.take(np.flatnonzero(rows) if rows.dtype == bool else rows))
 
     def like(self, table: Any) -> "ArrowRows":
         return ArrowRows(table, self.keys is not None, self.formats, self.declared)

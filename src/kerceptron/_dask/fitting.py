@@ -14,7 +14,8 @@ from kerceptron._dask.rounds import Group, Round, Setting, Travelling
 from kerceptron._dask.shards import Shard, Shards
 from kerceptron._dask.survey import survey
 from kerceptron._description import WrongKindError
-from kerceptron._estimators.mlk.base import MLK
+from kerceptron._estimators.learner import Learner
+from kerceptron._estimators.mlk.estimators import MLK
 from kerceptron._estimators.mlk.settings import Settings
 from kerceptron._estimators.passes import Advance, Factors, Pass, PassErrors, Passes
 from kerceptron._estimators.scaled_rows import KeyUses, ScaledRows
@@ -35,13 +36,17 @@ def _budgets(settings: Settings) -> list[Budget | None]:
     return own if settings.features is not None else [*own, settings.budget]
 
 
-def _checked_settings(estimator: Any) -> Settings:
+def learner_of(estimator: Any) -> Learner:
     if not isinstance(estimator, MLK):
         raise WrongKindError(
             f"only an MLKRegressor or an MLKClassifier can be fitted in rounds, not "
             f"{type(estimator).__name__}"
         )
-    settings = Settings.checked(estimator)
+    return estimator.__kerceptron_learner__()
+
+
+def _checked_settings(recipe: Any) -> Settings:
+    settings = recipe.settings
     if settings.solves:
         raise ValueError("least-squares solutions cannot be averaged: use another update than RLS")
     for budget in _budgets(settings):
@@ -68,7 +73,7 @@ class _Rounds(Passes):
         super().__init__(rows, shuffler)
         self._supply, self._shards, self._fitted = supply, supply.shards, supply.fitted
         self.count = int(self._shards.sizes.sum())
-        self._model: Travelling | None = None
+        self._velocities: Any = None
 
     def keys(self) -> KeyUses:
         return self._supply.measured.keys
@@ -95,14 +100,14 @@ class _Rounds(Passes):
         return [self._one_pass(next(self._passes), advance) for _ in range(count)]
 
     def _one_pass(self, groups: Sequence[Group], advance: Advance) -> Pass:
-        earlier = self._model or Travelling(rounds.folded_states(self._fitted), np.zeros(2), None)
-        model = Travelling(earlier.states, np.zeros(2), earlier.velocities)
+        model = Travelling(rounds.folded_states(self._fitted), np.zeros(2), self._velocities)
         for group in groups:
             self._shards.hold(group.shards)
             for first in range(0, len(group.rounds), _ROUNDS_IN_A_GRAPH):
                 some = group.rounds[first : first + _ROUNDS_IN_A_GRAPH]
-                self._model = model = self._compute(model, some)
+                model = self._compute(model, some)
                 advance(sum(piece.size for piece in itertools.chain(*some)))
+        self._velocities = model.velocities
         errors = PassErrors(*(model.errors / self.count).tolist())
         return Pass(errors, self.rows.numbers[:0], np.zeros((0, self.rows.units)))
 
@@ -125,22 +130,22 @@ class Partitions:
     """A `Supply`. In a round, `parallel` partitions each learn up to `every` rows."""
 
     def __init__(
-        self, estimator: Any, X: Any, y: Any, sample_weight: Any, every: int | None, parallel: int
+        self, learner: Learner, X: Any, beside: dict[str, Any], every: int | None, parallel: int
     ) -> None:
-        self._settings = _checked_settings(estimator)
-        self._parts = partitions.aligned(X, y, sample_weight)
+        self._settings = _checked_settings(learner.checked_recipe())
+        self._parts = partitions.aligned(X, beside)
         self.every, self.parallel = every, parallel
 
     def survey(self, task: Task) -> tuple[Schema, Targets]:
         self._found = survey(task, self._parts)
         return self._found.schema, self._found.targets
 
-    def measure(self, fitted: Model, rng: np.random.Generator) -> Batch:
-        found, self.fitted = self._found, fitted
+    def measure(self, fitted: Model, seed: int) -> Batch:
+        found, self.fitted, rng = self._found, fitted, np.random.default_rng([seed, 1])
         fitted.learned = found.rows
         weigh_classes(fitted, found.weight_sums, found.counts.sum(axis=0))
-        seed = int(rng.integers(2**31)) if self._settings.shuffle else None
-        self.shards = shards = Shards(self._parts, found, fitted.scaler.weight_factors, seed)
+        shuffle = seed if self._settings.shuffle else None
+        self.shards = shards = Shards(self._parts, found, fitted.scaler.weight_factors, shuffle)
         self.parallel = min(self.parallel, len(shards))
         if shards.group_count(self.parallel) == 1:
             shards.hold(range(len(shards)))

@@ -12,20 +12,22 @@ from kerceptron._columns.saving import schema_of, state_of
 from kerceptron._columns.schema import Schema
 from kerceptron._columns.table import Table
 from kerceptron._columns.targets import Targets
+from kerceptron._core.codes import NUMBERS
 from kerceptron._dask.partitions import shared
 from kerceptron._dask.shards import Shard, Shards
 from kerceptron._description import Array
+from kerceptron._estimators.passes import group_numbers
 from kerceptron._estimators.scaled_rows import KeyUses
 from kerceptron._model import Model
 from kerceptron._model.batch import Batch
 from kerceptron._model.keys import PER_KEY, PLACES, Keys
 from kerceptron._model.measuring import sample_of
 from kerceptron._model.survey import Rows, survey
-from kerceptron._model.table_rows import candidates, extremes_of
+from kerceptron._model.table_rows import candidates, extremes_of, with_groups
 
 Setting = tuple[Schema, Targets, dict[str, Any], Array]  # with the keys' state, and tame bounds
 _LEAST_OF_A_CLASS = 16
-_TAIL = 32  # so many of a partition's least and greatest targets are measured, drawn or not
+_TAILS, _LEAST_TAIL = 256, 4  # the least and the greatest targets are in the sample, drawn or not
 # Partitions differ if they explain this share of a column's variance, beyond what chance does.
 _NOTICEABLE = 0.02
 
@@ -84,7 +86,7 @@ class _Look(NamedTuple):
 
     rows: Array  # those drawn
     drawn: Batch
-    tails: tuple[Array, Array]  # the targets and weights of other rows
+    is_tail: Array  # for each of them, whether it was taken for its far target
     extremes: Array
     moments: Array  # the count, mean and variance of each column and target
 
@@ -100,15 +102,15 @@ def _quotas(counts: Array, size: int, rng: np.random.Generator) -> Array:
     return quotas
 
 
-def _look(shard: Shard, quotas: Array, seed: int) -> _Look:
+def _look(shard: Shard, quotas: Array, tail: int, seed: int) -> _Look:
     rng, classes = np.random.default_rng(seed), shard.classes[shard.order]
     drawn = [
         rng.choice(shard.order[classes == unit], quotas[unit], replace=False)
         for unit in np.flatnonzero(quotas)
     ]
-    rows = np.concatenate([shard.order[:0], *drawn])
     ranked = shard.order[np.argsort(shard.Y[shard.order], axis=0)]
-    tails = np.setdiff1d([ranked[:_TAIL], ranked[-_TAIL:]], rows)
+    tails = np.append(ranked[:tail], ranked[::-1][:tail])
+    rows = np.unique(np.concatenate([tails, *drawn]))  # in order, so that one in time shows
     some = shard.order[sample_of(len(shard.order), 4096)]
     cells = np.hstack([shard.table.take(some), shard.Y[some]])
     with warnings.catch_warnings(action="ignore"):  # of columns without a value
@@ -116,7 +118,7 @@ def _look(shard: Shard, quotas: Array, seed: int) -> _Look:
     return _Look(
         rows,
         shard.take(rows),
-        (shard.Y[tails], shard.weights[tails]),
+        np.isin(rows, tails),
         extremes_of(shard.table, shard.order),
         np.nan_to_num(moments),
     )
@@ -154,8 +156,9 @@ def _second_look(
 def measure(shards: Shards, fitted: Model, size: int, rng: np.random.Generator) -> Measures:
     """Show the survey a sample, and count the keys in all partitions."""
     quotas = _quotas(shards.counts, size, rng)
+    tail = max(_TAILS // len(shards), _LEAST_TAIL) * (fitted.targets.kind == NUMBERS)
     tasks = [
-        dask.delayed(_look)(shards[k], quotas[k], int(rng.integers(2**31)))
+        dask.delayed(_look)(shards[k], quotas[k], tail, int(rng.integers(2**31)))
         for k in range(len(shards))
     ]
     looks: Sequence[_Look] = dask.compute(*tasks)
@@ -165,9 +168,9 @@ def measure(shards: Shards, fitted: Model, size: int, rng: np.random.Generator) 
         sparse.vstack([each.sparse for each in tables], "csr") if tables[0].is_sparse else None
     )
     stands_for = shards.counts.sum(axis=0) / np.maximum(quotas.sum(axis=0), 1)
-    weights = np.concatenate(drawn_weights) * stands_for[fitted.scaler.classes(Y)]
-
-    tail_Y, tail_weights = map(np.concatenate, zip(*(look.tails for look in looks), strict=True))
+    is_tail = np.concatenate([look.is_tail for look in looks])
+    weights = np.concatenate(drawn_weights)
+    weights *= np.where(is_tail, 1, stands_for[fitted.scaler.classes(Y)])
     least, greatest = np.stack([look.extremes for look in looks], axis=1)
     found: list[tuple[Any, KeyUses]] = []
 
@@ -188,12 +191,15 @@ def measure(shards: Shards, fitted: Model, size: int, rng: np.random.Generator) 
             )
         return scaler.values(cells, statistics())
 
-    targets = np.vstack([Y, tail_Y]), np.append(weights, tail_weights)
     extremes = np.array([np.fmin.reduce(least), np.fmax.reduce(greatest)])
     sought = candidates(fitted, cells, Y)
-    survey(fitted, Rows(*targets, False, int(shards.sizes.sum()), values, sought, extremes))
+    survey(fitted, Rows(Y, weights, False, int(shards.sizes.sum()), values, sought, extremes))
+    sample = Batch(Table(cells, entries), Y, weights / weights.mean(), statistics=statistics())
+    if looks[0].drawn.groups is not None:
+        groups: Any = [look.drawn.groups for look in looks]
+        sample = sample._replace(groups=group_numbers(np.concatenate(groups), len(Y)))
     return Measures(
         KeyUses.joined(each[1] for each in found),
-        Batch(Table(cells, entries), Y, weights / weights.mean(), statistics=statistics()),
+        with_groups(fitted, sample),
         _means_differ([look.moments for look in looks]) or _classes_differ(shards.counts),
     )

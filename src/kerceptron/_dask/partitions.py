@@ -15,9 +15,10 @@ import numpy as np
 import pandas as pd
 from dask.dataframe.dask_expr import new_collection
 from dask.dataframe.dask_expr.io import FromPandas
+from scipy.sparse import csr_array
 
 from kerceptron._description import Array, WrongKindError, choice
-from kerceptron._estimators.base import Estimator, model_of, reader
+from kerceptron._estimators.base import Estimator
 
 SAME_PARTITIONS = "Take them from one DataFrame, or use arrays after compute_chunk_sizes()."
 _METHODS = ("predict", "predict_proba", "decision_function", "explain")
@@ -113,16 +114,17 @@ def _check_order(X: list[Any], name: str, values: list[Any]) -> None:
     warnings.warn(f"{problem}. Their sorting mends that only if no key repeats", stacklevel=5)
 
 
-def aligned(X: Any, y: Any, sample_weight: Any) -> list[tuple[Any, Any, Any]]:
-    """The delayed X, y and weights of each partition."""
-    X, y, sample_weight = _narrowed([with_objects(x) for x in (whole_rows(X), y, sample_weight)])
-    inputs, targets = _blocks(X), _blocks_beside(X, "y", y)
-    _check_order(inputs, "y", targets)
-    weights = [None] * X.npartitions
-    if sample_weight is not None:
-        weights = _blocks_beside(X, "sample_weight", sample_weight)
-        _check_order(inputs, "sample_weight", weights)
-    return list(zip(inputs, targets, weights, strict=True))
+def aligned(X: Any, beside: dict[str, Any]) -> list[tuple[Any, ...]]:
+    """For each partition, the delayed X and each of those beside it, or None if it is not given."""
+    X, *others = _narrowed([with_objects(x) for x in (whole_rows(X), *beside.values())])
+    columns = [_blocks(X)]
+    for name, values in zip(beside, others, strict=True):
+        if values is None and name != "y":
+            columns.append([None] * X.npartitions)
+        else:
+            columns.append(_blocks_beside(X, name, values))
+            _check_order(columns[0], name, columns[-1])
+    return list(zip(*columns, strict=True))
 
 
 def _predict_block(X: Any, pickled: bytes, method: str) -> Array:
@@ -152,13 +154,14 @@ def predict(estimator: Any, X: Any, method: str) -> Any:
             f"estimator must be one of kerceptron's, not {type(estimator).__name__}"
         )
     choice("method", method, [name for name in _METHODS if hasattr(estimator, name)])
-    X = whole_rows(X)
+    X, learner = whole_rows(X), estimator.__kerceptron_learner__()
     # The wrong columns, or a model that is not fitted, are refused now, and not on a worker.
     is_array = isinstance(X, da.Array)
     if not is_array or not np.isnan(X.shape[1]):
         no_rows = np.empty((0, X.shape[1])) if is_array else X._meta
-        reader(estimator, no_rows)(model_of(estimator).schema)
-    example = getattr(estimator, method)(np.full((1, estimator.n_features_in_), np.nan))
+        learner.reader(no_rows)(learner.model.schema)
+    shape, is_sparse = (1, estimator.n_features_in_), learner.model.schema.sparse_width
+    example = getattr(estimator, method)(csr_array(shape) if is_sparse else np.full(shape, np.nan))
     pickled = dask.delayed(cloudpickle.dumps(estimator), pure=True)
 
     if is_array:

@@ -58,7 +58,7 @@ class Shard:
     """One partition. `order` lists the rows that have a weight, shuffled if the model shuffles."""
 
     def __init__(self, batch: Batch, classes: Array, weights: Array, order: Array) -> None:
-        self.table, self.Y = batch.table, batch.Y
+        self.table, self.Y, self.groups = batch.table, batch.Y, batch.groups
         self.classes, self.weights, self.order = classes, weights, order
         self.statistics: Array | None = None  # of the keys
 
@@ -70,17 +70,16 @@ class Shard:
     def take(self, rows: Array) -> Batch:
         table = self.table.select(rows)
         statistics = None if self.statistics is None else self.statistics.take(rows, axis=0)
-        return Batch(
-            table, self.Y.take(rows, axis=0), self.weights.take(rows), statistics=statistics
-        )
+        batch = Batch(table, self.Y.take(rows, axis=0), self.weights.take(rows))
+        groups = None if self.groups is None else self.groups.take(rows)
+        return batch._replace(statistics=statistics, groups=groups)
 
     def __sizeof__(self) -> int:  # by which a worker decides what to spill, and what not to move
         return sum(map(sizeof, [self.table.values, self.table.sparse, *vars(self).values()]))
 
 
-def _load(
-    found: Survey, factors: Array, number: int, seed: int | None, X: Any, y: Any, weights: Any
-) -> Shard:
+def _load(found: Survey, factors: Array, number: int, seed: int | None, *given: Any) -> Shard:
+    X, y, weights, groups = given
     with in_partition(number):
         table = found.schema.read(X, "the model")
     batch = checked_batch(table, as_targets(y, table.shape[0]), weights, found.targets)
@@ -93,6 +92,7 @@ def _load(
     order = np.flatnonzero((weights > 0) & (factors > 0)[classes])
     if seed is not None:
         np.random.default_rng([seed, number]).shuffle(order)
+    batch = batch._replace(groups=None if groups is None else np.asarray(groups).ravel())
     return Shard(batch, classes, weights * factors[classes], order)
 
 
@@ -104,7 +104,7 @@ class Shards:
 
     def __init__(
         self,
-        partitions: Sequence[tuple[Any, Any, Any]],
+        partitions: Sequence[tuple[Any, ...]],
         found: Survey,
         factors: Array,
         seed: int | None,

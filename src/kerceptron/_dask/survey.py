@@ -42,8 +42,10 @@ def classes_and_weights(batch: Batch, targets: Targets) -> tuple[Array, Array]:
     return classes.astype(np.int64), np.ones(rows) if batch.weights is None else batch.weights
 
 
-def _summarise(task: Task, number: int, X: Any, y: Any, weights: Any) -> _Summary | None:
-    for name, values in (("y", y), ("sample_weight", weights)):
+def _summarise(
+    task: Task, number: int, X: Any, y: Any, weights: Any, groups: Any
+) -> _Summary | None:
+    for name, values in (("y", y), ("sample_weight", weights), ("groups", groups)):
         if values is not None and values.shape[0] != X.shape[0]:
             raise ValueError(
                 f"partition {number} has {X.shape[0]:,} rows in X, but {values.shape[0]:,} in "
@@ -72,7 +74,7 @@ def _targets(found: Sequence[Targets]) -> Targets:
     return labels.with_all_units(labels.classes)
 
 
-def survey(task: Task, partitions: Sequence[tuple[Any, Any, Any]]) -> Survey:
+def survey(task: Task, partitions: Sequence[tuple[Any, ...]]) -> Survey:
     """Read every row once."""
     common = shared(task)
     tasks = [dask.delayed(_summarise)(common, k, *each) for k, each in enumerate(partitions)]

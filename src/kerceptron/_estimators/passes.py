@@ -5,9 +5,11 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from kerceptron._columns.cells import Cells
 from kerceptron._columns.frames import as_source
 from kerceptron._columns.schema import Schema
 from kerceptron._columns.targets import Targets
+from kerceptron._columns.values import is_missing
 from kerceptron._core import codes
 from kerceptron._description import Array
 from kerceptron._estimators.scaled_rows import KeyUses, ScaledRows
@@ -118,24 +120,51 @@ class Supply(Protocol):
     def survey(self, task: Task) -> tuple[Schema, Targets]:
         """Check every row."""
 
-    def measure(self, fitted: Model, rng: np.random.Generator) -> Batch:
+    def measure(self, fitted: Model, seed: int) -> Batch:
         """Give it its scales, its keys and its count of rows. Returns the rows, or a sample."""
 
     def passes(self, rows: ScaledRows, shuffler: np.random.Generator | None) -> Passes:
         """Over all rows, of which `measure` gave these."""
 
 
+class Course(NamedTuple):
+    """What a recipe is given to fit."""
+
+    batch: Batch  # measured
+    validation: Batch | None  # the user's own rows to judge
+    supply: Any  # a `Supply`, unless the rows are a young stream's
+    seed: int
+    progress: Callable[[int], Any]  # makes a bar for so many rows
+
+    def judged_rows(self, model: Model) -> ScaledRows | None:
+        return None if self.validation is None else ScaledRows(model, self.validation)
+
+
+def group_numbers(groups: Any, rows: int) -> Array:
+    """From 0. Groups may be named by anything that a label can be."""
+    names = np.asarray(groups)
+    if names.shape not in ((rows,), (rows, 1)):
+        raise ValueError(f"groups must have one value for each of {rows:,} rows, not {names.shape}")
+    distinct, numbers = Cells.of(names.ravel().tolist()).factors
+    for row in np.flatnonzero(np.array(list(map(is_missing, distinct)))[numbers])[:1]:
+        raise ValueError(f"groups has no value at row {row}")
+    if not np.ptp(numbers):
+        raise ValueError("groups must have two different values or more, so that one is held back")
+    return numbers
+
+
 class InMemory:
-    def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
-        self._given = as_source(X), y, sample_weight
+    def __init__(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
+        self._given, self._groups = (as_source(X), y, sample_weight), groups
 
     def survey(self, task: Task) -> tuple[Schema, Targets]:
         schema, targets, self._batch = first_batch(task, *self._given, whole_table=True)
         return schema, targets
 
-    def measure(self, fitted: Model, rng: np.random.Generator) -> Batch:
+    def measure(self, fitted: Model, seed: int) -> Batch:
         fitted.learned = len(self._batch.Y)
-        return survey_table(fitted, self._batch, in_order=False)
+        groups = None if self._groups is None else group_numbers(self._groups, fitted.learned)
+        return survey_table(fitted, self._batch._replace(groups=groups), in_order=False)
 
     def passes(self, rows: ScaledRows, shuffler: np.random.Generator | None) -> Passes:
         return Passes(rows, shuffler)

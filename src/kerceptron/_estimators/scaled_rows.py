@@ -1,10 +1,12 @@
 """A table as `fit` sees it: scaled rows with their targets and weights."""
 
 import copy
+import functools
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.stats import rankdata
 
 from kerceptron._columns.schema import Schema
 from kerceptron._columns.table import Table
@@ -14,11 +16,15 @@ from kerceptron._description import Array
 from kerceptron._model import Model
 from kerceptron._model.batch import Batch
 from kerceptron._model.fingerprints import Fingerprints, mark_of
+from kerceptron._model.measuring import sample_of
 from kerceptron._model.scaler import CODES
 from kerceptron._network import Engine
 from kerceptron._network.additive import are_single_words, have_effect, packed_keys, unpacked_keys
 from kerceptron._network.sparse_rows import SparseRows
 from kerceptron.losses import _described
+
+_EXTREMES = 256  # rows
+_IN_ORDER, _ROWS_FOR_ORDER = 0.95, 1024  # a rank correlation, which allows for some late rows
 
 
 class KeyUses(NamedTuple):
@@ -73,10 +79,12 @@ class KeyUses(NamedTuple):
     def commonest(self, count: int, census: Array) -> "KeyUses":
         """A column of words keeps only those that count, and words before equal pairs and texts."""
         owners, codes = unpacked_keys(self.packed)
-        counts = have_effect(
-            {"keys": self.packed, "uses": self.uses, "marks": self.marks, "census": census}
-        )
-        uses = np.where(counts, self.uses, np.minimum(self.uses, LEAST_USES - 1))
+        # Where most of a column's values come twice, as in a table of means, twice is enough.
+        values, repeated = np.vstack([census, [1, 0]])[np.maximum(owners, -1)].T
+        uses = self.uses + ((self.uses == 2) & (codes < WORD) & (2 * repeated > values))
+        state = {"keys": self.packed, "uses": uses, "marks": self.marks, "census": census}
+        counts = have_effect(state)
+        uses = np.where(counts, uses, np.minimum(uses, LEAST_USES - 1))
         order = np.lexsort((~are_single_words(self.packed), -uses))
         is_wanted = counts | ~np.isin(owners, owners[codes >= WORD])
         kept = np.sort(order[is_wanted[order]][:count])
@@ -93,7 +101,8 @@ class ScaledRows:
         self.weights = batch.weights
         self.numbers = np.flatnonzero(batch.weights)
         self.schema = fitted.schema
-        self.groups = batch.groups
+        self.groups, self.has_own_groups = batch.groups, batch.has_own_groups
+        self._keys, self._target_kinds = fitted.keys, fitted.targets
         self.kind = fitted.targets.kind
         self.units = fitted.targets.units
         self.width = fitted.scaler.width
@@ -124,6 +133,30 @@ class ScaledRows:
         some.numbers = numbers
         return some
 
+    @functools.cached_property
+    def times(self) -> Array | None:
+        """Those of the first column whose times follow the rows' order, up or down."""
+        some = self.numbers[sample_of(len(self.numbers), _ROWS_FOR_ORDER)]
+        for j in () if self.has_own_groups else self.schema.time_columns:
+            times = self._batch.table.take(some)[:, j]
+            known = times[~np.isnan(times)]
+            if 2 * len(known) > len(times) and np.ptp(known):
+                order = np.corrcoef(rankdata(known), np.arange(len(known)))[0, 1]
+                if abs(order) > _IN_ORDER:
+                    table = self._batch.table
+                    return np.concatenate([table.take(part)[:, j] for part in table.parts()])
+        return None
+
+    def known_from(self, learned: Array) -> "ScaledRows":
+        """The same rows, with the statistics of keys that have counted only these."""
+        if not self._keys.count:
+            return self
+        (table, Y, *_), rows = self._batch, copy.copy(self)
+        keys = self._keys.emptied(self.schema, self._target_kinds)
+        keys.tally(table, Y, self.scaler.tamed(Y), self.weights, learned)
+        rows._batch, rows._inputs = self._batch._replace(statistics=keys.describe(table)), None
+        return rows
+
     def inputs(self, rows: Array) -> Array:
         if self._inputs is None:
             return self.scaler.inputs(*self._batch.cells(rows))
@@ -150,20 +183,21 @@ class ScaledRows:
         return np.concatenate([self.hidden(net, part, len(net.layers)) for part in parts])
 
     def keys(self) -> KeyUses:
-        keys = KeyUses.of(
-            self.schema,
-            self.categorical,
-            self.scaler.id_columns.tolist(),
-            *self._batch[:2],
-            self.numbers,
-        )
-        if self.groups is not None and len(np.unique(self.groups)) <= len(self.groups) / 2:
-            # In a table of counts, a value's two rows stand for many.
-            return keys._replace(uses=keys.uses + (keys.uses == 2) * (np.ptp(self.weights) > 0))
-        return keys
+        layout = self.schema, self.categorical, self.scaler.id_columns.tolist()
+        return KeyUses.of(*layout, self._batch.table, self._batch.Y, self.numbers)
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         return rng.choice(self.numbers, min(len(self.numbers), count), replace=False)
+
+    def with_extremes(self, sample: Array) -> tuple[Array, Array]:
+        """The sample and the rows of the farthest targets, with weights that stand for all rows."""
+        if len(sample) == len(self.numbers):
+            return sample, self.weights[sample]
+        sizes = np.abs(self.targets(self.numbers)).max(axis=1)
+        far = self.numbers[np.argpartition(sizes, -_EXTREMES)[-_EXTREMES:]]
+        rest = np.setdiff1d(sample, far)
+        share = len(rest) / (len(self.numbers) - len(far))
+        return np.append(rest, far), np.append(self.weights[rest], share * self.weights[far])
 
     def prior(self) -> Array:
         """The bias that gives the best constant, which is then the output far from all points."""

@@ -43,15 +43,14 @@ class _SerialBlas:
     def _pools(self) -> ThreadpoolController:
         return ThreadpoolController().select(user_api="blas")
 
-    def _disown(self) -> None:
-        """threadpoolctl lets only one thread change a limit, until it leaves such a block."""
-        with self._pools.limit():
-            pass
+    def _set(self, counts: list[int]) -> None:
+        for pool, count in zip(self._pools.lib_controllers, counts, strict=True):
+            # From 3.8 on, the public method does nothing while another thread is within a limit.
+            getattr(pool, "_real_set_num_threads", pool.set_num_threads)(count)
 
     def _restore(self) -> None:
         self._users = 0
-        self._limit.restore_original_limits()
-        self._disown()
+        self._set(self._before)
 
     def _restore_in_child(self) -> None:
         if self._users:
@@ -61,8 +60,8 @@ class _SerialBlas:
     def __call__(self) -> Iterator[None]:
         with self._lock:
             if not self._users:
-                self._limit = self._pools.limit(limits=1)
-                self._disown()
+                self._before = [pool.num_threads for pool in self._pools.lib_controllers]
+                self._set([1] * len(self._before))
             self._users += 1
         try:
             yield

@@ -203,7 +203,7 @@ def answer_rows(work: Workspace, net: Net, start: int, count: int, task: int) ->
 
 @inlined
 def _hand_over(work: Workspace, net: Net, r: int, task: int) -> None:
-    """What `fit` does with row `r` of its table, whose earlier answer may be in `rows.served`."""
+    """What `fit` does with row `r` of its table, whose earlier outputs may be in `rows.served`."""
     rows = work.rows
     of_cells = cells_hash(work.prints, rows, r, row_tag(work.prints, rows.cells[r]))
     hashed = row_hash(rows, r, of_cells)
@@ -215,8 +215,11 @@ def _hand_over(work: Workspace, net: Net, r: int, task: int) -> None:
         move_landmark(work.novelty, work.scaled, mark_of(hashed))
         return
     for i in each(length(work.keys.priors)):
-        work.answers[i] = rows.served[r, i] if length(rows.served) else rows.out[r, i]
+        if length(rows.served):  # the network's own sums have learned the row's target
+            net.layers[net.depth - 1].passes.sums[0, i] = rows.served[r, i]
         work.movements[i] = 0.0
+    find_outputs(work, net, 0)
+    find_answers(work, length(work.keys.priors), 0)
     learn_noise(work, net, rows.targets[r], task == LEARN_SCALES, task == CALIBRATE)
 
 

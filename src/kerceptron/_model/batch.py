@@ -35,6 +35,7 @@ class Batch(NamedTuple):
     label_dtype: np.dtype[Any] = FLOAT64
     statistics: Array | None = None  # of the keys, where they were found beforehand
     groups: Array | None = None  # rows with one number here must not vouch for each other
+    has_own_groups: bool = False  # or else they are those of copies
 
     def cells(self, rows: slice | Array) -> tuple[Array, Array | None]:
         """What the scaler takes."""

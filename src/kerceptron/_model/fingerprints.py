@@ -52,14 +52,20 @@ class Fingerprints(Struct):
 
 
 def copies(hashes: Array, Y: Array) -> Array | None:
-    """For each row, the first that has the same hash of its cells.
+    """For each row, the first of which it is a copy; None if no row is one.
 
-    None if no two have, or if such rows often differ in their targets, and so are equal by chance.
+    Where rows with one hash of their cells often differ in their targets, they are equal by chance.
+    Then a copy must have the same target too, and that must be an amount that seldom recurs.
     """
     _, firsts, groups = np.unique(hashes, return_index=True, return_inverse=True)
     differing = np.unique(groups[(Y[firsts[groups]] != Y).any(axis=1)])
-    are_copies = len(firsts) < len(Y) and len(differing) < _MOST_DIFFERING * len(firsts)
-    return firsts[groups] if are_copies else None
+    if len(differing) >= _MOST_DIFFERING * len(firsts):
+        amounts = np.unique(Y[:, 0], return_inverse=True)[1]
+        pairs = groups * len(Y) + amounts
+        _, firsts, groups = np.unique(pairs, return_index=True, return_inverse=True)
+        if 2 * amounts.max() < len(firsts):
+            return None
+    return firsts[groups] if len(firsts) < len(Y) else None
 
 
 _find = finder(Fingerprints)

@@ -17,18 +17,23 @@ from kerceptron._model.answering import (
 )
 from kerceptron._model.batch import NO_ROWS, Batch, ManyRows, rows_of
 from kerceptron._model.intervals import FILTER_ROWS, KEPT_ERRORS
+from kerceptron._model.measuring import sample_of
 from kerceptron._model.novelty import MEASURES
 from kerceptron._model.parts import Parts, forget_evicted, free_codes
-from kerceptron._model.scaler import SPREAD
+from kerceptron._model.scaler import CALENDAR, SPREAD
 
 # The scales learn from the table's own errors: this many rows at each of these rates.
 _SCALE_ROWS, _SCALE_RATES = 3000, (2.0, 1.0, 0.4, 0.15)
+_LEAST_ERROR = 0.1  # of the mean error
 
 
 def _run(parts: Parts, task: int, batch: Batch, rows: Array, served: Array = NO_ROWS) -> Array:
     out = np.zeros((len(rows), max(MEASURES, parts.targets.units)))
     given = rows_of(batch.table, rows, parts.schema.count)
-    call, net = ManyRows(given, out, batch.Y[rows], served=served), parts.network.machine
+    call, net = (
+        ManyRows(given, out, batch.Y[rows], served=served.astype(float)),
+        parts.network.machine,
+    )
     answer_call[parts.scaler.dtype](parts.address, 0.0, net.for_predicting, call.address, task)
     return out
 
@@ -37,12 +42,13 @@ class FitResult(NamedTuple):
     notes: dict[str, Any]
     held: Array | None = None  # some rows' numbers
     outputs: Array | None = None  # a network's for those, from before it learned them
+    is_apart: bool = False  # whether they differ from the table's own by more than chance
 
 
-def hand_over(parts: Parts, batch: Batch, result: FitResult) -> None:
-    """End a fit of these rows, as `survey_table` returned them."""
+def hand_over(parts: Parts, batch: Batch, judged: Batch, result: FitResult) -> None:
+    """End a fit of `batch`, as `survey_table` returned it. The result's rows are of `judged`."""
     assert batch.weights is not None
-    _, held, outputs = result
+    _, held, outputs, _ = result
     rng, candidates = np.random.default_rng(0), np.flatnonzero(batch.weights)
     factors = parts.scaler.weight_factors[parts.scaler.classes(batch.Y)]
     given = batch._replace(weights=batch.weights / np.where(factors > 0, factors, 1))
@@ -53,7 +59,7 @@ def hand_over(parts: Parts, batch: Batch, result: FitResult) -> None:
         return
     _sample_novelty(parts, batch, candidates, rng)
     if held is not None and outputs is not None and len(held):
-        Y = parts.scaler.tamed(batch.Y[held])
+        Y = parts.scaler.tamed(judged.Y[held])
         if parts.targets.kind == NUMBERS:
             units = np.where((spreads := parts.scaler.target_scales[SPREAD]) > 0, spreads, np.inf)
         else:
@@ -65,10 +71,13 @@ def hand_over(parts: Parts, batch: Batch, result: FitResult) -> None:
         for rows in batch.table.split(candidates[-FILTER_ROWS:]):
             _run(parts, FILTER, batch, rows)
         parts.keys.measure_spreads()
-        _learn_scales(parts, batch, candidates, rng)
+        if result.is_apart and held is not None and outputs is not None:
+            _learn_scales(parts, judged, held, rng, outputs)
+        else:
+            _learn_scales(parts, batch, candidates, rng)
         if held is not None and outputs is not None:
-            predicted = np.ascontiguousarray(parts.scaler.predictions(outputs[-KEPT_ERRORS:]))
-            _run(parts, CALIBRATE, batch, held[-KEPT_ERRORS:], predicted)
+            some = sample_of(len(held), KEPT_ERRORS)
+            _run(parts, CALIBRATE, judged, held[some], outputs[some])
     if parts.options.is_additive and (parts.schema.word_columns or parts.network.is_full):
         forget_evicted(parts)  # a table may exceed `max_categories` too
         free_codes(parts)
@@ -85,9 +94,27 @@ def _sample_novelty(
     parts.novelty.recorded = len(chosen)
 
 
-def _learn_scales(parts: Parts, batch: Batch, candidates: Array, rng: np.random.Generator) -> None:
+def _learn_scales(
+    parts: Parts,
+    batch: Batch,
+    candidates: Array,
+    rng: np.random.Generator,
+    outputs: Array = NO_ROWS,
+) -> None:
+    if len(outputs):
+        misses = parts.scaler.predictions(outputs) - batch.Y[candidates]
+        misses /= np.maximum(parts.scaler.target_scales[SPREAD], 1e-300)
+        parts.intervals.least_error = _LEAST_ERROR * min(float(np.abs(misses).mean()), 1.0)
     count = min(_SCALE_ROWS, 2 * len(candidates))
     for rate in _SCALE_RATES:
         parts.intervals.set_rates(rate, in_order=False)
-        _run(parts, LEARN_SCALES, batch, rng.choice(candidates, count))
+        some = rng.integers(len(candidates), size=count)
+        _run(
+            parts, LEARN_SCALES, batch, candidates[some], outputs[some] if len(outputs) else outputs
+        )
+        if len(outputs):  # later times lie beyond the splines, and in another part of the year
+            times = parts.scaler.time_columns
+            seasons = parts.scaler.columns + CALENDAR * np.arange(1, len(times) + 1) - 1
+            parts.intervals.by_input[:, np.append(times, seasons)] = 0
     parts.intervals.set_rates(1.0)
+    parts.intervals.least_error = 0.0

@@ -74,6 +74,7 @@ class Intervals(Struct):
     quick_rate: float
     quick_fade: float
     most_unrest: float
+    least_error: float  # or the errors of exactly 0 would draw the scales apart without end
 
     def __init__(self, numbers: int, targets: int, delay: int) -> None:
         super().__init__()
@@ -127,6 +128,12 @@ class Intervals(Struct):
         kept = np.flatnonzero(origins >= 0)
         self.by_input[:, kept] = old.by_input[:, origins[kept]]
         self.restore(old.state() | {"by_input": self.by_input})
+
+    def held_errors(self) -> tuple[Array, int]:
+        return self.errors.copy(), self.recorded
+
+    def take_errors(self, errors: Array, recorded: int) -> None:
+        self.errors[:], self.recorded = errors, recorded
 
     def bounds(self, coverage: float) -> Array:
         """The quantiles of the latest errors, in scales: `(targets, 2)`."""
@@ -200,7 +207,7 @@ def learn_scale(
 
     Returns the gradient, for the terms of its categories.
     """
-    gradient = min(abs(error) / scale - 1.0, _LARGEST_GRADIENT)
+    gradient = min(max(abs(error), intervals.least_error) / scale - 1.0, _LARGEST_GRADIENT)
     if scale <= math.exp(_LOWEST_LOG) if gradient < 0 else scale >= math.exp(_HIGHEST_LOG):
         return 0.0
     levels, by_output = intervals.levels[target], intervals.by_output[target]

@@ -233,15 +233,24 @@ class Keys(Struct):
                     self.make_room()
         return statistics
 
+    def known_of(self, table: Table) -> Array:
+        """The statistics that these rows would be answered with."""
+        nothing = np.zeros((table.shape[0], 1))
+        return self.tally(table, nothing, nothing, nothing[:, 0], np.arange(len(nothing)))
+
+    def emptied(self, schema: Schema, targets: Targets) -> "Keys":
+        """With the same columns, units and priors, and no row counted."""
+        state = self.state() | self.entries(slice(0)) | {"census": 0 * self.census}
+        return self.from_state(schema, targets, state)
+
     def describe(self, table: Table) -> Array:
         """The statistics for the rows of a table that has been counted.
 
         A few get those of new keys, or the network would not learn what to answer for such.
         """
-        nothing = np.zeros((table.shape[0], 1))
-        statistics = self.tally(table, nothing, nothing, nothing[:, 0], np.arange(len(nothing)))
+        statistics = self.known_of(table)
         priors = np.pad(self.priors[self.has_labels :], (0, 1))[: self.outputs]
-        as_new = sample_of(len(nothing), len(nothing) // ROWS_A_NEW_KEY)
+        as_new = sample_of(len(statistics), len(statistics) // ROWS_A_NEW_KEY)
         statistics[as_new] = np.tile([*priors, 1.0], self.count)
         return statistics
 

@@ -1,6 +1,8 @@
 """The rows of a whole table, as a survey is shown them."""
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from kerceptron._columns.table import Table
 from kerceptron._description import Array
@@ -55,8 +57,21 @@ def survey_table(parts: Parts, batch: Batch, in_order: bool) -> Batch:
     extremes = extremes_of(table, rows) if len(sample) < len(rows) else None
     sought = candidates(parts, cells, Y[sample])
     survey(parts, Rows(Y[rows], weights[rows], in_order, len(rows), values, sought, extremes))
-    # Equal rows of a weighted table may be one case's counts.
-    is_weighted = np.ptp(batch.weights if batch.weights is not None else 0) > 0
-    hashes = np.where(weights > 0, parts.prints.hashes(table, None, every), every)
-    groups = copies(hashes, Y[:, : 0 if is_weighted else None])
-    return batch._replace(weights=weights, statistics=statistics[0], groups=groups)
+    is_weighted = batch.weights is not None and bool(np.ptp(batch.weights))
+    batch = batch._replace(weights=weights, statistics=statistics[0])
+    return with_groups(parts, batch, is_weighted)
+
+
+def with_groups(parts: Parts, batch: Batch, is_weighted: bool = False) -> Batch:
+    """Copies of a row are a group, and join the user's groups that they are in.
+
+    Equal rows of a weighted table may be one case's counts, whatever their targets.
+    """
+    every = np.arange(len(batch.Y))
+    hashes = np.where(batch.weights, parts.prints.hashes(batch.table, None, every), every)  # type: ignore[arg-type]
+    firsts, own = copies(hashes, batch.Y * (not is_weighted)), batch.groups
+    if own is not None and firsts is not None:
+        links = sparse.coo_array((np.ones(len(own)), (own, own[firsts])), (own.max() + 1,) * 2)
+        joined = connected_components(links, directed=False)[1][own]
+        own = joined if 2 * joined.max() >= own.max() else own  # or they are equal by chance
+    return batch._replace(groups=firsts if own is None else own, has_own_groups=own is not None)

@@ -1,6 +1,6 @@
 """`Network` for users, and the `Engine` behind it for the rest of the library."""
 
 from kerceptron._network.engine import Engine
-from kerceptron._network.network import Network, engine_of, network_of
+from kerceptron._network.network import Network
 
-__all__ = ["Engine", "Network", "engine_of", "network_of"]
+__all__ = ["Engine", "Network"]

@@ -373,7 +373,7 @@ class Network:
             machine = explicit_machine(self._engine.machine)
         twin = Engine(machine.design)
         twin.machine = machine
-        return network_of(twin, type(self))
+        return self.__kerceptron_around__(twin)
 
     def save(self, path: str | os.PathLike[str], *, metadata: Any = None) -> None:
         """Write the whole state, atomically, for `kerceptron.load`.
@@ -402,20 +402,20 @@ class Network:
 
     @classmethod
     def __kerceptron_from_state__(cls, state: dict[str, Any]) -> "Network":
-        network = network_of(Engine.from_state(state), cls)
+        network = cls.__kerceptron_around__(Engine.from_state(state))
         pairs = zip(network.layers, state["automatic"], strict=True)
         network._given = tuple(dataclasses.replace(spec, **fields) for spec, fields in pairs)
         return network
 
+    @classmethod
+    def __kerceptron_around__(cls, engine: Engine) -> "Network":
+        network = cls.__new__(cls)
+        network._engine = engine
+        return network
 
-def network_of(engine: Engine, kind: type[Network] = Network) -> Network:
-    network = kind.__new__(kind)
-    network._engine = engine
-    return network
-
-
-def engine_of(network: Network) -> Engine:
-    return network._engine
+    def __kerceptron_engine__(self) -> Engine:
+        """For the adapters."""
+        return self._engine
 
 
 def _penalty(spec: AnyLayer, learned: Expansion | Weights) -> float:

@@ -66,7 +66,7 @@ def side_by_side(
         if stopped.is_set():
             raise CancelledError
 
-    if min(threads, len(jobs)) == 1:
+    if min(threads, len(jobs)) <= 1:
         return [work(job, advance) for job in jobs]
     with ThreadPoolExecutor(threads) as pool:
         try:

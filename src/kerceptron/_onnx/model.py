@@ -10,7 +10,6 @@ from kerceptron._columns.targets import Indicators, Labels
 from kerceptron._columns.values import plain
 from kerceptron._core.losses import WIDEST_LOG
 from kerceptron._description import Array
-from kerceptron._estimators.base import Estimator, model_of
 from kerceptron._model import Model
 from kerceptron._model.parts import held_codes
 from kerceptron._onnx import inputs, layers
@@ -82,8 +81,7 @@ def _serialized(fitted: Model) -> bytes:
     return graph.serialized({})
 
 
-def export(model: Estimator, path: str | os.PathLike[str]) -> None:
-    fitted = model_of(model)
+def export(fitted: Model, path: str | os.PathLike[str]) -> None:
     with fitted.held():
         content = _serialized(fitted)
     with replacing(path) as file:

@@ -9,39 +9,40 @@ from scipy import sparse
 
 from kerceptron._columns.frames import is_frame
 from kerceptron._description import Array, WrongKindError, integer
-from kerceptron._estimators.base import model_of, reader
-from kerceptron._estimators.mlk.base import MLK, explained
+from kerceptron._estimators.learner import Learner
+from kerceptron._model import Model
 from kerceptron.plot._canvas import axes, plain
 
 _RISE, _FALL = "C3", "C0"
 _LONGEST_LABEL = 40
 
 
-def _one_row(model: Any, x: Any) -> tuple[Array, Any]:
+def _one_row(learner: Learner, x: Any) -> tuple[Array, Any]:
     """The row's explanation, and its values by name or by position."""
+    schema = learner.model.schema
     is_table = is_frame(x) or sparse.issparse(x) or getattr(x, "ndim", 1) == 2
-    if not is_table and hasattr(x, "to_dict") and hasattr(model, "feature_names_in_"):
+    if not is_table and hasattr(x, "to_dict") and schema.is_named:
         x = x.to_dict()  # a Series
-    read = reader(model, x, not is_table)
-    if (rows := read(model_of(model).schema).shape[0]) != 1:
+    read = learner.reader(x, not is_table)
+    if (rows := read(schema).shape[0]) != 1:
         raise ValueError(f"x must be one row, not {rows:,}")
-    if is_frame(x) and hasattr(model, "feature_names_in_"):
+    if is_frame(x) and schema.is_named:
         names = getattr(x, "column_names", None) or x.columns
         x = {name: next(iter(x[name])) for name in names}
     elif not isinstance(x, Mapping):
         x = x.toarray().ravel() if sparse.issparse(x) else np.asarray(x, object).ravel()
-    return explained(model, read)[0], x
+    return learner.explain(read)[0], x
 
 
-def _one_output(model: Any, shares: Array, output: Any) -> tuple[Array, str]:
+def _one_output(model: Model, shares: Array, output: Any) -> tuple[Array, str]:
     """Its shares, and what they add up to."""
-    classes = model.classes_.tolist() if hasattr(model, "classes_") else None
+    classes = model.targets.classes.tolist() if hasattr(model.targets, "classes") else None
     choices = classes or list(range(shares[0].size))
     if output is not None and output not in choices:
         raise ValueError(f"output must be one of {choices[:20]}, not {output!r}")
     if classes is None:
         name = "prediction" if len(choices) == 1 else f"prediction of target {output or 0}"
-        name = f"logarithm of the {name}" if model_of(model).scaler.own_loss._has_log_link else name
+        name = f"logarithm of the {name}" if model.scaler.own_loss._has_log_link else name
         return shares.reshape(len(shares), -1)[:, choices.index(output or 0)], name
     if shares.ndim == 1:
         label = classes[1] if output is None else output
@@ -50,8 +51,8 @@ def _one_output(model: Any, shares: Array, output: Any) -> tuple[Array, str]:
     return shares[:, index], f"logit of {classes[index]}"
 
 
-def _label(model: Any, x: Any, j: int) -> str:
-    names = model_of(model).schema.names
+def _label(model: Model, x: Any, j: int) -> str:
+    names = model.schema.names
     value = x.get(names[j] if names else j) if isinstance(x, Mapping) else x[j]
     shown = f"{value:,.6g}" if isinstance(value, float | np.floating) else str(value)
     shown = "missing" if shown in ("None", "nan", "NaT", "<NA>") else " ".join(shown.split())
@@ -89,12 +90,10 @@ def contributions(
     >>> plot.contributions(model, X.iloc[0]).figure.savefig("patient.png")
     """
     top = integer("top", top)
-    if hasattr(model, "__kerceptron_estimator__"):  # a River model
-        model = model.__kerceptron_estimator__()
-    if not isinstance(model, MLK):
+    if not hasattr(model, "explain") or not hasattr(model, "__kerceptron_learner__"):
         raise WrongKindError(f"model must be an MLK estimator, not {type(model).__name__}")
-    explanation, x = _one_row(model, x)
-    explanation, name = _one_output(model, explanation, output)
+    explanation, x = _one_row(learner := model.__kerceptron_learner__(), x)
+    explanation, name = _one_output(model := learner.model, explanation, output)
     shares, base = explanation[:-1], explanation[-1]
     order = np.argsort(-np.abs(shares), kind="stable")
     shown, others = np.split(order, [min(top, int(np.count_nonzero(shares)) or 1)])

@@ -11,9 +11,8 @@ from scipy.spatial import KDTree
 from kerceptron import features
 from kerceptron._checks.arrays import check_within, matrix, numeric
 from kerceptron._description import Array, WrongKindError, integer
-from kerceptron._estimators.base import model_of
 from kerceptron._layers import DualLayer, Expansion, ExplicitLayer, Weights
-from kerceptron._network import Network, engine_of
+from kerceptron._network import Network
 from kerceptron._network.additive import map_of
 from kerceptron.plot._canvas import axes, plain
 
@@ -23,7 +22,12 @@ _REACH, _STEPS = 5.0, 301  # of the grid on which an additive layer is inverted
 def _through_additive_layer(network: Network, points: Array) -> Array | None:
     """The pairs of scaled numbers whose outputs come nearest to `points`."""
     additive = map_of(network.layers[0])
-    if not additive or additive.categorical or additive.sparse or engine_of(network).inputs != 2:
+    if (
+        not additive
+        or additive.categorical
+        or additive.sparse
+        or network.__kerceptron_engine__().inputs != 2
+    ):
         return None
     axis = np.linspace(-_REACH, _REACH, _STEPS)
     pairs = np.column_stack([np.repeat(axis, _STEPS), np.tile(axis, _STEPS)])
@@ -67,7 +71,7 @@ def model_points(model: Any) -> tuple[Array | None, str]:
     if isinstance(model, Network):
         return _network_points(model)
     points, name = _network_points(model.network_) if hasattr(model, "network_") else (None, "")
-    return None if points is None else model_of(model).scaler.raw(points), name
+    return None if points is None else model.__kerceptron_learner__().model.scaler.raw(points), name
 
 
 def grid_around(shown: Array, resolution: int) -> tuple[Array, Array]:

@@ -6,15 +6,9 @@ from typing import Any, NamedTuple
 
 from kerceptron._columns.formats import Format
 from kerceptron._columns.kinds import Column, Kind
-from kerceptron._network import Network, engine_of
+from kerceptron._network import Network
 
 _NOTE = "training_table"
-
-
-def _notes(model: Any) -> dict[str, Any]:
-    from kerceptron._estimators.base import notes_of  # a Network alone needs no scikit-learn
-
-    return notes_of(model)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,10 +27,11 @@ class TrainingTable:
 
     @classmethod
     def of_model(cls, model: Any) -> "TrainingTable":
-        return cls() if isinstance(model, Network) else cls(**_notes(model).get(_NOTE, {}))
+        is_estimator = hasattr(model, "__kerceptron_learner__")
+        return cls(**model.__kerceptron_learner__().notes.get(_NOTE, {})) if is_estimator else cls()
 
     def add_to(self, model: Any) -> None:
-        _notes(model)[_NOTE] = dataclasses.asdict(self)
+        model.__kerceptron_learner__().notes[_NOTE] = dataclasses.asdict(self)
 
     def names(self, positions: Sequence[int]) -> list[str]:
         return [self.columns[position] for position in positions]
@@ -52,14 +47,14 @@ class ModelColumns(NamedTuple):
     @classmethod
     def of_model(cls, model: Any) -> "ModelColumns":
         if isinstance(model, Network):
-            inputs = engine_of(model).inputs or 0
+            inputs = model.__kerceptron_engine__().inputs or 0
             return cls(inputs, [Column(j, Kind.NUMBER) for j in range(inputs)])
         if not hasattr(model, "n_features_in_"):
             return cls()
         from kerceptron._columns.targets import Labels
-        from kerceptron._estimators.base import model_of
 
-        schema, targets = model_of(model).schema, model_of(model).targets
+        learned = model.__kerceptron_learner__().model
+        schema, targets = learned.schema, learned.targets
         names = schema.names and list(map(str, schema.names))
         # Several yes-or-no labels are read and scored as numbers.
         classes = model.classes_.tolist() if isinstance(targets, Labels) else None

@@ -93,11 +93,11 @@ class Rows(NamedTuple):
 
     @staticmethod
     def joined(parts: Sequence["Rows"]) -> "Rows":
-        """Of rows that are learned, which have nothing copied."""
-        numbers, X, y, weights, labelled, _ = zip(*parts, strict=True)
+        numbers, X, y, weights, labelled, copied = zip(*parts, strict=True)
         all_weights = None if weights[0] is None else np.concatenate(weights)
         join = np.concatenate
-        return Rows(join(numbers), joined(X), join(y), all_weights, join(labelled), [])
+        all_copied = list(map(join, zip(*copied, strict=True)))
+        return Rows(join(numbers), joined(X), join(y), all_weights, join(labelled), all_copied)
 
 
 @dataclass

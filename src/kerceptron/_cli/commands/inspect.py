@@ -13,7 +13,6 @@ from kerceptron._cli.columns.model_columns import ModelColumns
 from kerceptron._cli.messages import counted, listed, printable
 from kerceptron._cli.output import print_report
 from kerceptron._columns.kinds import Kind
-from kerceptron._network import engine_of
 
 _MOST_IMPORTANCES = 20
 
@@ -43,7 +42,8 @@ def _facts(model: Any) -> Iterator[tuple[str, str]]:
     seen = getattr(model, "n_samples_seen", getattr(model, "n_samples_seen_", 0))
     yield "rows learned", f"{seen:,}"
     if network is not None:
-        yield "loss", f"{engine_of(network).design.loss}, in {engine_of(network).design.dtype}"
+        design = network.__kerceptron_engine__().design
+        yield "loss", f"{design.loss}, in {design.dtype}"
         for i, (layer, size) in enumerate(zip(network.layers, network.support_sizes, strict=True)):
             points = f"{counted(size, 'support point')} in " if size else ""
             yield f"layer {i}", points + " ".join(repr(layer).split())[:400]

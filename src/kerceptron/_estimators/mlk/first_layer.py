@@ -9,6 +9,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from kerceptron import features
 from kerceptron._core import codes
+from kerceptron._core.additive import MISSING
 from kerceptron._core.slots import FIRST_WORD_KEY, LEAST_USES, WORD
 from kerceptron._description import Array
 from kerceptron._estimators.mlk import recipe
@@ -103,6 +104,15 @@ def renewed(
     return dataclasses.replace(additive, emphasis=emphasis)
 
 
+def fill_gaps(additive: Additive, state: State) -> None:
+    """A value that has never been missing will count as an average one, not as no hat at all."""
+    weights, inputs = state["coefficients"], len(state["gaps"])
+    splines = additive._splines(inputs)
+    for j, start, cells in zip(splines.inputs, splines.starts, splines.cells, strict=True):
+        if not state["gaps"][j]:
+            weights[MISSING * inputs + j] += weights[start : start + cells + 1].mean(axis=0)
+
+
 def _total_variance(rows: Array) -> float:
     return float(rows.var(axis=0, dtype=np.float64).sum()) or 1.0
 
@@ -189,11 +199,12 @@ class FirstLayerInit:
     def _slopes(self) -> Array:
         from sklearn.linear_model import RidgeCV  # slow to import, and no stream needs it
 
-        rows, chosen = self.rows, self._chosen
-        if not 0 < len(self._numbers) <= _MOST_SOLVED or len(chosen) < 3:
+        rows = self.rows
+        if not 0 < len(self._numbers) <= _MOST_SOLVED or len(self._chosen) < 3:
             return np.zeros((len(self._numbers), rows.units))
-        X = np.nan_to_num(self._sample).astype(np.float64)
-        ridge = RidgeCV(_RIDGES).fit(X, rows.tame_targets(chosen), rows.weights[chosen])
+        chosen, weights = rows.with_extremes(self._chosen)
+        X = np.nan_to_num(rows.inputs(chosen)[:, self._numbers]).astype(np.float64)
+        ridge = RidgeCV(_RIDGES).fit(X, rows.tame_targets(chosen), weights)
         return np.reshape(ridge.coef_, (rows.units, -1)).T
 
     def _map(self, preset: Preset) -> features.Additive:

@@ -1,48 +1,49 @@
-"""`fit` for the MLK estimators, from the trials to the hand-over."""
+"""The trials by which `fit` chooses a preset, and what they say of the errors to come."""
 
 import functools
 import itertools
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import pdist
+from scipy.special import expit, logit, softmax
 
 from kerceptron import features
 from kerceptron._core import codes
 from kerceptron._description import Array
-from kerceptron._estimators.mlk import stream_recipe, training
-from kerceptron._estimators.mlk.first_layer import FirstLayerInit, StreamInit
+from kerceptron._estimators import holdback
+from kerceptron._estimators.mlk import training
+from kerceptron._estimators.mlk.first_layer import FirstLayerInit
 from kerceptron._estimators.mlk.presets import Preset, presets
 from kerceptron._estimators.mlk.settings import Settings
-from kerceptron._estimators.passes import Advance, PassErrors, Passes, learn_orders, losses, squares
+from kerceptron._estimators.passes import Advance, PassErrors, Passes, losses, squares
 from kerceptron._estimators.scaled_rows import ScaledRows
 from kerceptron._estimators.threads import allowed_threads
-from kerceptron._model import Model
-from kerceptron._model.batch import Batch
-from kerceptron._model.hand_over import FitResult
-from kerceptron._model.scaler import CENTRE, LOWER_BOUND
+from kerceptron._model.scaler import CENTRE
 from kerceptron._network import Engine
 from kerceptron._network.slices import side_by_side
 
 _FEWEST_ROWS, _FEWEST_TO_CHOOSE = 25, 100
 _STEPS, _COSTLY_STEPS = 70_000, 30_000  # of one preset, in all its folds
 _PASS_SHARE, _FEWEST_PASSES = 0.4, 3  # of those of the fit itself
-_HELD_SHARE, _ENOUGH_HELD, _MOST_HELD, _MOST_FOLDS = 0.2, 1500, 4000, 3
+_FINALISTS = 2  # presets that meet all folds, beside the first
+_STRETCH = 200  # rows, whose median error is a level and not noise
 _PAIRED, _NEIGHBOURS = 200, 0.03  # rows, and the share of their pairs that count as near
-_MARGIN = 0.5  # standard errors, by which another preset must beat the first
+_MARGIN = 1.0  # standard errors by which a choice must beat the first. One row never does
 # While a preset does this much worse on the held-back rows, it is tried with so much more decay.
 _OVERFIT, _CALMING, _MOST_CALMINGS = 1.3, 5.0, 3
-_TIE = 1.02  # it goes to the calmer, since the fit is longer than its trial and overfits more
-_SKEWED, _PREDICTABLE = 1.5, 0.8  # a spread over the mean, and a share of the variance
+_SKEWED, _MOST_SCALED = 1.5, 3.0  # a spread over the mean, and a factor on the answers
+PREDICTABLE = 0.8  # a trial's error, as a share of the variance
+_CONFIDENCES = 1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.35, 0.2
 _NO_OVERFIT = 1.05  # a held-back error within this factor of the training error
-_MOST_AGE = 10  # passes
 
 
 class Trial(NamedTuple):
     preset: Preset
-    held: Array  # the rows' numbers
+    rows: ScaledRows
+    held: Array  # the numbers of those that were judged
+    ends: Array  # of each fold among them
     outputs: Array
     errors: Array  # weighted: squared for classes, and by the loss for numbers
     training_error: float  # the mean of the same, in the last pass
@@ -53,7 +54,7 @@ class Trial(NamedTuple):
 
 class Fold(NamedTuple):
     first_layer: FirstLayerInit
-    held: Array
+    held: ScaledRows
 
 
 def _crowding(rows: ScaledRows, rng: np.random.Generator) -> float:
@@ -62,27 +63,6 @@ def _crowding(rows: ScaledRows, rng: np.random.Generator) -> float:
     squared = pdist(features._lines(np.nan_to_num(sample)), "sqeuclidean") if sample.size else []
     squared = np.extract(np.greater(squared, 0), squared)
     return float(squared.mean() / 2 / np.quantile(squared, _NEIGHBOURS)) if len(squared) else 0.0
-
-
-def _folds(
-    rows: ScaledRows, settings: Settings, most_learned: int, rng: np.random.Generator
-) -> list[Fold]:
-    """Rows that may not be shuffled are judged on their end."""
-    order = rng.permutation(rows.numbers) if settings.shuffle else rows.numbers
-    copies = 1  # of a row. They are held back together, and say no more than one does
-    if settings.shuffle and rows.groups is not None:
-        groups = rng.permutation(len(rows.groups))[rows.groups[order]]
-        order, copies = order[np.argsort(groups, kind="stable")], len(order) // len(set(groups))
-    size = min(int(_HELD_SHARE * len(order)), _MOST_HELD)
-    learned = min(len(order) - size, most_learned)
-    affordable, wanted = copies * most_learned // learned, math.ceil(copies * _ENOUGH_HELD / size)
-    count = min(affordable, wanted, _MOST_FOLDS)
-    folds = []
-    for number in range(count if settings.shuffle else 1):
-        turned = np.roll(order, number * size)
-        first_layer = FirstLayerInit(rows.only(turned[-size - learned : -size]), settings, rng)
-        folds.append(Fold(first_layer, turned[-size:]))
-    return folds
 
 
 def last_error(rows: ScaledRows, errors: list[PassErrors]) -> float:
@@ -104,7 +84,7 @@ def _run(settings: Settings, count: int, job: tuple[Preset, Fold], advance: Adva
     passes = Passes(first_layer.rows, rng if settings.shuffle else None)
     plan = training.plan(settings, preset, passes, count)
     trained = training.train(first_layer, plan, passes, rng, advance)
-    return _Run(trained.network, trained.errors, first_layer.rows.outputs(trained.network, held))
+    return _Run(trained.network, trained.errors, held.outputs(trained.network, held.numbers))
 
 
 def _judged(rows: ScaledRows, preset: Preset, held: Array, runs: list[_Run]) -> Trial:
@@ -115,53 +95,86 @@ def _judged(rows: ScaledRows, preset: Preset, held: Array, runs: list[_Run]) -> 
     errors = errors / (1 if rows.kind == codes.LABELS else rows.units)
     training_error = float(np.mean([last_error(rows, run.errors) for run in runs]))
     training_loss = float(np.mean([run.errors[-1].loss for run in runs]))
-    return Trial(preset, held, outputs, errors, training_error, own, training_loss, network)
+    ends = np.cumsum([len(run.outputs) for run in runs])
+    return Trial(
+        preset, rows, held, ends, outputs, errors, training_error, own, training_loss, network
+    )
 
 
-def _trials(
-    presets: list[Preset], folds: list[Fold], settings: Settings, passes: int
-) -> list[Trial]:
-    work, jobs = functools.partial(_run, settings, passes), list(itertools.product(presets, folds))
-    runs = iter(side_by_side(work, jobs, allowed_threads(settings.n_jobs)))
-    rows, held = folds[0].first_layer.rows, np.concatenate([fold.held for fold in folds])
-    return [_judged(rows, preset, held, [next(runs) for _ in folds]) for preset in presets]
+class _Trials:
+    """Runs presets on the folds, each pair at most once."""
+
+    def __init__(self, folds: list[Fold], settings: Settings, passes: int) -> None:
+        self._folds, self._threads = folds, allowed_threads(settings.n_jobs)
+        self._work = functools.partial(_run, settings, passes)
+        self._runs: dict[tuple[Preset, Fold], _Run] = {}
+
+    def __call__(self, presets: list[Preset], count: int | None = None) -> list[Trial]:
+        """On the first `count` folds, or on all."""
+        folds, runs = self._folds[:count], self._runs
+        jobs = [job for job in itertools.product(presets, folds) if job not in runs]
+        runs.update(zip(jobs, side_by_side(self._work, jobs, self._threads), strict=True))
+        rows, held = folds[0].held, np.concatenate([fold.held.numbers for fold in folds])
+        return [_judged(rows, x, held, [runs[x, fold] for fold in folds]) for x in presets]
+
+
+def _cautious(excess: Array) -> float:
+    """Its mean, plus the margin."""
+    return float(excess.mean() + _MARGIN * excess.std() / math.sqrt(len(excess)))
 
 
 def _best(trials: list[Trial]) -> Trial:
-    def cautious_excess(trial: Trial) -> float:
-        excess = trial.errors - trials[0].errors
-        return float(excess.mean() + _MARGIN * excess.std() / math.sqrt(len(excess)))
-
-    return min(trials, key=cautious_excess)
+    return min(trials, key=lambda trial: _cautious(trial.errors - trials[0].errors))
 
 
 def choose(
-    rows: ScaledRows, settings: Settings, rng: np.random.Generator
+    rows: ScaledRows, judged: ScaledRows | None, settings: Settings, rng: np.random.Generator
 ) -> tuple[Preset, Trial | None]:
     """The preset to fit with, and its trial if there was one."""
     count = len(rows.numbers)
     has_words = bool(rows.schema.word_columns)
     candidates = presets(settings, rows.width, rows.is_sparse, _crowding(rows, rng), has_words)
     fit_passes = training.pass_count(settings, count, candidates[0].steps)
-    if settings.max_iter or not settings.shuffle or count < _FEWEST_TO_CHOOSE:
+    if settings.max_iter or settings.solves or not settings.shuffle or count < _FEWEST_TO_CHOOSE:
         candidates = candidates[:1]
-    is_of_use = len(candidates) > 1 or rows.kind == codes.NUMBERS
-    if not is_of_use or settings.solves or fit_passes == 1 or count < _FEWEST_ROWS:
+    # A single pass predicts each row before learning it, which is fair to independent rows.
+    is_its_own_trial = fit_passes == 1 and holdback.are_independent(rows)
+    calibrates = rows.kind == codes.NUMBERS and not (judged or is_its_own_trial)
+    if not (calibrates or (len(candidates) > 1 and fit_passes > 1)) or count < _FEWEST_ROWS:
         return candidates[0], None
     passes = max(round(_PASS_SHARE * fit_passes), min(_FEWEST_PASSES, fit_passes))
     steps = _STEPS if settings.is_additive and settings.budget else _COSTLY_STEPS
-    folds = _folds(rows, settings, max(steps // passes, _FEWEST_TO_CHOOSE), rng)
-    best = _best(_trials(candidates, folds, settings, passes))
+    most_learned = max(steps // passes, _FEWEST_TO_CHOOSE)
+    splits = holdback.splits(rows, judged, most_learned, settings.shuffle, rng)
+    folds = [Fold(FirstLayerInit(learned, settings, rng), held) for learned, held in splits]
+    if not folds:  # all rows are copies of one
+        return candidates[0], None
+    trials = _Trials(folds, settings, passes)
+    usual, *others = trials(candidates, 1)
+    others.sort(key=lambda trial: trial.errors.mean())
+    best = _best(trials([trial.preset for trial in (usual, *others[:_FINALISTS])]))
     for _ in range(_MOST_CALMINGS if len(candidates) > 1 and settings.alpha is None else 0):
         if best.losses.mean() < _OVERFIT * best.training_loss:
             break
-        (calmer,) = _trials([best.preset.with_decays(_CALMING)], folds, settings, passes)
-        if calmer.losses.mean() >= _TIE * best.losses.mean():
+        (calmer,) = trials([best.preset.with_decays(_CALMING)])
+        if calmer.losses.mean() >= best.losses.mean():
             break
         best = calmer
     if best.errors.mean() < _NO_OVERFIT * best.training_error and settings.budget:
         return best.preset._replace(steps=round(1.6 * best.preset.steps)), best
     return best.preset, best
+
+
+def _with_any_level(misses: Array, ends: Array) -> Array:
+    """Later errors are off by whatever level the fit ended on, which a few folds only hint at.
+
+    So each fold's errors are centred, and then moved either way by those of other stretches.
+    """
+    folds = np.split(misses, ends[:-1])
+    stretches = [x for fold in folds for x in np.array_split(fold, 1 + len(fold) // _STRETCH)]
+    levels = np.array([np.median(each, axis=0) for each in stretches])
+    centred = np.vstack([fold - np.median(fold, axis=0) for fold in folds])
+    return centred + np.resize(np.vstack([levels, -levels]), centred.shape)
 
 
 def held_out(
@@ -179,16 +192,47 @@ def held_out(
         return trial.held, trial.outputs
     targets = rows.targets(trial.held)
     misses, own_misses = trial.outputs - targets, rows.outputs(net, trial.held) - targets
+    if rows.times is not None:
+        misses = _with_any_level(misses, trial.ends)
     least = np.abs(own_misses).mean(axis=0) / (np.abs(misses).mean(axis=0) + tiny)
     return trial.held, targets + np.maximum(gain ** (carried / 2), least) * misses
 
 
-def is_skewed(rows: ScaledRows, trial: Trial) -> bool:
-    """Whether the target is a skewed amount that the trial partly explains."""
+def confidence(rows: ScaledRows, trial: Trial) -> float:
+    """How much of its logits' distance from the prior a trial's held-back rows bear out."""
+    if not (rows.groups is None or rows.has_own_groups) and 2 * len({*rows.groups}) <= len(
+        rows.groups
+    ):
+        return 1.0  # the rows to come may be these again, of which the trial says nothing
+    chances, prior = np.clip(trial.outputs.astype(float), 1e-12, 1 - 1e-12), rows.prior()
+    is_labels = rows.kind == codes.LABELS
+    distances = (np.log(chances) if is_labels else logit(chances)) - prior
+    targets, weights = trial.rows.targets(trial.held), trial.rows.weights[trial.held]
+
+    def loss(share: float) -> Array:
+        logits = prior + share * distances
+        outputs = softmax(logits, axis=1) if is_labels else expit(logits)
+        return losses(trial.network, outputs, targets) * weights
+
+    own = loss(1.0)
+    return min(_CONFIDENCES, key=lambda share: _cautious(loss(share) - own))
+
+
+def is_skewed(rows: ScaledRows) -> bool:
+    """Whether the target is a skewed amount, under squared loss."""
     if rows.kind != codes.NUMBERS or rows.units > 1 or rows.scaler.options.loss != "squared":
         return False
     centre, spread, *_, floor = rows.scaler.target_scales[:, 0]
-    return bool(floor == 0 and spread > _SKEWED * centre and trial.errors.mean() < _PREDICTABLE)
+    return bool(floor == 0 and spread > _SKEWED * centre)
+
+
+def match_total(rows: ScaledRows, weights: Array, net: Engine) -> None:
+    """Scale a skewed amount's answers to its total, which rare rows and the floor of 0 upset."""
+    centre, spread = rows.scaler.target_units()
+    pair = rows.targets(rows.numbers), rows.outputs(net, rows.numbers)
+    wanted, found = (weights[rows.numbers] @ np.maximum(centre + spread * x, 0) for x in pair)
+    factor = np.clip(wanted / np.maximum(found, 1e-300), 1 / _MOST_SCALED, _MOST_SCALED)
+    net.map_outputs(factor, (factor - 1) * centre / spread)
 
 
 def precisions(rows: ScaledRows, net: Engine) -> Array:
@@ -202,49 +246,3 @@ def precisions(rows: ScaledRows, net: Engine) -> Array:
     expected = rows.scaler.predictions(rows.outputs(net, rows.numbers))[:, 0]
     factors[rows.numbers] = (np.maximum(expected, 0) / centre + 0.1) ** -0.5
     return factors
-
-
-def fit(
-    fitted: Model,
-    passes: Passes,
-    settings: Settings,
-    rng: np.random.Generator,
-    progress: Callable[[int], Any],
-) -> FitResult:
-    """Give the fitted state its network. The notes are the loss curve."""
-    rows, tried = passes.rows, settings
-    if passes.averages_copies and settings.max_iter == 1:  # it learns as several passes do
-        tried = settings._replace(max_iter=2)
-    preset, trial = choose(rows, tried, rng)
-    if trial and is_skewed(rows, trial):
-        passes.reweigh(precisions, trial.network)
-    total = training.pass_count(settings, passes.count, preset.steps)
-    plan = training.plan(settings, preset, passes, total)
-    with progress(total * passes.count) as bar:
-        first_layer = FirstLayerInit(rows, settings, rng, passes.keys())
-        trained = training.train(first_layer, plan, passes, rng, bar.update)
-    held, outputs = trained.first_pass.last_rows, trained.first_pass.last_outputs
-    if trial and not settings.classifies:
-        held, outputs = held_out(rows, trial, trained.network, trained.errors)
-    stream_recipe.take_over(
-        fitted,
-        trained.network,
-        settings,
-        trained.geometry,
-        plan.preset.rates.sharpness,
-        rows_seen=total * passes.count,
-        age=min(total, _MOST_AGE) * passes.count,
-        squared_error=training.expected_error(trained.errors),
-    )
-    return FitResult({"loss_curve": [each.loss for each in trained.errors]}, held, outputs)
-
-
-def solve_again(fitted: Model, batch: Batch, settings: Settings, seed: int) -> None:
-    """Give the draft of a young least-squares stream a network that has learned its rows."""
-    centres, spreads = fitted.scaler.target_scales[:LOWER_BOUND]
-    is_cut = fitted.scaler.within_bounds(batch.Y) != batch.Y  # these pull as little as on a stream
-    Y = np.where(is_cut, np.clip(batch.Y, centres - spreads, centres + spreads), batch.Y)
-    rows = ScaledRows(fitted, batch._replace(Y=Y))
-    network = stream_recipe.start(StreamInit(rows, settings, np.random.default_rng(seed)), settings)
-    learn_orders(network, rows, rows.numbers[None], lambda _: None)
-    fitted.adopt(network)

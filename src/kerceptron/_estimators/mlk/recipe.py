@@ -56,7 +56,8 @@ class Geometry(NamedTuple):
     kernel_variance: float  # likewise, of what the last layer receives
 
 
-def scaler_options(settings: Settings, is_additive: bool, whole_table: bool) -> ScalerOptions:
+def scaler_options(settings: Settings, whole_table: bool) -> ScalerOptions:
+    is_additive = settings.is_additive
     if isinstance(settings.update, RLS):  # it needs the digits, and units that stand still
         return ScalerOptions("float64", is_additive, 1e4, LONGEST_MEMORY, freezes=True)
     memory = min(max(settings.memory, 100.0), _SCALES_MEMORY)
@@ -159,7 +160,7 @@ def layers(
     )
     if can_move(settings, kernel):
         options["support_rate"] = rates.points * speed * width
-    return [*hidden, DualLayer(units, kernel, bias=True, budget=settings.budget, **options)]
+    return [*hidden, DualLayer(units, kernel, bias=True, budget=settings.last_budget, **options)]
 
 
 def network(specs: list[AnyLayer], scaler: Scaler, seed: int) -> Engine:

@@ -4,7 +4,6 @@ import dataclasses
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 
 from kerceptron import features, kernels, losses
 from kerceptron._description import WrongKindError, choice, integer, number
@@ -40,7 +39,7 @@ class Settings(NamedTuple):
 
     @classmethod
     def checked(cls, model: Any) -> "Settings":
-        classifies = isinstance(model, ClassifierMixin)
+        classifies = model.classifies
 
         def unless_auto(name: str, check: Any, **limits: Any) -> Any:
             if isinstance(value := getattr(model, name), str):
@@ -56,7 +55,7 @@ class Settings(NamedTuple):
                 "kernel, features and gamma each choose the last layer's form, so set only one"
             )
         update = _checked_update(model.update, classifies, alpha, forgetting)
-        hidden = model.hidden_layers
+        budget, hidden = model.budget, model.hidden_layers
         if not isinstance(model.shuffle, bool | np.bool_):
             raise WrongKindError(f"shuffle must be True or False, not {model.shuffle!r}")
         if hidden is not None and not (
@@ -67,7 +66,7 @@ class Settings(NamedTuple):
             )
         return cls(
             classifies,
-            _checked_budget(model.budget, model.kernel, update),
+            budget if budget is None or isinstance(budget, Budget) else Budget(budget),
             model.kernel,
             model.features,
             gamma,
@@ -113,19 +112,18 @@ class Settings(NamedTuple):
         )
 
     @property
+    def last_budget(self) -> Budget | None:
+        """Under a first layer that moves, merging is as accurate as projecting, and far quicker."""
+        is_product = isinstance(self.kernel, kernels.Linear | kernels.Polynomial)
+        if self.budget and self.budget.policy == "auto" and is_product and not self.solves:
+            return dataclasses.replace(self.budget, policy="merge")
+        return self.budget
+
+    @property
     def memory(self) -> float:
         if self.forgetting is None:
             return LONGEST_MEMORY
         return 1 / max(1 - self.forgetting, 1e-18)
-
-
-def _checked_budget(given: Any, kernel: Any, update: Any) -> Budget | None:
-    """Under a first layer that moves, merging is as accurate as projecting, and far quicker."""
-    budget = given if given is None or isinstance(given, Budget) else Budget(given)
-    is_product = isinstance(kernel, kernels.Linear | kernels.Polynomial)
-    if budget and budget.policy == "auto" and is_product and not isinstance(update, RLS):
-        return dataclasses.replace(budget, policy="merge")
-    return budget
 
 
 def _checked_loss(loss: Any, update: Any) -> Any:

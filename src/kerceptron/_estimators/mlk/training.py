@@ -13,7 +13,8 @@ from kerceptron._estimators.mlk.first_layer import FirstLayerInit
 from kerceptron._estimators.mlk.presets import Preset, presets, stream_rates
 from kerceptron._estimators.mlk.recipe import Geometry
 from kerceptron._estimators.mlk.settings import Settings
-from kerceptron._estimators.passes import Advance, Pass, PassErrors, Passes
+from kerceptron._estimators.passes import Advance, Pass, PassErrors, Passes, losses
+from kerceptron._estimators.scaled_rows import ScaledRows
 from kerceptron._layers import AnyLayer, Budget, DualLayer, Expansion, ExplicitLayer
 from kerceptron._network import Engine, layer_state
 from kerceptron._network.additive import map_of
@@ -21,8 +22,13 @@ from kerceptron.kernels import _OfDistance
 
 MOST_PASSES = 100
 _MOST_UNBOUNDED_PASSES = 50  # without a budget each step adds a point
-_ROWS_A_POINT = 12
+_FEWEST_STEPS = 2000  # between two renewals
+# A table gets a point for so many rows, up to the usual budget. More would only fit the noise.
+_FEWEST_POINTS, _ROWS_A_POINT, _USUAL_POINTS = 32, 6, 256
 _OTHERS_SHARE = 0.02, 0.1
+# Of so many rows, the worst sixteenth may each take a point, if no kernel value of theirs is this.
+_EXAMINED, _MOVED, _REACH = 1024, 16, 0.3
+_SETTLED = 0.7  # the share of the passes after which the steps are too short for a new point
 
 
 class Plan(NamedTuple):
@@ -62,13 +68,12 @@ def plan(settings: Settings, preset: Preset, passes: Passes, pass_total: int) ->
         rates = preset.rates._replace(sharpness=narrowing * stream.sharpness, first=stream.first)
         preset = preset._replace(rates=rates._replace(terms=stream.terms))
     elif size and is_radial and budget == Budget(size):
-        used = int(
-            min(size, max(256, passes.count / _ROWS_A_POINT))
-        )  # more would only fit the noise
+        wanted = max(passes.count // _ROWS_A_POINT, _FEWEST_POINTS)
+        used = min(size, wanted, max(_USUAL_POINTS, wanted // 2))
         hidden = settings.budgeted_hidden_layers  # they start at random, and need fresh points
         settings = settings._replace(budget=Budget(used, policy="spread"), hidden_layers=hidden)
         # The points share one step. A few would each be thrown out of the rows' reach, for good.
-        preset = preset.with_rates(points=math.sqrt(min(size / 256, 1.0)))
+        preset = preset.with_rates(points=math.sqrt(min(used / _USUAL_POINTS, 1.0)))
     else:
         preset = preset._replace(rates=preset.rates._replace(terms=stream.terms))
     return Plan(settings, preset, pass_total, draws_support=bool(size) and not settings.solves)
@@ -160,6 +165,26 @@ def _renew(net: Engine, plan: Plan, errors: list[PassErrors], rows: int) -> None
     net.machine.retune(net.design._replace(layers=tuple(specs)))
 
 
+def _reseat(net: Engine, rows: ScaledRows, rng: np.random.Generator) -> None:
+    """Move the least useful points to the worst rows that no point reaches.
+
+    The first layer drives rare rows away from all others, and a point out of reach cannot follow.
+    """
+    spec, depth = net.layers[-1], len(net.layers) - 1
+    if not (isinstance(spec, DualLayer) and spec.support_rate and len(rows.numbers) > _EXAMINED):
+        return
+    state = layer_state.views(net.machine.layers[-1], spec)
+    points, alphas = state["support"], state["coefficients"]
+    drawn = rows.draw(_EXAMINED, rng)
+    errors = losses(net, rows.outputs(net, drawn), rows.targets(drawn))
+    hidden = rows.hidden(net, drawn[np.argsort(-errors)[: len(drawn) // _MOVED]], depth)
+    is_lost = spec.kernel._gram(hidden, points).max(axis=1) < _REACH
+    lost = _blended(hidden, rng)[is_lost][: len(points) // _MOVED]
+    places = np.argsort(np.abs(alphas).sum(axis=1))[: len(lost)]
+    points[places], alphas[places] = lost, 0
+    net.machine.layers[-1].budget.norms_stale = True
+
+
 class Trained(NamedTuple):
     network: Engine
     geometry: Geometry
@@ -174,7 +199,7 @@ def train(
     rng: np.random.Generator,
     advance: Advance,
 ) -> Trained:
-    """The decay and the emphasis are renewed before the passes 0, 1, 2, 4, 8 and so on."""
+    """The decay, the emphasis and idle points are renewed each time that the steps have doubled."""
     net, geometry = _start(first_layer, plan, passes.schedule(plan.passes), rng)
     if passes.averages_copies:
         net = _with_all_points(net, first_layer, rng)
@@ -182,5 +207,11 @@ def train(
     while len(done) < plan.passes:
         if plan.passes > 1:
             _renew(net, plan, [each.errors for each in done], passes.count)
-        done += passes.run(net, min(max(len(done), 1), plan.passes - len(done)), advance)
+        if 0 < len(done) < _SETTLED * plan.passes:
+            _reseat(net, passes.rows, rng)
+        done += passes.run(
+            net,
+            min(max(len(done), _FEWEST_STEPS // passes.count, 1), plan.passes - len(done)),
+            advance,
+        )
     return Trained(net, geometry, [each.errors for each in done], done[0])

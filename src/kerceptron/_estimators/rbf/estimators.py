@@ -1,33 +1,16 @@
 """`RBFClassifier` and `RBFRegressor`: fixed radial functions under a linear output."""
 
-import functools
-import warnings
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import check_random_state
-from tqdm import tqdm
+from sklearn.base import ClassifierMixin, RegressorMixin
 
-from kerceptron._core.codes import NUMBERS
 from kerceptron._description import Array
 from kerceptron._estimators.base import Estimator
-from kerceptron._estimators.passes import Supply
-from kerceptron._estimators.rbf import training
-from kerceptron._estimators.rbf.training import Settings
-from kerceptron._estimators.tasks import Classifier, Regressor
+from kerceptron._estimators.rbf.training import RBFRecipe
 from kerceptron._layers import ExplicitLayer
-from kerceptron._model import Model
-from kerceptron._model.batch import Batch
-from kerceptron._model.hand_over import FitResult
-from kerceptron._model.scaler import ScalerOptions
 from kerceptron.features import RadialBasis
-from kerceptron.updates import RLS
-
-_FEWEST_KEPT = 1024
-_ROWS_PER_CENTER = 4
-# So far out that distinct values stay distinct, and frozen, because the centres are in its units.
-_SCALER = ScalerOptions("float64", is_additive=False, reach=1e9, memory=1e5, freezes=True)
 
 _PARAMETERS = """
 
@@ -103,44 +86,9 @@ _CLASSIFIER = """    classes_ : array
 """
 
 
-# An RBF model that starts on a stream, whose first row cannot show where the centres belong. It is
-# fitted afresh to its rows so far at rows 1, 2, 4, 8 and so on. In between, and for good after the
-# last of these fits, it learns row by row. So the cuts between calls change nothing.
-
-
-def start(fitted: Model, settings: Settings, seed: int) -> dict[str, Any]:
-    """Give it a network that stands in until a row has been learned. Returns the notes."""
-    if settings.centers is not None:
-        training.given_centers(fitted, settings)  # refuses them now, if ever
-    if settings.every_point and isinstance(settings.widths, np.ndarray):
-        raise ValueError("a stream with every row as a centre cannot take a width for each")
-    settings.check_limit(settings.n_centers or 0)
-    basis = RadialBasis(np.zeros((1, fitted.scaler.width)), function=settings.function)
-    layer = ExplicitLayer(max(fitted.targets.units, 1), basis, bias=True, update=RLS())
-    fitted.adopt(training.network(layer))
-    fitted.restart_at, fitted.midpoint = (
-        1,
-        training.MIDPOINT * (fitted.targets.kind != NUMBERS),
-    )
-    return {"seed": seed, "alpha": 1.0, "elbow": None}
-
-
-def restart(fitted: Model, settings: Settings, notes: dict[str, Any]) -> None:
-    """Only the last fit gives its warnings. Those of the others would soon be out of date."""
-    fits: list[training.Fit] = []
-
-    def learn(draft: Model, batch: Batch) -> None:
-        no_bar = functools.partial(tqdm, None, None, disable=True)
-        fits.append(training.fit(draft, batch, settings, notes["seed"], no_bar))
-        notes.update(fits[0].notes)
-
-    last_at = max(_FEWEST_KEPT, _ROWS_PER_CENTER * (settings.n_centers or 0))
-    fitted.restart(learn, last_at)
-    for caution in fits[0].warnings if fits and not fitted.restart_at else ():
-        warnings.warn(caution, stacklevel=8)
-
-
 class _RBF(Estimator):
+    _RECIPE = RBFRecipe
+
     def __init__(
         self,
         *,
@@ -154,31 +102,6 @@ class _RBF(Estimator):
         verbose: int = 0,
     ) -> None:
         self._store(locals())
-
-    def _check_parameters(self) -> None:
-        Settings.checked(self)
-
-    def _scaler_options(self, whole_table: bool) -> ScalerOptions:
-        return _SCALER
-
-    def _seed(self) -> int:
-        return int(check_random_state(self.random_state).randint(2**31))
-
-    def _fit_network(self, fitted: Model, batch: Batch, supply: Supply, rng: Any) -> FitResult:
-        fit = training.fit(fitted, batch, Settings.checked(self), self._seed(), self._progress)
-        for warning in fit.warnings:
-            warnings.warn(warning, stacklevel=3)
-        return FitResult(fit.notes)
-
-    def _start_network(self, fitted: Model) -> dict[str, Any]:
-        return start(fitted, Settings.checked(self), self._seed())
-
-    def _restart(self, fitted: Model) -> None:
-        restart(fitted, Settings.checked(self), self._notes)
-
-    def _change_network(self, fitted: Model, changed: set[str]) -> None:
-        if changed:
-            raise self._needs_refit(changed)
 
     def __kerceptron_state__(self, checkpoint: bool) -> dict[str, Any]:
         state = super().__kerceptron_state__(checkpoint)
@@ -196,7 +119,7 @@ class _RBF(Estimator):
     @property
     def centers_(self) -> Array:
         """In raw units. A text column holds the number of its strongest category."""
-        return self._fitted.scaler.raw(self._basis.centers)
+        return self._model.scaler.raw(self._basis.centers)
 
     @property
     def widths_(self) -> Array:
@@ -221,7 +144,7 @@ class _RBF(Estimator):
     @property
     def loss_curve_(self) -> list[float]:
         """The mean squared error of each pass of LMS, in scaled units."""
-        if self._fitted and "loss_curve" not in self._notes:
+        if self._model and "loss_curve" not in self._learner.notes:
             raise AttributeError("loss_curve_ needs solver='lms': least squares makes no passes")
         return self._note("loss_curve")
 
@@ -236,12 +159,32 @@ def _plain(value: Any) -> Any:
     return array.tolist() if array.dtype.kind == "O" else array
 
 
-class RBFRegressor(Regressor, _RBF):
+class RBFRegressor(RegressorMixin, _RBF):
     __doc__ = "A radial basis function network for one or more numeric targets."
     __doc__ += _PARAMETERS + _ATTRIBUTES + _REGRESSOR
+    score = Estimator.score  # and not scikit-learn's
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn each row once, in order. How a stream is cut into calls changes nothing.
+
+        Parameters
+        ----------
+        X : array, list, DataFrame or sparse matrix
+            The next rows. The call also goes on from `fit`.
+        y : array-like of shape (rows,) or (rows, targets)
+            None may be missing. Times and durations count seconds.
+        sample_weight : array-like of shape (rows,), optional
+            Only the ratios of the weights count.
+
+        Returns
+        -------
+        self
+        """
+        self._learner.partial_fit(X, y, sample_weight, None, None)
+        return self
 
 
-class RBFClassifier(Classifier, _RBF):
+class RBFClassifier(ClassifierMixin, _RBF):
     __doc__ = (
         "A radial basis function network for class labels, with a least-squares output for each."
         + _PARAMETERS
@@ -251,6 +194,7 @@ class RBFClassifier(Classifier, _RBF):
         + _ATTRIBUTES
         + _CLASSIFIER
     )
+    score = Estimator.score  # and not scikit-learn's
 
     def __init__(
         self,
@@ -266,3 +210,29 @@ class RBFClassifier(Classifier, _RBF):
         class_weight: dict[Any, float] | str | None = None,
     ) -> None:
         self._store(locals())
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn each row once, in order. How a stream is cut into calls changes nothing.
+
+        Parameters
+        ----------
+        X : array, list, DataFrame or sparse matrix
+            The next rows. The call also goes on from `fit`.
+        y : array-like of shape (rows,), or (rows, labels) of 0 and 1
+            A new label may appear at any row. None may be missing.
+        classes : array-like, optional
+            Labels to reserve columns of probabilities for. They need no declaring.
+        sample_weight : array-like of shape (rows,), optional
+            Only the ratios of the weights count.
+
+        Returns
+        -------
+        self
+        """
+        self._learner.partial_fit(X, y, sample_weight, classes, None)
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags

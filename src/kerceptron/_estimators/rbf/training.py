@@ -1,7 +1,9 @@
 """`fit` for the RBF estimators: place the centres, choose the widths, then find the weights."""
 
 import copy
+import functools
 import math
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Self
 
@@ -10,11 +12,13 @@ from scipy.linalg import LinAlgWarning
 from scipy.optimize import minimize_scalar
 from scipy.spatial.distance import cdist
 from scipy.special import log_softmax
+from tqdm import tqdm
 
 from kerceptron import schedules
 from kerceptron._core import codes
 from kerceptron._description import Array, choice, frozen_array, integer, number
-from kerceptron._estimators.passes import Passes, squares
+from kerceptron._estimators import holdback
+from kerceptron._estimators.passes import Course, Passes, squares
 from kerceptron._estimators.rbf import solve
 from kerceptron._estimators.rbf.centers import (
     DISTANCE_OPERATIONS,
@@ -28,9 +32,10 @@ from kerceptron._estimators.scaled_rows import ScaledRows
 from kerceptron._layers import ExplicitLayer, Weights
 from kerceptron._model import Model
 from kerceptron._model.batch import Batch
+from kerceptron._model.hand_over import FitResult
 from kerceptron._model.measuring import FAR
-from kerceptron._model.scaler import FLOOR, LOWER_BOUND, Scaler
-from kerceptron._network import Engine, Network, engine_of, network_of
+from kerceptron._model.scaler import FLOOR, LOWER_BOUND, Scaler, ScalerOptions
+from kerceptron._network import Engine, layer_state
 from kerceptron._system.interruptible import BRIEF_OPERATIONS
 from kerceptron.features import _RADIAL_FUNCTIONS, RadialBasis
 from kerceptron.updates import RLS
@@ -41,8 +46,9 @@ MIDPOINT = 0.5
 CALIBRATION_ROWS = 4000
 Progress = Callable[[int], Any]
 
+_FEWEST_KEPT, _ROWS_PER_CENTER = 1024, 4  # for the last restart of a stream
 _RULES = "auto", "elbow", "all"  # for the number of centres
-_COUNTS, _TRIAL_ROWS, _FEWEST_TO_HOLD = (4, 8, 16, 32, 64, 128, 256, 512), 5000, 40
+_COUNTS, _TRIAL_ROWS, _FEWEST_TO_HOLD = (4, 8, 16, 32, 64, 128, 256, 512), 4000, 40
 _SAMPLE_ROWS = 16_000
 _SAMPLE_CELLS = 1 << 23
 _SLICE_CELLS = 1 << 20
@@ -228,15 +234,13 @@ def given_centers(fitted: Model, settings: Settings) -> Array:
     return fitted.scaler.inputs(table.take(slice(None)))
 
 
-def _best_count(rows: _Rows, settings: Settings, seed: int) -> tuple[int, Array]:
+def _best_count(rows: _Rows, judged: Any, settings: Settings, seed: int) -> tuple[int, Array]:
     """Double the centres until the error on held-back rows has twice failed to fall by 1%.
 
     Returns what `elbow` does.
     """
-    sample = rows.sampled[:_TRIAL_ROWS]
-    cells = np.unique(rows.points[:_TRIAL_ROWS], axis=0, return_inverse=True)[1]
-    is_held = np.isin(cells, np.random.default_rng(seed).permutation(cells.max() + 1)[::4])
-    trial, held = rows.sampling(sample[~is_held]), sample[is_held]  # copies stay together
+    folds: Any = holdback.splits(rows, judged, _TRIAL_ROWS, True, np.random.default_rng(seed))
+    trial, held = rows.sampling(folds[0][0].numbers), folds[0][1]
     settings, best, least = settings._replace(uses_lms=False), _COUNTS[0], math.inf
     curve = []
     for count in _COUNTS:
@@ -248,14 +252,16 @@ def _best_count(rows: _Rows, settings: Settings, seed: int) -> tuple[int, Array]
         spectrum = solve.by_normal_equations(trial.slices(basis, trial.sampled))
         alpha = spectrum.cross_validate(settings.alpha, trial.effective(trial.sampled))[1]
         found, error = spectrum.solution(alpha, len(centers)), 0.0
-        for part in rows.slices(basis, held):
+        for part in held.slices(basis, held.numbers):
             error += part.weights @ squares(part.features @ found.matrix + found.bias, part.targets)
         if error < 0.99 * least:
             best, least = count, error
     return best, np.array(curve)
 
 
-def _place(fitted: Model, rows: _Rows, settings: Settings, seed: int) -> tuple[Array, Array | None]:
+def _place(
+    fitted: Model, rows: _Rows, judged: Any, settings: Settings, seed: int
+) -> tuple[Array, Array | None]:
     """The scaled centres, and the k-means curve if their number was chosen."""
     if settings.centers is not None:
         return given_centers(fitted, settings), None
@@ -272,7 +278,7 @@ def _place(fitted: Model, rows: _Rows, settings: Settings, seed: int) -> tuple[A
     if count is None and (settings.takes_elbow or rows.distinct < _FEWEST_TO_HOLD):
         count, curve = elbow(rows.points, weights, seed)
     elif count is None:
-        count, curve = _best_count(rows, settings, seed)
+        count, curve = _best_count(rows, judged, settings, seed)
     settings.check_limit(min(count, rows.distinct))
     return k_means(rows.points, weights, count, seed)[0], curve
 
@@ -303,7 +309,7 @@ def _basis(centers: Array, rows: _Rows, settings: Settings, rank: int) -> Radial
 
 
 def network(layer: ExplicitLayer) -> Engine:
-    return engine_of(Network([layer], seed=0))
+    return Engine.of([layer], layer.features._inputs() or 0, "squared", "float64", 0)
 
 
 def _lms(start: Weights, basis: RadialBasis, rows: _Rows, alpha: float, share: float) -> Engine:
@@ -320,18 +326,18 @@ def _descend(basis: RadialBasis, rows: _Rows, alpha: float, rng: Any, progress: 
     passes = min(max(_LMS_STEPS // count, 2), _MOST_PASSES)
     mean = np.average(rows.targets(rows.sampled), axis=0, weights=rows.weights[rows.sampled])
     net = _lms(Weights(np.zeros((len(basis.centers), rows.units)), mean), basis, rows, alpha, 1)
-    network_of(net).set_layer(0, schedule=schedules.Linear(passes * count))
+    net.change(net.design.with_layer(0, schedule=schedules.Linear(passes * count)))
     with progress(passes * count) as bar:
         curve = [each.errors.squared for each in Passes(rows, rng).run(net, passes, bar.update)]
     if rows.kind != codes.LABELS:  # the curve sums over the targets
         curve = [error * rows.units for error in curve]
-    learned = network_of(net).parameters(0)
+    learned = layer_state.parameters(net.states()[0], net.layers[0])
     assert isinstance(learned, Weights)
     net = _lms(learned, basis, rows, alpha, _STREAM_SHARE)
     notes: dict[str, Any] = {"alpha": alpha, "loss_curve": curve}
     if rows.kind != codes.NUMBERS:
         sample = rows.sampled[:CALIBRATION_ROWS]
-        outputs = network_of(net).predict(rows.inputs(sample))
+        outputs = rows.outputs(net, sample)
         notes["sharpness"] = fitted_sharpness(
             rows.kind, outputs, rows.targets(sample), rows.weights[sample], np.zeros(len(sample))
         )
@@ -350,10 +356,10 @@ def _solve(
         if len(rows.numbers) < _FEWEST_TO_VALIDATE or score == math.inf:
             alpha = _SMALL_TABLE_ALPHA
     weights = spectrum.solution(alpha, rank)
-    warnings: list[Warning] = []
+    cautions: list[Warning] = []
     condition = spectrum.condition(alpha, rank)
     if condition > (_WORST_FACTORED if settings.unregularized else _WORST_NORMAL):
-        warnings.append(
+        cautions.append(
             LinAlgWarning(
                 f"The system is ill-conditioned (condition number {condition:.1e}), so the "
                 "weights may be inexact. Raise alpha, or use narrower widths or fewer centres."
@@ -381,15 +387,16 @@ def _solve(
             rows.weights[sample],
             np.hstack(leverages),
         )
-    return Fit(net, notes, warnings)
+    return Fit(net, notes, cautions)
 
 
-def fit(fitted: Model, batch: Batch, settings: Settings, seed: int, progress: Progress) -> Fit:
+def fit(fitted: Model, course: Course, settings: Settings) -> Fit:
     """Give the fitted state a network that is ready to go on as a stream. The batch is measured."""
     _give_units(fitted.scaler)
-    rng = np.random.default_rng(seed)
-    rows = _Rows(fitted, batch, min(settings.n_centers or 0, MOST_FOR_LMS), rng)
-    centers, curve = _place(fitted, rows, settings, seed)
+    rng, progress = np.random.default_rng(course.seed), course.progress
+    rows = _Rows(fitted, course.batch, min(settings.n_centers or 0, MOST_FOR_LMS), rng)
+    judged = course.validation and _Rows(fitted, course.validation, 0, rng)
+    centers, curve = _place(fitted, rows, judged, settings, course.seed)
     whole = len(rows.sampled) == len(rows.numbers)
     rank = min(len(distinct([centers])), rows.distinct - 1 if whole else len(centers))
     basis = _basis(centers, rows, settings, rank)
@@ -407,3 +414,57 @@ def fit(fitted: Model, batch: Batch, settings: Settings, seed: int, progress: Pr
         sharpness = result.notes.pop("sharpness") or usual_sharpness(rows.units)
         fitted.sharpness, fitted.midpoint = sharpness, MIDPOINT
     return result
+
+
+class RBFRecipe:
+    """A stream's first row cannot show where the centres belong.
+
+    So a young stream is fitted afresh to its rows at rows 1, 2, 4, 8 and so on. In between, and for
+    good after the last of these fits, it learns row by row. The cuts between calls change nothing.
+    """
+
+    is_additive = is_watched = False
+
+    def __init__(self, parameters: Any) -> None:
+        self.settings, self.changeable = Settings.checked(parameters), set[str]()
+
+    def scaler_options(self, whole_table: bool) -> ScalerOptions:
+        """So far out that distinct values stay distinct, and frozen for the centres' sake."""
+        return ScalerOptions("float64", is_additive=False, reach=1e9, memory=1e5, freezes=True)
+
+    def fit(self, model: Model, course: Course) -> FitResult:
+        found = fit(model, course, self.settings)
+        for caution in found.warnings:
+            warnings.warn(caution, stacklevel=4)
+        return FitResult(found.notes)
+
+    def start(self, model: Model, seed: int) -> dict[str, Any]:
+        """The network only stands in until a row has been learned."""
+        settings = self.settings
+        if settings.centers is not None:
+            given_centers(model, settings)  # refuses them now, if ever
+        if settings.every_point and isinstance(settings.widths, np.ndarray):
+            raise ValueError("a stream with every row as a centre cannot take a width for each")
+        settings.check_limit(settings.n_centers or 0)
+        basis = RadialBasis(np.zeros((1, model.scaler.width)), function=settings.function)
+        layer = ExplicitLayer(max(model.targets.units, 1), basis, bias=True, update=RLS())
+        model.adopt(network(layer))
+        model.restart_at, model.midpoint = 1, MIDPOINT * (model.targets.kind != codes.NUMBERS)
+        return {"seed": seed, "alpha": 1.0, "elbow": None}
+
+    def restart(self, model: Model, notes: dict[str, Any]) -> None:
+        """Only the last fit gives its warnings. Those of the others would soon be out of date."""
+        cautions: list[Warning] = []
+
+        def learn(draft: Model, batch: Batch) -> None:
+            no_bar = functools.partial(tqdm, None, None, disable=True)
+            found = fit(draft, Course(batch, None, None, notes["seed"], no_bar), self.settings)
+            notes.update(found.notes)
+            cautions.extend(found.warnings)
+
+        model.restart(learn, max(_FEWEST_KEPT, _ROWS_PER_CENTER * (self.settings.n_centers or 0)))
+        for caution in () if model.restart_at else cautions:
+            warnings.warn(caution, stacklevel=9)
+
+    def follow(self, model: Model, changed: set[str]) -> None:
+        """It has no parameter of its own that may change."""
