@@ -24,7 +24,7 @@ STUDIES = {
     "times": (
         *("service", "large_calls", "one_row", "whole_step", "prediction", "fit_time", "start_up"),
         *("command_line", "ten_times_the_load", "reference_step", "partial_fit", "explain_speed"),
-        *("onnx_latency", "mlp", "catalogue", "dask_speed", "cost"),
+        *("onnx_latency", "mlp", "catalogue", "dask_speed", "cost", "deep_cost"),
     ),
     "errors": (
         *("fresh_data", "against_boosting", "streams", "intervals", "sparse", "against_svm"),

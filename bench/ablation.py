@@ -88,12 +88,12 @@ MECHANISMS = (
     Mechanism("Noticing a change", {"drift.THRESHOLD": math.inf}, _shock("One term changes"), True),
     Mechanism(
         "Keeping the rows if an input has jumped",
-        {"change._have_moved": _giving(False)},
+        {"stream_rows._have_moved": _giving(False)},
         Situation("After a sale: RMSE", situations.after_a_sale),
     ),
     Mechanism(
         "Trying the new rows' own scales",
-        {"change._follows_other_units": _giving(False)},
+        {"stream_rows._follows_other_units": _giving(False)},
         _shock("A column changes its unit"),
     ),
     Mechanism(

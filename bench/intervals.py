@@ -13,6 +13,8 @@ from kerceptron import MLKRegressor
 
 COVERAGES = (0.5, COVERAGE, 0.99)
 FEWEST_ROWS = 2000
+DATED = "chicago_riders hotel_rates texas_housing victoria_demand movielens oj_sales pbs_scripts"
+MOST_DATED = 60_000  # rows
 STRIDE = 7  # with instant labels, one row in this many is checked; it shares no factor with 24
 
 
@@ -29,6 +31,15 @@ def on_table(dataset: datasets.Dataset) -> np.ndarray:
         covered = [100 * _inside(band, split.y_test).mean() for band in bands.values()]
         found.append([*covered, interval_score(bands[COVERAGE], split, COVERAGE)])
     return np.mean(found, axis=0)
+
+
+def on_later_rows(dataset: datasets.Dataset, shuffles: bool) -> tuple[float, float]:
+    """The per cent of the last fifth that is covered, and the mean width."""
+    X, y = dataset.X.iloc[:MOST_DATED], dataset.y[:MOST_DATED]
+    count = len(y) * 4 // 5
+    order = np.random.default_rng(0).permutation(count) if shuffles else np.arange(count)
+    bands = MLKRegressor(random_state=0).fit(X.iloc[order], y[order]).predict_interval(X[count:])
+    return 100 * _inside(bands, y[count:]).mean(), np.diff(bands).mean() / y.std()
 
 
 def with_instant_labels(stream: datasets.Dataset) -> np.ndarray:
@@ -65,6 +76,16 @@ def run(data: Path | None) -> None:
             rows.append([name, *cells, f"{score:.3f}", f"{ratios[-1]:.2f}"])
     rows.append(["**Geometric mean**", *[""] * 4, f"{gmean(ratios):.2f}"])
     publish("table_intervals", table(["Table", *titles, "Score", "Against boosting"], rows))
+
+    figures = {
+        name: [x for shuffles in (False, True) for x in on_later_rows(dataset, shuffles)]
+        for name in DATED.split()
+        for dataset in [datasets.load(data, name)]
+    }
+    figures["**Mean**"] = list(np.mean(list(figures.values()), axis=0))
+    rows = [[name, *map(format, each, [".1f", ".2f"] * 2)] for name, each in figures.items()]
+    header = ["Table", "Covered, %", "Width", "Shuffled: covered, %", "Width"]
+    publish("dated_intervals", table(header, rows))
 
     rows = []
     for name in sorted(name for name, entry in datasets.STREAMS.items() if not entry.classifies):

@@ -16,8 +16,7 @@ from scipy import sparse
 import kerceptron
 import kerceptron.dask
 import kerceptron.river
-from kerceptron import MLKClassifier, MLKRegressor, RBFRegressor
-from kerceptron._checks import arrays
+from kerceptron import MLKClassifier, MLKRegressor, RBFRegressor, _checks
 from kerceptron._cli import main
 
 try:
@@ -76,7 +75,7 @@ def smoke() -> None:
     pools = [pool["filepath"] for pool in threadpoolctl.threadpool_info()]
     bundled = Path(np.__file__).parents[1].glob("numpy.libs/*openblas*")
     assert all(str(path.resolve()) in pools for path in bundled), "NumPy's BLAS cannot be limited"
-    assert arrays.limit() > 0
+    assert _checks.limit() > 0
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         for part in estimators, adapters, command:
             part(X, y)

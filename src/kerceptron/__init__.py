@@ -4,15 +4,15 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from kerceptron import features, kernels, losses, schedules, updates
-from kerceptron._errors import DivergenceError
+from kerceptron._checks import DivergenceError
 from kerceptron._layers import Budget, DualLayer, Expansion, ExplicitLayer, LinearPath, Weights
 from kerceptron._network import Network
-from kerceptron._storage.file import load
 
 if TYPE_CHECKING:
     from kerceptron._cost import compare_cost
     from kerceptron._estimators.mlk import MLKClassifier, MLKRegressor
     from kerceptron._estimators.rbf import RBFClassifier, RBFRegressor
+    from kerceptron._storage import load
 
 __version__ = "0.1.0"
 __all__ = [
@@ -37,13 +37,14 @@ __all__ = [
     "updates",
 ]
 
-# These need scikit-learn, which takes longer to import than all the rest.
+# A network needs none of these, and scikit-learn takes longer to import than all the rest.
 _LAZY = {
     "MLKClassifier": "_estimators.mlk",
     "MLKRegressor": "_estimators.mlk",
     "RBFClassifier": "_estimators.rbf",
     "RBFRegressor": "_estimators.rbf",
     "compare_cost": "_cost",
+    "load": "_storage",
 }
 
 

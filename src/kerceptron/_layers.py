@@ -358,17 +358,8 @@ class ExplicitLayer(Description):
         The number of outputs.
     features : features.FeatureMap
         φ.
-    activation : {"identity", "tanh", "sigmoid", "relu", "softmax"}, default="identity"
-        g.
-    learning_rate : float, one for each unit, or "auto", default="auto"
-        μ. With 0 the layer is frozen. "auto" is 0.1 over the mean of ‖φ(x)‖² on standardised
-        inputs, and limits the steps of `"sgd"` as `"normalized"` does.
-    regularization : float, or one for each unit, default=0.0
-        λ, with 2μλ below 1.
-    schedule : callable or None, default=None
-        A factor on μ at row t, as for `DualLayer`.
-    bias : bool, default=False
-        Whether each unit adds a learned constant, which never decays.
+    activation, learning_rate, regularization, schedule, bias : optional
+        As for `DualLayer`.
     update : str, updates.Momentum or updates.RLS, default="sgd"
         `"sgd"`, `"normalized"` and `"adaptive"` are as for `DualLayer`.
     init : Weights or None, default=None

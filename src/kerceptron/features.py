@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kerceptron import kernels
-from kerceptron._checks import user_functions
-from kerceptron._checks.arrays import check_fits, matrix
-from kerceptron._core import callbacks, codes
+from kerceptron._checks import check_fits, matrix, user_functions
+from kerceptron._core import codes
 from kerceptron._core.additive import HATS, KNEE, LAST_PLACE
 from kerceptron._core.layout import Layer
 from kerceptron._core.slots import CODE_BITS
@@ -620,14 +619,16 @@ class Custom(FeatureMap):
         return self.n_features
 
     def _rows(self, X: Array) -> Array:
-        user_functions.check_map(self.f, self.jacobian, X.shape[1], self.n_features)
-        rows = [callbacks.jitted(self.f)(x) for x in np.ascontiguousarray(X)]
+        user_functions().check_map(self.f, self.jacobian, X.shape[1], self.n_features)
+        rows = [user_functions().jitted(self.f)(x) for x in np.ascontiguousarray(X)]
         return np.array(rows, dtype=np.float64).reshape(len(X), self.n_features)
 
     def _install(self, layer: Layer) -> None:
-        user_functions.check_map(self.f, self.jacobian, layer.inputs, self.n_features)
-        with user_functions.compiling(self):
-            row, pull_back = callbacks.map_functions(self.f, self.jacobian, layer.passes.x.dtype)
+        user_functions().check_map(self.f, self.jacobian, layer.inputs, self.n_features)
+        with user_functions().compiling(self):
+            row, pull_back = user_functions().map_functions(
+                self.f, self.jacobian, layer.passes.x.dtype
+            )
         layer.form = codes.CUSTOM_MAP
         layer.callback = row.address
         layer.gradient_callback = pull_back.address

@@ -8,9 +8,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kerceptron._checks import user_functions
-from kerceptron._checks.arrays import matrix
-from kerceptron._core import callbacks, codes
+from kerceptron._checks import matrix, user_functions
+from kerceptron._core import codes
 from kerceptron._core.layout import Layer
 from kerceptron._description import (
     AUTO,
@@ -260,18 +259,18 @@ class Radial(_OfDistance):
         function("derivative", self.derivative)
 
     def _profile(self, squared: Array) -> Array:
-        with user_functions.compiling(self):
-            return user_functions.elementwise(self.f)(squared.ravel()).reshape(squared.shape)
+        with user_functions().compiling(self):
+            return user_functions().elementwise(self.f)(squared.ravel()).reshape(squared.shape)
 
     def _install(self, layer: Layer) -> None:
         kernel = layer.kernel
-        user_functions.check_radial(self.f, self.derivative)
+        user_functions().check_radial(self.f, self.derivative)
         kernel.code = codes.CUSTOM_RADIAL
         kernel.slope_factor = 1.0
         kernel.measure = codes.DISTANCE
         kernel.may_be_indefinite = True
-        with user_functions.compiling(self):
-            profile = callbacks.radial_profile(self.f, self.derivative, layer.passes.x.dtype)
+        with user_functions().compiling(self):
+            profile = user_functions().radial_profile(self.f, self.derivative, layer.passes.x.dtype)
         layer.callback = profile.address
 
 
@@ -304,13 +303,15 @@ class Custom(Kernel):
         function("k_y", self.k_y)
 
     def _gram(self, Z: Array, X: Array) -> Array:
-        with user_functions.compiling(self):
-            return user_functions.pairwise(self.k)(np.array(Z, order="C"), np.array(X, order="C"))
+        with user_functions().compiling(self):
+            return user_functions().pairwise(self.k)(np.array(Z, order="C"), np.array(X, order="C"))
 
     def _install(self, layer: Layer) -> None:
-        user_functions.check_kernel(self.k, self.k_y, layer.inputs)
-        with user_functions.compiling(self):
-            row, pull_back = callbacks.kernel_functions(self.k, self.k_y, layer.passes.x.dtype)
+        user_functions().check_kernel(self.k, self.k_y, layer.inputs)
+        with user_functions().compiling(self):
+            row, pull_back = user_functions().kernel_functions(
+                self.k, self.k_y, layer.passes.x.dtype
+            )
         layer.kernel.code = codes.CUSTOM_KERNEL
         layer.kernel.may_be_indefinite = True
         layer.callback = row.address

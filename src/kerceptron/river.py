@@ -1,8 +1,10 @@
 """River estimators: dicts in, one row at a time. They need the `river` extra."""
 
 import copy
+import functools
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Self
 
 import narwhals.stable.v2 as nw
@@ -16,7 +18,7 @@ except ModuleNotFoundError as error:
 
 from kerceptron import _storage
 from kerceptron._columns.errors import HOW_TO_DECLARE
-from kerceptron._columns.frames import is_frame, is_pandas_frame
+from kerceptron._columns.sources import is_frame, is_pandas_frame
 from kerceptron._columns.survey import Categories, Declaration
 from kerceptron._description import Array, WrongKindError
 from kerceptron._estimators import mlk
@@ -53,61 +55,53 @@ _PARAMETERS = """
     seed : int, optional
         Fixes the random start of the hidden layers.
 """
-_OWN_PARAMETERS = ("keys", "categories", "seed")
-# The estimator inside has these too.
-_SHARED_PARAMETERS = (
-    "budget",
-    "kernel",
-    "features",
-    "gamma",
-    "alpha",
-    "learning_rate",
-    "forgetting",
-    "replay",
-    "delay",
-    "max_categories",
-    "update",
-    "hidden_layers",
-    "class_weight",
-    "loss",
-)
-_PARAMETER_NAMES = (*_SHARED_PARAMETERS, *_OWN_PARAMETERS)
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class _MLK:
     _KIND: ClassVar[Any]
-    _model: Any
-    keys: list[Any] | None
-    categories: Categories | None
-    metadata: Any = None
+    metadata: ClassVar[Any] = None
 
-    def _start(self, arguments: dict[str, Any]) -> None:
-        """River reads the parameters from each class's own signature, so they come as a dict."""
-        keys, categories = arguments["keys"], arguments["categories"]
-        if isinstance(keys, str) or not isinstance(categories, Mapping | None):
+    budget: int | Budget | None = 256
+    kernel: Kernel | None = None
+    features: FeatureMap | None = None
+    gamma: float | str = "auto"
+    alpha: float | str = "auto"
+    learning_rate: float | str = "auto"
+    forgetting: float | str = "auto"
+    replay: float | str = "auto"
+    delay: int | None = None
+    max_categories: int = 1 << 20
+    update: str | Momentum | RLS = "auto"
+    hidden_layers: Sequence[AnyLayer] | None = None
+    keys: Iterable[Any] | None = None
+    categories: Categories | None = None
+    seed: int | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.keys, str) or not isinstance(self.categories, Mapping | None):
             raise WrongKindError(f"keys must be a list, and categories a dict. {HOW_TO_DECLARE}")
-        self._model = self._KIND()
-        for name, value in arguments.items():
-            if name in ("keys", "hidden_layers") and value is not None:
-                value = list(value)  # River takes a tuple for a nested estimator
-            if name in _PARAMETER_NAMES:
-                setattr(self, name, value)
+        for name in ("keys", "hidden_layers"):  # River takes a tuple for a nested estimator
+            if getattr(self, name) is not None:
+                setattr(self, name, list(getattr(self, name)))
         self.__kerceptron_learner__().checked_recipe()
+
+    @functools.cached_property
+    def _model(self) -> Any:
+        return self._KIND()
 
     def __setattr__(self, name: str, value: Any) -> None:
         """As with `set_params`, a change takes effect at the next row, or that row raises."""
         super().__setattr__(name, value)
-        if name in _SHARED_PARAMETERS:
-            setattr(self._model, name, value)
-        elif name == "seed":
-            self._model.random_state = value
+        if name in self.__dataclass_fields__.keys() - {"keys", "categories", "metadata"}:
+            setattr(self._model, "random_state" if name == "seed" else name, value)
 
     @property
     def _mutable_attributes(self) -> set[str]:
         return {"budget", "alpha", "learning_rate", "forgetting", "replay", "delay"}
 
     def _declaration(self) -> Declaration:
-        return Declaration(self.keys, self.categories or {})
+        return Declaration(None if self.keys is None else list(self.keys), self.categories or {})
 
     def learn_one(
         self, x: Mapping[Any, Any], y: Any, w: float = 1.0, *, served: Any = None
@@ -193,7 +187,7 @@ class _MLK:
         return self._model.__kerceptron_learner__()
 
     def _parameters(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name in _PARAMETER_NAMES}
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def __kerceptron_state__(self, checkpoint: bool) -> dict[str, Any]:
         return {"parameters": self._parameters(), "model": self._model}
@@ -207,12 +201,12 @@ class _MLK:
     def _restore(self, state: dict[str, Any]) -> None:
         self._model = state["model"]
         # A parameter that an old format lacks has the value that its estimator was given.
-        shared = {k: v for k, v in vars(self._model).items() if k in _SHARED_PARAMETERS}
+        shared = {k: v for k, v in vars(self._model).items() if k in self.__dataclass_fields__}
         vars(self).update(shared | state["parameters"])
 
     def _others(self) -> dict[str, Any]:
         """The attributes of a subclass travel beside the model."""
-        own = {*_PARAMETER_NAMES, "_model", "metadata"}
+        own = {*self._parameters(), "_model", "metadata"}
         return {name: value for name, value in vars(self).items() if name not in own}
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
@@ -245,6 +239,7 @@ def _frame_like(X: Any, values: Array, labels: list[Any]) -> Any:
     return nw.from_dict(columns, backend=nw.get_native_namespace(X)).to_native()
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class MLKRegressor(_MLK, base.Regressor):
     __doc__ = (
         "A Multilayer Kerceptron for a number. It predicts 0 before its first row."
@@ -264,27 +259,7 @@ class MLKRegressor(_MLK, base.Regressor):
     )
     _KIND = mlk.MLKRegressor
 
-    def __init__(
-        self,
-        *,
-        budget: int | Budget | None = 256,
-        kernel: Kernel | None = None,
-        features: FeatureMap | None = None,
-        gamma: float | str = "auto",
-        alpha: float | str = "auto",
-        learning_rate: float | str = "auto",
-        forgetting: float | str = "auto",
-        replay: float | str = "auto",
-        delay: int | None = None,
-        max_categories: int = 1 << 20,
-        update: str | Momentum | RLS = "auto",
-        hidden_layers: Sequence[AnyLayer] | None = None,
-        keys: Iterable[Any] | None = None,
-        categories: Categories | None = None,
-        seed: int | None = None,
-        loss: str | Tweedie | Quantile | Huber = "squared",
-    ) -> None:
-        self._start(locals())
+    loss: str | Tweedie | Quantile | Huber = "squared"
 
     def predict_one(self, x: Mapping[Any, Any], **_: Any) -> float:
         """Predict a row.
@@ -316,6 +291,7 @@ class MLKRegressor(_MLK, base.Regressor):
         return _series_like(X, self._model.predict(X) if is_fitted else np.zeros(len(X)))
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class MLKClassifier(_MLK, base.Classifier):
     __doc__ = (
         "A Multilayer Kerceptron for labels. It predicts None before its first row."
@@ -335,27 +311,7 @@ class MLKClassifier(_MLK, base.Classifier):
     )
     _KIND = mlk.MLKClassifier
 
-    def __init__(
-        self,
-        *,
-        budget: int | Budget | None = 256,
-        kernel: Kernel | None = None,
-        features: FeatureMap | None = None,
-        gamma: float | str = "auto",
-        alpha: float | str = "auto",
-        learning_rate: float | str = "auto",
-        forgetting: float | str = "auto",
-        replay: float | str = "auto",
-        delay: int | None = None,
-        max_categories: int = 1 << 20,
-        update: str | Momentum | RLS = "auto",
-        hidden_layers: Sequence[AnyLayer] | None = None,
-        keys: Iterable[Any] | None = None,
-        categories: Categories | None = None,
-        seed: int | None = None,
-        class_weight: dict[Any, float] | str | None = None,
-    ) -> None:
-        self._start(locals())
+    class_weight: dict[Any, float] | str | None = None
 
     @property
     def _multiclass(self) -> bool:

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import kerceptron
-from kerceptron._columns.saving import schema_of, state_of
+from kerceptron._columns.schema import schema_of, state_of
 from kerceptron._storage.upgrades import format_2
 
 TRAIN = "train --passes 1 --budget 16 --model m.npz"

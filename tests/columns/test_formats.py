@@ -11,9 +11,9 @@ from problems import quick
 import kerceptron
 from kerceptron import MLKRegressor
 from kerceptron._columns.formats import Format
-from kerceptron._columns.frames import as_source
 from kerceptron._columns.kinds import Kind
-from kerceptron._columns.saving import schema_of, state_of
+from kerceptron._columns.schema import schema_of, state_of
+from kerceptron._columns.sources import as_source
 from kerceptron._columns.survey import first_schema
 
 AMOUNTS = np.arange(-5, 95) * 37.5

@@ -12,9 +12,9 @@ from problems import quick
 from scipy import sparse
 
 from kerceptron import MLKRegressor
-from kerceptron._columns.frames import as_source
 from kerceptron._columns.kinds import Kind
-from kerceptron._columns.saving import schema_of, state_of
+from kerceptron._columns.schema import schema_of, state_of
+from kerceptron._columns.sources import as_source
 from kerceptron._columns.survey import first_schema
 
 NUMBER, CATEGORY, TIME = Kind.NUMBER, Kind.CATEGORY, Kind.TIME

@@ -88,7 +88,7 @@ def test_processes_that_start_at_once_on_an_empty_cache_all_run_and_fill_it(core
 
 CALLERS = """
 from numba import types
-from kerceptron._jit.jit import entry_point
+from kerceptron._jit.jit import caller, entry_point
 from kerceptron._jit.structs import Struct, Vector, finder
 
 class Box(Struct):
@@ -100,7 +100,7 @@ find_box = finder(Box)
 def step(address, like, count, value):
     return count * value + find_box(address, like).values[0]
 
-call_step = step.caller()
+call_step = caller(step.arguments, types.float64)
 
 @entry_point(lambda real: (types.int64, real, types.int64))
 def loop(address, like, step_address):
@@ -166,12 +166,11 @@ def refuse(**_): raise PermissionError
 tempfile.TemporaryFile = refuse
 """
 FILL = """
-import tiny.loops, types
-from kerceptron._jit import jit
-jit._ENTRY_POINTS = [tiny.loops.first]
-jit.pkgutil = types.SimpleNamespace(iter_modules=lambda _: [])
+import tiny.loops
+from kerceptron._jit import ahead
+ahead.ENTRY_POINTS = [tiny.loops.first]
 try:
-    print(len(jit.compile_all()))
+    print(len(ahead.compile_all()))
 except OSError as error:
     print(error)
 """

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kerceptron import Budget, compare_cost, kernels
-from kerceptron._checks import arrays
+from kerceptron import Budget, _checks, compare_cost, kernels
 from kerceptron._cost import study
 from kerceptron._cost.study import crossover
 from kerceptron._network import Engine
@@ -182,7 +181,7 @@ def test_stages_cover_the_rows_and_none_is_tiny(rows):
 @pytest.mark.parametrize(("degree", "limit"), [(4, 10**7), (5, math.inf), (60, math.inf)])
 def test_a_map_too_large_is_reported_and_never_allocated(degree, limit, monkeypatch):
     compare(rows=2)  # compiled before memory is traced
-    monkeypatch.setattr(arrays, "limit", lambda: limit)
+    monkeypatch.setattr(_checks, "limit", lambda: limit)
     tracemalloc.start()
     result = compare(kernel=kernels.Polynomial(degree, 0.1), inputs=100, rows=64)
     peak = tracemalloc.get_traced_memory()[1]

@@ -612,3 +612,9 @@ def test_the_small_values_of_a_skewed_amount_are_not_drowned():
     amounts = mean * np.exp(0.3 * rng.normal(size=8000) - 0.045)
     model = fit(MLKRegressor(random_state=0), *chunked(rows, amounts, rows=2000))
     assert np.abs(model.predict(rows) - mean)[rows[:, 0] < -1].mean() < 0.03 * mean.mean()
+
+
+def test_a_task_whose_name_looks_like_a_shuffle_is_none():
+    X_blocks, y_blocks = chunked(X, Y)
+    loans = y_blocks.map_blocks(np.copy, token="p2p_loans")
+    assert fit(regressor(), X_blocks, loans).score(X_TEST, Y_TEST) > 0.8

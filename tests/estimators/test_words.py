@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import kerceptron
 from kerceptron import MLKClassifier, MLKRegressor, RBFRegressor
 from kerceptron._columns.kinds import Kind
-from kerceptron._columns.saving import state_of
+from kerceptron._columns.schema import state_of
 from kerceptron._columns.words import LONGEST, split
 
 # The rule as docs/columns.md gives it.

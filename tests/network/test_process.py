@@ -19,8 +19,7 @@ from networks import (
     started,
 )
 
-from kerceptron import Budget, Network, features
-from kerceptron._checks import arrays
+from kerceptron import Budget, Network, _checks, features
 from kerceptron.updates import RLS
 
 EVERY_BUILT_IN_PART = """
@@ -95,7 +94,7 @@ def test_ctrl_c_stops_prediction(method):
 
 
 def test_a_support_set_that_would_outgrow_memory_is_refused_before_any_row(monkeypatch):
-    monkeypatch.setattr(arrays, "limit", lambda: 10**6)
+    monkeypatch.setattr(_checks, "limit", lambda: 10**6)
     net, (X, Y) = Network([layer(2, GAUSSIAN)]), rows(20_000)
     net.learn(X[:10], Y[:10])
     with pytest.raises(MemoryError, match="budget"):
@@ -106,7 +105,7 @@ def test_a_support_set_that_would_outgrow_memory_is_refused_before_any_row(monke
 
 
 def test_growth_that_cannot_be_foreseen_stops_with_a_whole_model(monkeypatch):
-    monkeypatch.setattr(arrays, "limit", lambda: 10**6)
+    monkeypatch.setattr(_checks, "limit", lambda: 10**6)
     net, X = Network([layer(1, GAUSSIAN)], loss="hinge"), rows(20_000)[0]
     with pytest.raises(MemoryError, match=r"earlier rows stay learned.*budget") as caught:
         net.learn(X, np.resize([1, -1], len(X)))
@@ -162,7 +161,7 @@ from kerceptron._jit import jit
 
 X, y = problem(MLKRegressor, 200)
 MLKRegressor(budget=8).fit(X, y).predict_interval(X)
-print(*(each._function.__name__ for each in jit._ENTRY_POINTS if each))
+print(*(each._function.__name__ for each in jit.ENTRY_POINTS if each))
 """
 
 

@@ -183,3 +183,10 @@ def test_a_pipe_is_refused_and_stays_even_behind_a_link(folder):
         with pytest.raises(OSError, match=f"ordinary file.*{name}"):
             write(folder / name)
     assert (folder / "pipe").is_fifo()
+
+
+def test_an_error_of_other_work_is_not_blamed_on_the_output(tmp_path):
+    with pytest.raises(FileNotFoundError) as caught, replacing(tmp_path / "out") as file:
+        file.write((tmp_path / "absent").read_bytes())
+    assert caught.value.filename.endswith("absent")
+    assert not list(tmp_path.iterdir())

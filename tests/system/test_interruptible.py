@@ -10,11 +10,10 @@ import numpy as np
 import proclimits
 import pytest
 
-from kerceptron import RBFRegressor
-from kerceptron._checks import arrays
+from kerceptron import RBFRegressor, _checks
 from kerceptron._network import slices
-from kerceptron._system import interruptible
-from kerceptron._system.interruptible import interruptibly
+from kerceptron._system import processes
+from kerceptron._system.processes import interruptibly
 
 
 def test_only_a_long_call_runs_in_another_process():
@@ -39,7 +38,7 @@ def test_an_rbf_fit_in_brief_steps_gives_the_same_model(options, monkeypatch):
     X = np.random.default_rng(0).normal(size=(40, 3))
     model = RBFRegressor(random_state=0, **options)
     whole = model.fit(X, np.sin(X[:, 0])).predict(X / 2)
-    monkeypatch.setattr(interruptible, "BRIEF_OPERATIONS", 1)
+    monkeypatch.setattr(processes, "BRIEF_OPERATIONS", 1)
     monkeypatch.setattr("kerceptron._estimators.rbf.training.BRIEF_OPERATIONS", 10_000)
     np.testing.assert_allclose(model.fit(X, np.sin(X[:, 0])).predict(X / 2), whole, atol=1e-8)
 
@@ -49,7 +48,7 @@ def test_ctrl_c_during_the_solve_of_an_rbf_fit_kills_it_and_keeps_the_model(alph
     X = np.random.default_rng(0).normal(size=(1400, 3))
     model = RBFRegressor(centers="all", alpha=alpha, widths=0.3).fit(X[:9], X[:9, 0])
     before, children = model.predict(X[:5]), []
-    start = interruptible.subprocess.Popen
+    start = processes.subprocess.Popen
 
     def start_and_press(*arguments, **options):
         children.append(start([sys.executable, "-c", "import time; time.sleep(600)"], **options))
@@ -58,7 +57,7 @@ def test_ctrl_c_during_the_solve_of_an_rbf_fit_kills_it_and_keeps_the_model(alph
         ).start()
         return children[-1]
 
-    monkeypatch.setattr(interruptible.subprocess, "Popen", start_and_press)
+    monkeypatch.setattr(processes.subprocess, "Popen", start_and_press)
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, X[:, 0])
     assert children[0].wait(60) == -signal.SIGKILL
@@ -79,6 +78,6 @@ def test_all_cores_are_those_that_the_process_may_use():
 
 def test_the_memory_guard_follows_the_containers_limit(monkeypatch):
     monkeypatch.setattr(proclimits, "get_memory_budget", lambda: SimpleNamespace(limit=10**8))
-    monkeypatch.setattr(arrays, "limit", arrays.limit.__wrapped__)
+    monkeypatch.setattr(_checks, "limit", _checks.limit.__wrapped__)
     with pytest.raises(MemoryError, match="is 50 MB"):
-        arrays.check_fits(6 * 10**7, "it")
+        _checks.check_fits(6 * 10**7, "it")

@@ -13,11 +13,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import column_or_1d
 
-from kerceptron._checks.arrays import check_within, refuse_cells
+from kerceptron._checks import check_within, refuse_cells
 from kerceptron._columns.cells import CellError, array_cells, factorize
 from kerceptron._columns.cells import listed as listed
-from kerceptron._columns.frames import as_source, is_frame, is_pandas_series
-from kerceptron._columns.sources import Source, as_array
+from kerceptron._columns.sources import Source, as_array, as_source, is_frame, is_pandas_series
 from kerceptron._columns.values import (
     LARGEST,
     NUMBER_TYPES,

@@ -3,12 +3,12 @@
 import math
 
 from kerceptron._core import codes
+from kerceptron._core.callbacks import SHED, SHED_CHEAPEST, call_least_squares
 from kerceptron._core.codes import TINY
-from kerceptron._core.forward import measured_columns
 from kerceptron._core.gram import gram_row, is_radial, measure
 from kerceptron._core.layout import Layer
-from kerceptron._core.least_squares import SHED, SHED_CHEAPEST, call_least_squares
 from kerceptron._core.linalg import argmin, column_squares
+from kerceptron._core.passes import measured_columns
 from kerceptron._jit.counting import each, packs
 from kerceptron._jit.jit import compiled, inlined
 from kerceptron._jit.simd import lanes, load, maximum, store

@@ -1,26 +1,22 @@
-"""Users' own kernels, maps and schedules, called by address from the one cached loop.
+"""What the step calls by address, so that it is loaded only where it is used.
 
-Each is wrapped in a C function that handles a whole row. A wrapper returns 1; if the user's
-function raises, Numba reports the exception and returns 0.
+That is least squares, and users' own kernels, maps and schedules: see `_user_functions.py`.
 """
 
-import functools
-import math
-from collections.abc import Callable
 from typing import Any
 
-import numba
-import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, is_jitted
+from numba.extending import intrinsic
 
-from kerceptron._core.layout import Layer, find_layer
+from kerceptron._core.layout import Layer
 from kerceptron._jit.denormals import flush_like_caller, restore_denormals
-from kerceptron._jit.jit import compiled, inlined
+from kerceptron._jit.jit import caller, compiled, inlined
 from kerceptron._jit.structs import Vector
 
-UserFunction = Callable[..., Any]
+# The tasks of least squares: check the step and return a status code; take it; or hand a point's
+# term to the others, and return the slot that it frees, which may be the cheapest one.
+PLAN, COMMIT, SHED, SHED_CHEAPEST = range(4)
 
 
 @intrinsic
@@ -64,110 +60,13 @@ def call_schedule(layer: Layer, row: int) -> float:
     return factor
 
 
-@functools.cache
-def jitted(function: UserFunction) -> Any:
-    if is_jitted(function):
-        return function
-    return numba.njit(error_model="numpy", boundscheck=True)(function)
+def least_squares_arguments(real: Any) -> tuple[Any, ...]:
+    return types.int64, real, types.int64, types.int64
 
 
-@numba.njit
-def _input(x: Any, size: int) -> Any:
-    """Users' functions get a copy in float64, as they do when their derivatives are checked."""
-    return numba.carray(x, size).astype(np.float64)
+_call_least_squares = caller(least_squares_arguments)
 
 
-def _row_function(dtype: Any) -> Callable[[Any], Any]:
-    pointer = types.CPointer(numba.from_dtype(dtype))
-    signature = types.int64(types.int64, pointer, pointer, pointer, types.int64)
-    return numba.cfunc(signature, error_model="numpy")
-
-
-@functools.cache
-def radial_profile(f: UserFunction, derivative: UserFunction, dtype: Any) -> Any:
-    value_of, slope_of = jitted(f), jitted(derivative)
-
-    @_row_function(dtype)
-    def profile(address: int, measures: Any, values: Any, slopes: Any, count: int) -> int:
-        for j in range(count):
-            values[j] = value_of(np.float64(measures[j]))
-            slopes[j] = slope_of(np.float64(measures[j]))
-        return 1
-
-    return profile
-
-
-@functools.cache
-def kernel_functions(k: UserFunction, k_y: UserFunction, dtype: Any) -> tuple[Any, Any]:
-    value_of, gradient_of = jitted(k), jitted(k_y)
-
-    @numba.njit
-    def column(layer: Any, j: int, z: Any) -> Any:
-        for i in range(layer.inputs):
-            z[i] = layer.points[i, j]
-        return z
-
-    @_row_function(dtype)
-    def gram_row(address: int, x: Any, values: Any, own_value: Any, count: int) -> int:
-        layer = find_layer(address, x)
-        point, z = _input(x, layer.inputs), np.empty(layer.inputs)
-        for j in range(count):
-            values[j] = value_of(column(layer, j, z), point)
-        own_value[0] = value_of(point, point)
-        return 1
-
-    @_row_function(dtype)
-    def pull_back(address: int, x: Any, row_errors: Any, input_errors: Any, count: int) -> int:
-        layer = find_layer(address, x)
-        point, z = _input(x, layer.inputs), np.empty(layer.inputs)
-        for i in range(layer.inputs):
-            input_errors[i] = 0
-        for j in range(count):
-            gradient = gradient_of(column(layer, j, z), point)
-            for i in range(layer.inputs):
-                input_errors[i] += row_errors[j] * gradient[i]
-        return 1
-
-    return gram_row, pull_back
-
-
-@functools.cache
-def map_functions(f: UserFunction, jacobian: UserFunction, dtype: Any) -> tuple[Any, Any]:
-    features_of, jacobian_of = jitted(f), jitted(jacobian)
-
-    @_row_function(dtype)
-    def feature_row(address: int, x: Any, values: Any, unused: Any, count: int) -> int:
-        features = features_of(_input(x, find_layer(address, x).inputs))
-        if len(features) != count:
-            return 0
-        for j in range(count):
-            values[j] = features[j]
-        return 1
-
-    @_row_function(dtype)
-    def pull_back(address: int, x: Any, row_errors: Any, input_errors: Any, count: int) -> int:
-        inputs = find_layer(address, x).inputs
-        derivatives = jacobian_of(_input(x, inputs))
-        if derivatives.shape != (count, inputs):
-            return 0
-        for i in range(inputs):
-            input_errors[i] = 0
-            for j in range(count):
-                input_errors[i] += row_errors[j] * derivatives[j, i]
-        return 1
-
-    return feature_row, pull_back
-
-
-@functools.cache
-def schedule_function(schedule: UserFunction) -> Any:
-    factor_at = jitted(schedule)
-
-    @numba.cfunc(types.float64(types.int64))
-    def factor(row: int) -> float:
-        try:
-            return factor_at(row)
-        except Exception:
-            return math.nan
-
-    return factor
+@inlined
+def call_least_squares(layer: Layer, task: int, slot: int) -> int:
+    return _call_least_squares(layer.span.code_address, layer, task, slot)

@@ -9,6 +9,7 @@ from typing import Any
 from numba import types
 
 from kerceptron._core import codes
+from kerceptron._core.callbacks import COMMIT, PLAN, SHED_CHEAPEST, least_squares_arguments
 from kerceptron._core.codes import TINY
 from kerceptron._core.layout import Layer, find_layer
 from kerceptron._core.linalg import (
@@ -26,9 +27,6 @@ from kerceptron._jit.structs import Vector
 
 # A residual more than this many nuggets below zero is no rounding error.
 _ROUNDING_NUGGETS = 100
-# Check the step and return a status code; take it; or hand a point's term to the others, and
-# return the slot that it frees. That is the cheapest point if `SHED_CHEAPEST`.
-PLAN, COMMIT, SHED, SHED_CHEAPEST = range(4)
 
 
 # The inverse Gram matrix of a support set, in float64. "project" and kernel RLS share it. What is
@@ -228,7 +226,7 @@ def _cheapest_to_project(layer: Layer) -> int:
     return argmin(costs, layer.count)
 
 
-@entry_point(lambda real: (types.int64, real, types.int64, types.int64), returns=types.int64)
+@entry_point(least_squares_arguments, returns=types.int64)
 def least_squares(address: int, like: Any, task: int, slot: int) -> int:
     layer = find_layer(address, like)
     projects, is_rls = layer.budget.policy == codes.PROJECT, layer.update.rule == codes.RLS
@@ -250,11 +248,3 @@ def least_squares(address: int, like: Any, task: int, slot: int) -> int:
         drop_coordinate(layer, reflected)
     project_out(layer, slot)
     return slot
-
-
-_call = least_squares.caller()
-
-
-@inlined
-def call_least_squares(layer: Layer, task: int, slot: int) -> int:
-    return _call(layer.span.code_address, layer, task, slot)

@@ -7,16 +7,14 @@ from numpy.typing import NDArray
 
 from kerceptron._core import codes
 from kerceptron._core.activations import pull_back_activation
-from kerceptron._core.additive import accepts, forward_additive
-from kerceptron._core.additive_update import pull_back_additive
-from kerceptron._core.backward import backward
+from kerceptron._core.additive import accepts, forward_additive, pull_back_additive
 from kerceptron._core.budget import prune_one
-from kerceptron._core.forward import forward_block, forward_row
 from kerceptron._core.layout import Layer, Net, find_net
 from kerceptron._core.linalg import all_below
+from kerceptron._core.passes import backward, forward_block, forward_row
 from kerceptron._core.step import commit_row, plan_row
 from kerceptron._jit.denormals import flush_denormals_for, restore_denormals
-from kerceptron._jit.jit import array_type, entry_point, inlined
+from kerceptron._jit.jit import array_type, caller, entry_point, inlined
 from kerceptron._jit.structs import Vector
 from kerceptron._jit.views import length
 
@@ -91,8 +89,8 @@ def forward_rows(address: int, like: float, start: int, count: int, depth: int) 
     return codes.DONE
 
 
-call_step = step_row.caller()
-call_forward = forward_rows.caller()
+call_step = caller(step_row.arguments)
+call_forward = caller(forward_rows.arguments)
 
 
 @inlined

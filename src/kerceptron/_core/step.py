@@ -4,14 +4,12 @@ import math
 
 from kerceptron._core import codes
 from kerceptron._core.activations import pull_back_activation
-from kerceptron._core.additive import forward_additive
-from kerceptron._core.additive_update import commit_additive, plan_additive
-from kerceptron._core.backward import backward
-from kerceptron._core.forward import forward_row
+from kerceptron._core.additive import commit_additive, forward_additive, plan_additive
+from kerceptron._core.callbacks import PLAN, call_least_squares
 from kerceptron._core.layout import Net
-from kerceptron._core.least_squares import PLAN, call_least_squares
 from kerceptron._core.linalg import all_below, rescale, squared_norm
 from kerceptron._core.losses import output_error
+from kerceptron._core.passes import backward, forward_row
 from kerceptron._core.schedule import advance_clock, set_rate_factor
 from kerceptron._core.slots import has_room
 from kerceptron._core.update import (

@@ -7,9 +7,9 @@ import math
 
 from kerceptron._core import codes
 from kerceptron._core.budget import prune_one, refresh_norms, spreads, take_oldest_slot
+from kerceptron._core.callbacks import COMMIT, call_least_squares
 from kerceptron._core.gram import is_radial, own_value, profile
 from kerceptron._core.layout import Layer
-from kerceptron._core.least_squares import COMMIT, call_least_squares
 from kerceptron._core.linalg import (
     add_outer,
     all_below,

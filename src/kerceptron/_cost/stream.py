@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kerceptron._checks.arrays import check_fits, matrix, refuse_cells
+from kerceptron._checks import check_fits, matrix, refuse_cells
 from kerceptron._columns.values import is_missing
 from kerceptron._description import Array
 

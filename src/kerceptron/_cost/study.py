@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from kerceptron._checks import DivergenceError
 from kerceptron._cost.forms import Form, growing_dual, matched_forms
 from kerceptron._cost.stream import TASKS, Stream, checked_table, generate, scaled_stream
 from kerceptron._description import Array, WrongKindError, choice, integer, number
-from kerceptron._errors import DivergenceError
 from kerceptron._layers import Budget, DualLayer
 from kerceptron._network import Engine
 from kerceptron._network.design import checked_design

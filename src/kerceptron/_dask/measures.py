@@ -8,8 +8,7 @@ import dask
 import numpy as np
 from scipy import sparse
 
-from kerceptron._columns.saving import schema_of, state_of
-from kerceptron._columns.schema import Schema
+from kerceptron._columns.schema import Schema, schema_of, state_of
 from kerceptron._columns.table import Table
 from kerceptron._columns.targets import Targets
 from kerceptron._core.codes import NUMBERS

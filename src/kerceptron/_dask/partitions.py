@@ -1,7 +1,6 @@
 """The partitions of a Dask collection: lined up for `fit`, and predicted one by one."""
 
 import contextlib
-import re
 import uuid
 import warnings
 from collections.abc import Iterator
@@ -21,6 +20,7 @@ from kerceptron._description import Array, WrongKindError, choice
 from kerceptron._estimators.base import Estimator
 
 SAME_PARTITIONS = "Take them from one DataFrame, or use arrays after compute_chunk_sizes()."
+_SHUFFLES = {"diskshuffle", "p2pshuffle", "hashjoinp2p"}  # the tasks that end one
 _METHODS = ("predict", "predict_proba", "decision_function", "explain")
 
 
@@ -102,14 +102,14 @@ def _steps(blocks: list[Any]) -> set[str]:
 
 def _check_order(X: list[Any], name: str, values: list[Any]) -> None:
     """A shuffle leaves a partition's rows in their order of arrival, which differs each time."""
-    apart = " ".join(_steps(X) ^ _steps(values)).lower()
-    if not re.search("diskshuffle|p2p", apart):
+    apart = set(map(dask.utils.key_split, _steps(X) ^ _steps(values)))
+    if not apart & _SHUFFLES:
         return
     problem = (
         f"X and {name} are shuffled apart, so their rows may come in different orders. Pass them "
         "as parts of one DataFrame, without .values, or persist that DataFrame first"
     )
-    if "sort" not in apart:
+    if not any("sort" in name.lower() for name in apart):
         raise ValueError(problem)
     warnings.warn(f"{problem}. Their sorting mends that only if no key repeats", stacklevel=5)
 

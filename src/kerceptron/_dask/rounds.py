@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from dask.sizeof import sizeof
 
-from kerceptron._columns.saving import state_of
+from kerceptron._columns.schema import state_of
 from kerceptron._dask.shards import Shard
 from kerceptron._description import Array
 from kerceptron._estimators.passes import learn_orders

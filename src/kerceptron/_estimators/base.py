@@ -54,12 +54,6 @@ class Estimator(BaseEstimator):
         if learner := vars(self).get("_learner"):
             learner.want(name, value)
 
-    def _store(self, arguments: dict[str, Any]) -> None:
-        """A constructor's, unchecked, as scikit-learn asks."""
-        for name, value in arguments.items():
-            if name != "self":
-                setattr(self, name, value)
-
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The parameters, by name.
 
@@ -112,10 +106,6 @@ class Estimator(BaseEstimator):
             Rows of one group, such as a patient's, are held back together when settings are judged.
         X_val, y_val : like X and y, optional
             Rows that are judged in place of held-back ones, and never learned.
-
-        Returns
-        -------
-        self
         """
         self._learner.fit(InMemory(X, y, sample_weight, groups), X_val, y_val)
         return self
@@ -148,10 +138,6 @@ class Estimator(BaseEstimator):
         y : array-like
             The truth, read as `fit` reads it. So the label 7 is "7", and True is "true".
         sample_weight : array-like of shape (rows,), optional
-
-        Returns
-        -------
-        float
         """
         predicted, targets = self.predict(X), self._model.targets
         y = as_targets(y, len(predicted))

@@ -17,8 +17,8 @@ from sklearn.utils import check_random_state
 from tqdm import tqdm
 
 from kerceptron._columns.errors import HOW_TO_DECLARE
-from kerceptron._columns.frames import as_source, one_source
 from kerceptron._columns.schema import Schema
+from kerceptron._columns.sources import as_source, one_source
 from kerceptron._columns.survey import Declaration
 from kerceptron._columns.table import Table
 from kerceptron._columns.targets import Labels, Targets, as_targets, listed, one_target

@@ -15,6 +15,7 @@ import pickle
 import pkgutil
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from types import CodeType
 from typing import Any
@@ -97,19 +98,24 @@ class Cache(NullCache):
         self.path: Path | None = None  # where the code was found or kept
         self._paths = [folder / f"{self.name}.nbc" for folder in _folders(source)]
 
+    def _found(self) -> Iterator[Path]:
+        for path in self._paths:
+            if os.path.exists(path):
+                yield path
+            if _is_writable(path.parent):
+                return
+
     def exists(self) -> bool:
-        return any(map(os.path.exists, self._paths))
+        return any(self._found())
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        for path in self._paths:
+        for path in self._found():
             with contextlib.suppress(OSError):
                 content = path.read_bytes()
                 checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
                 if checksum == self._checksum(payload):
                     self.path = path
                     return CompileResult._rebuild(context, *pickle.loads(payload))
-            if _is_writable(path.parent):
-                break
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import gc
-import itertools
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -29,7 +28,7 @@ Arguments = Callable[[Any], tuple[Any, ...]]
 # Without fastmath, NaN checks survive and sums keep the order in which they are written.
 _OPTIONS = {"_nrt": False, "fastmath": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 DTYPES, ONLY_FLOAT64 = ("float32", "float64"), ("float64",)
-_ENTRY_POINTS: list["EntryPoint"] = []
+ENTRY_POINTS: list["EntryPoint"] = []
 
 
 class _LinkOnlyLibrary(JITCodeLibrary):
@@ -129,9 +128,9 @@ class EntryPoint(dict[Any, Any]):
     ) -> None:
         self.dtypes = dtypes
         self._function = function
-        self._arguments = arguments
+        self.arguments = arguments
         self._returns = returns
-        _ENTRY_POINTS.append(self)
+        ENTRY_POINTS.append(self)
 
     def __missing__(self, dtype: np.dtype[Any]) -> Any:
         with global_compiler_lock, _uncollected():
@@ -161,7 +160,7 @@ class EntryPoint(dict[Any, Any]):
         copy.__qualname__ = cache.name
         dispatcher = numba.njit(nogil=True, **_OPTIONS)(copy)
         dispatcher._cache = cache
-        arguments = self._arguments(numba.from_dtype(dtype))
+        arguments = self.arguments(numba.from_dtype(dtype))
         dispatcher.compile(arguments if self._returns is None else self._returns(*arguments))
         dispatcher.disable_compile()
         return dispatcher
@@ -171,32 +170,6 @@ class EntryPoint(dict[Any, Any]):
         (result,) = self[dtype].overloads.values()
         with global_compiler_lock:
             return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
-
-    def caller(self) -> Any:
-        """Make `call(code_address, struct, *arguments)`, by which compiled code calls this.
-
-        It is then compiled once, and not again inside each caller. It must declare what it
-        `returns`, and begin with the struct's address and a number that gives the dtype.
-        """
-        assert self._returns is not None
-
-        @intrinsic
-        def call(typing: Any, code_address: Any, struct: Any, *given: Any) -> Any:
-            wanted = self._arguments(struct.dtype)
-
-            def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-                values = zip(cgutils.unpack_tuple(builder, args[2]), given, wanted[2:], strict=True)
-                address = builder.ptrtoint(args[1], args[0].type)
-                passed = [address, context.get_constant(wanted[1], 0)]
-                passed += [context.cast(builder, *value) for value in values]
-                convention = context.call_conv
-                kind = convention.get_function_type(self._returns, wanted)
-                callee = builder.inttoptr(args[0], kind.as_pointer())
-                return convention.call_function(builder, callee, self._returns, wanted, passed)[1]
-
-            return self._returns(types.int64, struct, types.StarArgTuple.from_types(given)), emit
-
-        return call
 
     def unchecked(self, dtype: np.dtype[Any]) -> Callable[..., Any]:
         """Without Numba's look at the arguments' types, which takes longer than a row does."""
@@ -211,21 +184,27 @@ def entry_point(
     return lambda function: EntryPoint(function, arguments, returns, dtypes)
 
 
-def all_work(dtypes: Sequence[str]) -> list[tuple[EntryPoint, np.dtype[Any]]]:
-    """Every entry point that is imported, with each of these dtypes that it has."""
-    pairs = itertools.product(_ENTRY_POINTS, dtypes)
-    return [(entry, np.dtype(dtype)) for entry, dtype in pairs if dtype in entry.dtypes]
+def caller(arguments: Arguments, returns: Any = types.int64) -> Any:
+    """Make `call(code_address, struct, *arguments)`, by which compiled code calls an entry point.
 
+    That is then compiled once, and not again inside each caller. It must declare what it
+    `returns`, and begin with the struct's address and a number that gives the dtype.
+    """
 
-def compile_all(dtypes: Sequence[str] = DTYPES) -> list[Path]:
-    """Fill the cache with `all_work`. Returns its files."""
-    paths = []
-    for entry, dtype in all_work(dtypes):
-        path = entry[dtype]._cache.path
-        if path is None:
-            raise OSError(
-                "the compiled code cannot be kept: set NUMBA_CACHE_DIR to a folder that is "
-                "writable and has room"
-            )
-        paths.append(path)
-    return paths
+    @intrinsic
+    def call(typing: Any, code_address: Any, struct: Any, *given: Any) -> Any:
+        wanted = arguments(struct.dtype)
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            values = zip(cgutils.unpack_tuple(builder, args[2]), given, wanted[2:], strict=True)
+            address = builder.ptrtoint(args[1], args[0].type)
+            passed = [address, context.get_constant(wanted[1], 0)]
+            passed += [context.cast(builder, *value) for value in values]
+            convention = context.call_conv
+            kind = convention.get_function_type(returns, wanted)
+            callee = builder.inttoptr(args[0], kind.as_pointer())
+            return convention.call_function(builder, callee, returns, wanted, passed)[1]
+
+        return returns(types.int64, struct, types.StarArgTuple.from_types(given)), emit
+
+    return call

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 
-from kerceptron._checks.arrays import numeric, refuse_cells, sample_weights
+from kerceptron._checks import numeric, refuse_cells, sample_weights
 from kerceptron._columns.schema import Schema
 from kerceptron._columns.sources import Source
 from kerceptron._columns.survey import Declaration, first_schema

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kerceptron._checks.arrays import check_fits
+from kerceptron._checks import check_fits
 from kerceptron._columns.schema import Schema
 from kerceptron._columns.table import Table
 from kerceptron._columns.targets import Targets
@@ -170,6 +170,7 @@ def _sparse_effects(parts: Parts, variances: Array) -> Array:
     path = (state["coefficients"] * state["scale"])[len(state["coefficients"]) - len(owners) :]
     sizes = state["uses"] * state["peaks"] ** 2 * np.sum(path[:, units:] ** 2, axis=1)
     is_sparse = owners == SPARSE
+    check_fits(16 * parts.schema.n_features, "An importance for each column")
     effects = np.zeros(parts.schema.n_features)
     effects[columns[is_sparse]] = sizes[is_sparse]
     effects[parts.schema.sparse_indices] += parts.weighted * variances

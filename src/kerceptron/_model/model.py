@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from kerceptron._columns.saving import schema_of, state_of
-from kerceptron._columns.schema import Schema
+from kerceptron._columns.schema import Schema, schema_of, state_of
 from kerceptron._columns.table import Table
 from kerceptron._columns.targets import KINDS, Labels, Targets
 from kerceptron._description import Array, integer, number
 from kerceptron._jit.structs import restored
-from kerceptron._model import change, explanation, stream_rows
+from kerceptron._model import explanation, stream_rows
 from kerceptron._model.answering import ANSWER, BOUND, INPUTS, STRANGENESS, answer_call
 from kerceptron._model.batch import NO_ENTRIES, NO_ROWS, NO_WEIGHTS, Batch, ManyRows, rows_of
 from kerceptron._model.keys import Keys
@@ -280,7 +279,7 @@ class Model(Parts):
             if status == SURVEY:
                 stream_rows.survey_stream(self)
             elif status == ALARM:
-                change.follow_change(self)
+                stream_rows.follow_change(self)
             elif status == NEEDS_UNIT:
                 assert batch and isinstance(self.targets, Labels)
                 self.add_class(self.targets.with_unit(batch.new_labels[row], batch.label_dtype))

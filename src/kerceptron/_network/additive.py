@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kerceptron._checks.arrays import check_fits
+from kerceptron._checks import check_fits
 from kerceptron._core.layout import Layer, Slots
 from kerceptron._core.slots import (
     CODE_BITS,

@@ -5,9 +5,8 @@ import math
 
 import numpy as np
 
-from kerceptron._checks import user_functions
-from kerceptron._checks.arrays import check_fits
-from kerceptron._core import callbacks, codes
+from kerceptron._checks import check_fits, user_functions
+from kerceptron._core import codes
 from kerceptron._core.layout import Layer
 from kerceptron._core.update import BIAS_SHARE
 from kerceptron._description import Array
@@ -169,8 +168,8 @@ def _set_schedule(layer: Layer, spec: AnyLayer) -> None:
         spec.schedule._install(layer)
     elif spec.schedule is not None:
         schedule.code = codes.CUSTOM_SCHEDULE
-        with user_functions.compiling(spec.schedule):
-            schedule.callback = callbacks.schedule_function(spec.schedule).address
+        with user_functions().compiling(spec.schedule):
+            schedule.callback = user_functions().schedule_function(spec.schedule).address
 
 
 def _set_budget(layer: Layer, spec: DualLayer) -> None:

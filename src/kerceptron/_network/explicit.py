@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from kerceptron import features, kernels
-from kerceptron._checks.arrays import check_fits
+from kerceptron._checks import check_fits
 from kerceptron._description import AUTO, Array
 from kerceptron._layers import DualLayer, Expansion, ExplicitLayer, Weights
 from kerceptron._network import layer_state

@@ -7,12 +7,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kerceptron._checks.arrays import check_fits
+from kerceptron._checks import INDEFINITE, check_fits
 from kerceptron._core import codes
 from kerceptron._core.layout import Layer
 from kerceptron._core.schedule import ERROR_VARIANCE, RECENT_ERROR, USUAL_ERROR
 from kerceptron._description import Array
-from kerceptron._errors import INDEFINITE
 from kerceptron._layers import AnyLayer, DualLayer, Expansion, Weights
 from kerceptron._network import additive, allocation
 from kerceptron._network.design import resolved_policy

@@ -9,7 +9,6 @@ import numpy as np
 
 from kerceptron._core import codes, loops, update
 from kerceptron._core.layout import Layer, Net
-from kerceptron._core.least_squares import least_squares
 from kerceptron._core.slots import EVERY_MARK
 from kerceptron._description import Array
 from kerceptron._jit.structs import padded_zeros
@@ -101,6 +100,8 @@ class Machine:
     def _link_least_squares(self) -> None:
         for layer in self.layers:
             if layer.budget.policy == codes.PROJECT or layer.update.rule == codes.RLS:
+                from kerceptron._core.least_squares import least_squares  # few networks need it
+
                 layer.span.code_address = least_squares.address(self.design.dtype)
 
     @functools.cached_property

@@ -9,18 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from kerceptron import _storage
-from kerceptron._checks.arrays import one_row, sample_weights
+from kerceptron._checks import one_row, sample_weights
 from kerceptron._core import loops
 from kerceptron._description import Array, choice
 from kerceptron._layers import AnyLayer, DualLayer, Expansion, Weights
 from kerceptron._network import engine, layer_state
 from kerceptron._network.design import Loss, checked_design, implied_inputs
-from kerceptron._network.engine import Engine
-from kerceptron._network.explicit import explicit_machine
+from kerceptron._network.engine import Engine, Inputs, as_rows, check_values, predict_all
 from kerceptron._network.layer_state import State, parameters
 from kerceptron._network.machine import Machine, largest_value
-from kerceptron._network.prediction import Inputs, as_rows, check_values, predict_all
 from kerceptron._network.slices import slices, thread_count
 from kerceptron._system.locks import Locks
 from kerceptron.losses import _described
@@ -277,10 +274,6 @@ class Network:
         ----------
         X, Y : array-like
             As for `learn`.
-
-        Returns
-        -------
-        float
         """
         with self._locks.queue, self._locks.lock:
             machine, rows = self._rows(X)
@@ -349,10 +342,6 @@ class Network:
         networks then also go on learning alike, under `"sgd"` and `"normalized"`. Any other kernel
         gets `features.Nystroem` on its support points.
 
-        Returns
-        -------
-        Network
-
         Raises
         ------
         MemoryError
@@ -367,6 +356,8 @@ class Network:
         >>> len(dual.parameters(0).support), len(twin.parameters(0).matrix)
         (150, 3)
         """
+        from kerceptron._network.explicit import explicit_machine
+
         with self._locks.queue, self._locks.lock:
             if self._engine.inputs is None:
                 raise ValueError("the input width is not known yet: learn a row first")
@@ -385,9 +376,13 @@ class Network:
         metadata : JSON value, default=None
             Saved beside the model. Only what this call is given is written.
         """
+        from kerceptron import _storage
+
         _storage.save(self, path, metadata, checkpoint=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
+        from kerceptron import _storage
+
         return _storage.reduce(self)
 
     def __kerceptron_state__(self, checkpoint: bool) -> dict[str, Any]:
@@ -438,7 +433,7 @@ def objective(
     specs: Sequence[AnyLayer], states: Sequence[State], loss: Loss, outputs: Array, Y: Array
 ) -> float:
     """For cross-entropy, `outputs` are the last layer's sums."""
-    errors = _described(loss)._errors(outputs, Y, specs[-1].activation)
+    errors = _described(loss)._checks(outputs, Y, specs[-1].activation)
     return float(errors.sum(axis=1).mean()) + sum(
         _penalty(spec, parameters(state, spec))
         for spec, state in zip(specs, states, strict=True)

@@ -5,7 +5,7 @@ import os
 
 import numpy as np
 
-from kerceptron._columns.saving import schema_of, state_of
+from kerceptron._columns.schema import schema_of, state_of
 from kerceptron._columns.targets import Indicators, Labels
 from kerceptron._columns.values import plain
 from kerceptron._core.losses import WIDEST_LOG
@@ -14,8 +14,7 @@ from kerceptron._model import Model
 from kerceptron._model.parts import held_codes
 from kerceptron._onnx import inputs, layers
 from kerceptron._onnx.graph import Graph, Tensor, side_by_side
-from kerceptron._onnx.inputs import OUTPUTS, ROWS
-from kerceptron._onnx.keys import Lookup
+from kerceptron._onnx.inputs import OUTPUTS, ROWS, Lookup
 from kerceptron._system.files import replacing
 
 

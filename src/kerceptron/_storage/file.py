@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from kerceptron._checks.user_functions import FunctionError
 from kerceptron._description import Array, WrongKindError
 from kerceptron._storage.header import (
     Decoder,
@@ -21,6 +20,7 @@ from kerceptron._storage.header import (
 )
 from kerceptron._storage.upgrades import VERSION, upgrade_header
 from kerceptron._system.files import replacing
+from kerceptron._user_functions import FunctionError
 
 FORMAT = "kerceptron"
 # What reading a damaged archive, or a header of the wrong shape, can raise.

@@ -148,16 +148,27 @@ def replacing(path: str | os.PathLike[str], *, private: bool = False) -> Iterato
     A pipe or a device is refused.
     """
     target = Path(path).resolve()
-    try:
-        old = _existing(path)
-        mode = _PRIVATE if private or old else 0o666
-        with _temporary_file(target.parent, mode) as (temporary, file):
+    with contextlib.ExitStack() as stack:
+        with _blaming(path):
+            old = _existing(path)
+            mode = _PRIVATE if private or old else 0o666
+            temporary, file = stack.enter_context(_temporary_file(target.parent, mode))
             if old:
                 _inherit(file.fileno(), old, private)
-            yield file
+        file.write = _blaming(path)(file.write)  # type: ignore[method-assign]
+        file.flush = _blaming(path)(file.flush)  # type: ignore[method-assign]
+        yield file  # any other error of the block is not this file's
+        with _blaming(path):
             file.flush()
             _flush_to_disk(file.fileno())
             _rename(file, temporary, target)
+
+
+@contextlib.contextmanager
+def _blaming(path: str | os.PathLike[str]) -> Iterator[None]:
+    """An error names the path that the user gave, and not the temporary file."""
+    try:
+        yield
     except OSError as error:
         if error.errno is None:
             raise

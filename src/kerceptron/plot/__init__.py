@@ -6,8 +6,7 @@ except ImportError as error:
     raise ImportError("kerceptron.plot needs matplotlib: pip install 'kerceptron[plot]'") from error
 
 from kerceptron.plot._contributions import contributions
-from kerceptron.plot._costs import cost_curves, error_against_cost
-from kerceptron.plot._curves import elbow, learning_curve
+from kerceptron.plot._curves import cost_curves, elbow, error_against_cost, learning_curve
 from kerceptron.plot._surface import decision_surface
 
 __all__ = [

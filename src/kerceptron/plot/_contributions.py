@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy import sparse
 
-from kerceptron._columns.frames import is_frame
+from kerceptron._columns.sources import is_frame
 from kerceptron._description import Array, WrongKindError, integer
 from kerceptron._estimators.learner import Learner
 from kerceptron._model import Model
@@ -76,10 +76,6 @@ def contributions(
         The most columns that get a bar each. The others share one.
     ax : Axes or None, default=None
         Where to draw. By default, on a new figure.
-
-    Returns
-    -------
-    Axes
 
     Examples
     --------

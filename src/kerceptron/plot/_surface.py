@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
 from kerceptron import features
-from kerceptron._checks.arrays import check_within, matrix, numeric
+from kerceptron._checks import check_within, matrix, numeric
 from kerceptron._description import Array, WrongKindError, integer
 from kerceptron._layers import DualLayer, Expansion, ExplicitLayer, Weights
 from kerceptron._network import Network
@@ -155,10 +155,6 @@ def decision_surface(
         The cells along each axis.
     ax : Axes or None, default=None
         Where to draw. By default, on a new figure.
-
-    Returns
-    -------
-    Axes
 
     Examples
     --------

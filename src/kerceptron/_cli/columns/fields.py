@@ -9,8 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kerceptron._cli.messages import listed
-from kerceptron._cli.readers.cells import is_value
-from kerceptron._cli.readers.table import Table, factorized, trimmed
+from kerceptron._cli.readers.table import Table, factorized, is_value, trimmed
 from kerceptron._columns import dates
 from kerceptron._columns.arrow_cells import cells_of
 from kerceptron._columns.cells import CellError

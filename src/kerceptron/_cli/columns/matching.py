@@ -7,8 +7,7 @@ from kerceptron._cli.columns.fields import Field
 from kerceptron._cli.columns.model_columns import ModelColumns, TrainingTable
 from kerceptron._cli.columns.rows import Classes, Reader
 from kerceptron._cli.messages import counted, listed, warn
-from kerceptron._cli.readers.cells import is_value
-from kerceptron._cli.readers.table import Expected, Table
+from kerceptron._cli.readers.table import Expected, Table, is_value
 from kerceptron._columns.kinds import Column, Kind
 from kerceptron._columns.values import is_gap
 from kerceptron._columns.vocabulary import UNSEEN, Vocabulary

@@ -12,8 +12,8 @@ from scipy import sparse
 from kerceptron._cli.columns.fields import Field
 from kerceptron._cli.columns.model_columns import ModelColumns, TrainingTable
 from kerceptron._cli.readers.table import Batch, CellError, Table, factorized, read_ahead
-from kerceptron._columns.frames import ArrowRows
 from kerceptron._columns.kinds import Column, Kind
+from kerceptron._columns.sources import ArrowRows
 from kerceptron._columns.targets import MOST_CLASSES
 from kerceptron._columns.vocabulary import UNSEEN, Vocabulary
 from kerceptron._description import Array

@@ -20,7 +20,7 @@ def _kernels(options: Namespace) -> list[kernels.Kernel]:
 
 
 def _one_hot(X: Any) -> Any:
-    from kerceptron._columns.frames import as_source
+    from kerceptron._columns.sources import as_source
     from kerceptron._model import one_hot
 
     schema = one_hot.first_schema(as_source(X), whole_table=True)

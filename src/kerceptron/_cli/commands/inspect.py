@@ -15,6 +15,7 @@ from kerceptron._cli.output import print_report
 from kerceptron._columns.kinds import Kind
 
 _MOST_IMPORTANCES = 20
+_MOST_INPUTS = 10**7  # the importances are a dense array, even for sparse rows
 
 
 def _importances(shares: Any, known: ModelColumns) -> str:
@@ -37,7 +38,7 @@ def _facts(model: Any) -> Iterator[tuple[str, str]]:
         yield "categories", f"{known.label(position)!r}: {listed(values, 20)}"
     if texts := [j for j, column in enumerate(known.columns) if column.kind is Kind.WORDS]:
         yield "words in", listed([known.label(j) for j in texts])
-    if known.inputs and hasattr(type(model), "feature_importances_"):
+    if 0 < known.inputs <= _MOST_INPUTS and hasattr(type(model), "feature_importances_"):
         yield "importances", _importances(model.feature_importances_, known)
     seen = getattr(model, "n_samples_seen", getattr(model, "n_samples_seen_", 0))
     yield "rows learned", f"{seen:,}"

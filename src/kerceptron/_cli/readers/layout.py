@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.csv
 
-from kerceptron._cli.readers.cells import Spelling, is_value, name_key
+from kerceptron._cli.readers.table import Spelling, is_value, name_key
 from kerceptron._columns.files import is_nearly_number
 
 _UNIT, _LINE_END = "\x1f", "\n\x1e\n"

@@ -8,13 +8,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from kerceptron._cli.messages import say
-from kerceptron._cli.readers.cells import Spelling, name_key
 from kerceptron._cli.readers.delimited import Delimited
 from kerceptron._cli.readers.jsonl import JsonLines
 from kerceptron._cli.readers.layout import find_layout
 from kerceptron._cli.readers.libsvm import Libsvm
 from kerceptron._cli.readers.sources import Source, Text, is_stream
-from kerceptron._cli.readers.table import Expected, Reading, Table
+from kerceptron._cli.readers.table import Expected, Reading, Spelling, Table, name_key
 from kerceptron._system.files import scratch_folder
 
 _LINES_TO_JUDGE = 50  # that a new model's stream must bring before its columns are decided

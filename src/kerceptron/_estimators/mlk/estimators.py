@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from kerceptron._columns.targets import Labels, Targets
 from kerceptron._description import Array, choice, number
 from kerceptron._estimators.answers import as_given
 from kerceptron._estimators.base import Estimator
-from kerceptron._estimators.mlk.course import MLKRecipe
+from kerceptron._estimators.mlk.recipe import MLKRecipe
 from kerceptron._layers import AnyLayer, Budget
 from kerceptron._model import Backtest
 from kerceptron._model.answering import BOUND, STRANGENESS
@@ -100,8 +101,27 @@ ATTRIBUTES = """
 """
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class MLK(Estimator):
     _RECIPE = MLKRecipe
+
+    budget: int | Budget | None = 256
+    kernel: Kernel | None = None
+    features: FeatureMap | None = None
+    gamma: float | str = "auto"
+    alpha: float | str = "auto"
+    learning_rate: float | str = "auto"
+    forgetting: float | str = "auto"
+    replay: float | str = "auto"
+    delay: int | None = None
+    max_categories: int = 1 << 20
+    update: str | Momentum | RLS = "auto"
+    hidden_layers: Sequence[AnyLayer] | None = None
+    max_iter: int | str = "auto"
+    shuffle: bool = True
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: int = 0
 
     @property
     def loss_curve_(self) -> list[float]:
@@ -257,6 +277,7 @@ class MLK(Estimator):
             return importances(self._model, reference.variances)
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class MLKRegressor(RegressorMixin, MLK):
     __doc__ = (
         "A Multilayer Kerceptron for one or more numeric targets."
@@ -279,29 +300,7 @@ class MLKRegressor(RegressorMixin, MLK):
     )
     score = Estimator.score  # and not scikit-learn's
 
-    def __init__(
-        self,
-        *,
-        budget: int | Budget | None = 256,
-        kernel: Kernel | None = None,
-        features: FeatureMap | None = None,
-        gamma: float | str = "auto",
-        alpha: float | str = "auto",
-        learning_rate: float | str = "auto",
-        forgetting: float | str = "auto",
-        replay: float | str = "auto",
-        delay: int | None = None,
-        max_categories: int = 1 << 20,
-        update: str | Momentum | RLS = "auto",
-        hidden_layers: Sequence[AnyLayer] | None = None,
-        max_iter: int | str = "auto",
-        shuffle: bool = True,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-        loss: str | Tweedie | Quantile | Huber = "squared",
-    ) -> None:
-        self._store(locals())
+    loss: str | Tweedie | Quantile | Huber = "squared"
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, *, served: Any = None) -> Self:
         """Learn each row once, in order. How a stream is cut into calls changes nothing.
@@ -317,10 +316,6 @@ class MLKRegressor(RegressorMixin, MLK):
         served : array-like, optional
             What was answered for these rows, as `predict` gives it. The report and the
             intervals then use what your users really got. NaN stands for an unknown answer.
-
-        Returns
-        -------
-        self
         """
         self._learner.partial_fit(X, y, sample_weight, None, served)
         return self
@@ -394,6 +389,7 @@ class MLKRegressor(RegressorMixin, MLK):
         return as_given(np.maximum(answers + scales * bounds, floors), targets)
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class MLKClassifier(ClassifierMixin, MLK):
     __doc__ = (
         "A Multilayer Kerceptron for class labels."
@@ -417,29 +413,7 @@ class MLKClassifier(ClassifierMixin, MLK):
     )
     score = Estimator.score  # and not scikit-learn's
 
-    def __init__(
-        self,
-        *,
-        budget: int | Budget | None = 256,
-        kernel: Kernel | None = None,
-        features: FeatureMap | None = None,
-        gamma: float | str = "auto",
-        alpha: float | str = "auto",
-        learning_rate: float | str = "auto",
-        forgetting: float | str = "auto",
-        replay: float | str = "auto",
-        delay: int | None = None,
-        max_categories: int = 1 << 20,
-        update: str | Momentum | RLS = "auto",
-        hidden_layers: Sequence[AnyLayer] | None = None,
-        max_iter: int | str = "auto",
-        shuffle: bool = True,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-        class_weight: dict[Any, float] | str | None = None,
-    ) -> None:
-        self._store(locals())
+    class_weight: dict[Any, float] | str | None = None
 
     def partial_fit(
         self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, *, served: Any = None
@@ -459,10 +433,6 @@ class MLKClassifier(ClassifierMixin, MLK):
         served : array-like, optional
             What was answered for these rows, as `predict_proba` gives it. The report and the
             intervals then use what your users really got. NaN stands for an unknown answer.
-
-        Returns
-        -------
-        self
         """
         self._learner.partial_fit(X, y, sample_weight, classes, served)
         return self

@@ -12,9 +12,8 @@ from kerceptron._core import codes
 from kerceptron._core.additive import MISSING
 from kerceptron._core.slots import FIRST_WORD_KEY, LEAST_USES, WORD
 from kerceptron._description import Array
-from kerceptron._estimators.mlk import recipe
-from kerceptron._estimators.mlk.presets import USUAL_KEYS, Preset
-from kerceptron._estimators.mlk.recipe import Geometry
+from kerceptron._estimators.mlk import rules
+from kerceptron._estimators.mlk.rules import USUAL_KEYS, Geometry, Preset
 from kerceptron._estimators.mlk.settings import Settings
 from kerceptron._estimators.scaled_rows import KeyUses, ScaledRows
 from kerceptron._layers import ExplicitLayer, Weights
@@ -147,7 +146,7 @@ class FirstLayerInit:
         self.rows = rows
         self._settings = settings
         has_keys = bool(rows.categorical) or rows.schema.is_open
-        self._units = recipe.first_units(settings, rows.width, has_keys)
+        self._units = rules.first_units(settings, rows.width, has_keys)
         self._chosen = rows.sample(max(_SAMPLE, _SAMPLE_CELLS // max(rows.width, 16)), rng)
         self.seed = int(rng.integers(2**31))
         self._numbers = np.setdiff1d(np.arange(rows.width), rows.categorical)
@@ -277,12 +276,12 @@ class FirstLayerInit:
         sample = self._sample[:_SAMPLE]
         variance = _total_variance(sample)
         if self._settings.hidden_layers is not None:
-            return recipe.given_geometry(self._settings, variance)
+            return rules.given_geometry(self._settings, variance)
         if self._units >= self.rows.width:
             matrix = np.eye(self.rows.width, self._units)
         else:
             matrix = _main_directions(sample, self._units, self.seed)
-        return Geometry(recipe.fixed_projection(matrix), variance, _total_variance(sample @ matrix))
+        return Geometry(rules.fixed_projection(matrix), variance, _total_variance(sample @ matrix))
 
     def count_uses(self, net: Engine) -> None:
         """Tell a new network how often each of its keys comes, so that rare ones stay unlearned."""
@@ -312,8 +311,8 @@ class StreamInit(FirstLayerInit):
         if not self._settings.is_additive:
             variance = float(schema.count + len(schema.vocabularies))  # a category's is about 2
             if self._settings.hidden_layers is not None:
-                return recipe.given_geometry(self._settings, variance)
-            first = recipe.fixed_projection(self._directions(width))
+                return rules.given_geometry(self._settings, variance)
+            first = rules.fixed_projection(self._directions(width))
             return Geometry(first, variance, variance * min(self._units / width, 1))
         additive = self._map(preset)
         weights = dataclasses.replace(self._weights(additive, preset), path=None)

@@ -1,167 +1,186 @@
-"""From an MLK estimator's settings to its layers: the rules behind "auto"."""
+"""An MLK model's network through its life: from a table or a stream's start, and on from there."""
 
 import dataclasses
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
-from kerceptron import features, kernels
+import numpy as np
+
+from kerceptron import schedules
 from kerceptron._core import codes
-from kerceptron._description import AUTO, Array
-from kerceptron._estimators.mlk.settings import LONGEST_MEMORY, Settings
-from kerceptron._layers import AnyLayer, DualLayer, ExplicitLayer, LinearPath, Weights
-from kerceptron._model.measuring import FAR
-from kerceptron._model.scaler import Scaler, ScalerOptions
+from kerceptron._core.schedule import AGE, ERROR_VARIANCE, RECENT_ERROR, ROWS, USUAL_ERROR
+from kerceptron._estimators.holdback import MOST_HELD
+from kerceptron._estimators.mlk import rules, training, trials
+from kerceptron._estimators.mlk.first_layer import FirstLayerInit, StreamInit, fill_gaps
+from kerceptron._estimators.mlk.rules import STREAM_RATES, stream_preset, stream_rates
+from kerceptron._estimators.mlk.settings import Settings
+from kerceptron._estimators.passes import Course, learn_orders
+from kerceptron._estimators.scaled_rows import ScaledRows
+from kerceptron._estimators.threads import serial_blas
+from kerceptron._layers import DualLayer, ExplicitLayer
+from kerceptron._model import Model
+from kerceptron._model.batch import Batch
+from kerceptron._model.hand_over import FitResult
+from kerceptron._model.scaler import LOWER_BOUND, ScalerOptions
 from kerceptron._network import Engine
-from kerceptron.updates import RLS, Momentum
+from kerceptron._network.additive import map_of
 
-MOST_DECAY = 0.02  # a row
-_PLAIN_RATE = 0.1  # for update="sgd" and Momentum, which nothing keeps from diverging
-_SCALES_MEMORY = 1e5  # rows
-_PATH_REACH = 100.0  # standard deviations, up to which the linear path extrapolates
-_FEWEST_UNITS = 8  # for categories, which have no direction of their own to start from
-
-
-class Widths(NamedTuple):
-    """Up to `kept` inputs have a unit each in the first layer. More share `narrowed` units."""
-
-    kept: int
-    narrowed: int
+_TIME_SCALE = 300.0
+_SETTLING_ROWS = 256  # of a stream under least squares
+_MOST_AGE = 10  # passes
+_OF_LAYERS = {"budget", "alpha", "learning_rate", "forgetting"}
 
 
-# With 14 units, a linear path to one or two outputs shares their pack.
-_USUAL_WIDTHS = Widths(kept=30, narrowed=14)
-# A user's own kernel or map may count on getting the columns as they are.
-_OWN_FORM_WIDTHS = Widths(kept=40, narrowed=32)
+class MLKRecipe:
+    is_watched = True
+
+    def __init__(self, parameters: Any) -> None:
+        self.settings = settings = Settings.checked(parameters)
+        self.is_additive = settings.is_additive
+        self.changeable = {"budget", "replay", "delay", "max_iter", "shuffle"}
+        self.changeable |= set() if settings.solves else _OF_LAYERS
+        self._schedule = schedules.Adaptive(_TIME_SCALE, memory=settings.memory)
+
+    def scaler_options(self, whole_table: bool) -> ScalerOptions:
+        return rules.scaler_options(self.settings, whole_table)
+
+    def fit(self, model: Model, course: Course) -> FitResult:
+        """Trials choose a preset, and passes learn all rows with it."""
+        settings, rng = self.settings, np.random.default_rng(course.seed)
+        rows, judged = ScaledRows(model, course.batch), course.judged_rows(model)
+        passes, tried = course.supply.passes(rows, rng if settings.shuffle else None), settings
+        if passes.averages_copies and settings.max_iter == 1:  # it learns as several passes do
+            tried = settings._replace(max_iter=2)
+        is_skewed, weights = trials.is_skewed(rows), rows.weights
+        with serial_blas():
+            preset, trial = trials.choose(rows, judged, tried, rng)
+            if trial and is_skewed and trial.errors.mean() < trials.PREDICTABLE:
+                passes.reweigh(trials.precisions, trial.network)
+            total = training.pass_count(settings, passes.count, preset.steps)
+            plan = training.plan(settings, preset, passes, total)
+            with course.progress(total * passes.count) as bar:
+                first_layer = FirstLayerInit(rows, settings, rng, passes.keys())
+                trained = training.train(first_layer, plan, passes, rng, bar.update)
+            if is_skewed and not settings.solves:
+                trials.match_total(rows, weights, trained.network)
+            if trial and settings.classifies and (share := trials.confidence(rows, trial)) < 1:
+                trained.network.map_outputs(np.full(rows.units, share), (1 - share) * rows.prior())
+        held, outputs = trained.first_pass.last_rows, trained.first_pass.last_outputs
+        if judged:
+            held = judged.sample(MOST_HELD, rng)
+            outputs = judged.outputs(trained.network, held)
+        elif trial and not settings.classifies:
+            held, outputs = trials.held_out(rows, trial, trained.network, trained.errors)
+        self._take_over(model, trained, plan, passes.count)
+        return FitResult(
+            {"loss_curve": [each.loss for each in trained.errors]},
+            held,
+            outputs,
+            bool(judged) or rows.times is not None,
+        )
+
+    def _take_over(
+        self, model: Model, trained: training.Trained, plan: training.Plan, count: int
+    ) -> None:
+        """Give a network that has learned so many rows the rates of a stream of its age.
+
+        Given the squared error to expect, the stream notices a change from its first rows.
+        """
+        net, geometry, settings = trained.network, trained.geometry, self.settings
+        if additive := map_of(net.layers[0]) if self.is_additive else None:
+            fill_gaps(additive, net.first_layer_views())
+            # A column that did not matter to the table may come to matter.
+            is_on = additive._emphasis(model.scaler.width) > 0
+            additive = dataclasses.replace(additive, emphasis=1.0 * is_on, grows=True)
+            geometry = geometry._replace(first=ExplicitLayer(net.layers[0].units, additive))
+        rates = stream_rates(settings, model.scaler.own_width, bool(model.schema.sparse_width))
+        rates = rates._replace(sharpness=plan.preset.rates.sharpness)
+        net.replace_layers(rules.layers(settings, rates, geometry, model.targets, self._schedule))
+        outputs, states = net.layers[-1].units, net.states()
+        per_error = {codes.LABELS: 1, codes.INDICATORS: outputs, codes.NUMBERS: 4 * outputs}
+        delta_squared = training.expected_error(trained.errors) * per_error[model.targets.kind]
+        for clock in (state["clock"] for state in states if "clock" in state):
+            clock[AGE] = min(min(plan.passes, _MOST_AGE) * count, settings.memory)
+            clock[ROWS] = 1000
+            clock[RECENT_ERROR] = clock[USUAL_ERROR] = math.sqrt(delta_squared)
+            clock[ERROR_VARIANCE] = delta_squared
+        net.set_states(states, plan.passes * count)
+        model.adopt(net)
+        model.set_replay(settings.replay)
+
+    def _stream_network(self, rows: ScaledRows, seed: int) -> Engine:
+        """As `fit` would start it, with the preset and the schedule of a stream."""
+        settings = self.settings
+        first_layer = StreamInit(rows, settings, np.random.default_rng(seed))
+        preset = stream_preset(settings, rows.scaler.own_width, rows.width, rows.is_sparse)
+        geometry = first_layer.geometry(preset)
+        specs = rules.layers(settings, preset.rates, geometry, rows, self._schedule)
+        return rules.network(specs, rows.scaler, first_layer.seed)
+
+    def start(self, model: Model, seed: int) -> dict[str, Any]:
+        model.restart_at = int(self.settings.solves)  # it never forgets, so it needs good units
+        model.set_replay(self.settings.replay)
+        model.adopt(self._stream_network(ScaledRows.none(model), seed))
+        return {}
+
+    def restart(self, model: Model, notes: dict[str, Any]) -> None:
+        """For a young least-squares stream. A wild target pulls as little as on a stream."""
+
+        def learn(draft: Model, batch: Batch) -> None:
+            centres, spreads = draft.scaler.target_scales[:LOWER_BOUND]
+            is_cut = draft.scaler.within_bounds(batch.Y) != batch.Y
+            Y = np.where(is_cut, np.clip(batch.Y, centres - spreads, centres + spreads), batch.Y)
+            rows = ScaledRows(draft, batch._replace(Y=Y))
+            draft.adopt(self._stream_network(rows, model.network.design.seed))
+            learn_orders(draft.network, rows, rows.numbers[None], lambda _: None)
+
+        model.restart(learn, _SETTLING_ROWS)
+
+    def follow(self, model: Model, changed: set[str]) -> None:
+        if changed & _OF_LAYERS:
+            self._change_layers(model.network, changed)
+        if "replay" in changed:
+            model.set_replay(self.settings.replay)
+        model.set_delay(self.settings.delay)
+        if "forgetting" in changed:
+            model.keys.memory = self.scaler_options(whole_table=False).memory
+            model.options = model.options._replace(memory=model.keys.memory)
+
+    def _change_layers(self, net: Engine, changed: set[str]) -> None:
+        specs, settings = list(net.layers), self.settings
+        rate = rules.chosen_rate(settings, STREAM_RATES[settings.classifies])
+        speed = rate / float(np.max(specs[-1].learning_rate) or rate)
+        given = settings.hidden_layers or ()
+        for index, spec in enumerate(specs):
+            own = given[index] if index < len(given) else None
+            is_last = index == len(specs) - 1
+            changes: dict[str, Any] = {}
+            if (
+                "budget" in changed
+                and isinstance(spec, DualLayer)
+                and not getattr(own, "budget", None)
+            ):
+                changes["budget"] = settings.last_budget if is_last else settings.budget
+            if "forgetting" in changed and not getattr(own, "schedule", None):
+                changes["schedule"] = self._schedule
+            if changed & {"learning_rate", "alpha"} and own is None:
+                changes.update(_faster(spec, speed, is_last))
+            if "alpha" in changed and is_last:
+                changes["regularization"] = settings.alpha or 0
+            if isinstance(spec, DualLayer) and not (own or rules.can_move(settings, spec.kernel)):
+                changes["support_rate"] = 0.0
+            specs[index] = dataclasses.replace(spec, **changes)
+        net.replace_layers(specs)
 
 
-class Rates(NamedTuple):
-    """Steps of the points and of the first layer are measured in kernel widths."""
-
-    sharpness: float  # γ times the total variance of the kernel's inputs
-    terms: float
-    points: float
-    first: float
-    path_numbers: float
-    path_tables: float
-    first_decay: float = 0.0  # a row: it fades the directions that do not matter
-    words: float = 0.0
-    word_decay: float = 0.0
-
-
-class Geometry(NamedTuple):
-    """What the layers' steps are measured against."""
-
-    first: ExplicitLayer | None  # the default first layer, as yet without its rates
-    input_variance: float  # summed over its features
-    kernel_variance: float  # likewise, of what the last layer receives
-
-
-def scaler_options(settings: Settings, whole_table: bool) -> ScalerOptions:
-    is_additive = settings.is_additive
-    if isinstance(settings.update, RLS):  # it needs the digits, and units that stand still
-        return ScalerOptions("float64", is_additive, 1e4, LONGEST_MEMORY, freezes=True)
-    memory = min(max(settings.memory, 100.0), _SCALES_MEMORY)
-    # A stream's young scales can put an ordinary value very far out.
-    reach = _PATH_REACH if is_additive and whole_table else FAR
-    return ScalerOptions("float32", is_additive, reach, memory, freezes=False, loss=settings.loss)
-
-
-def first_units(settings: Settings, inputs: int, has_keys: bool) -> int:
-    if isinstance(settings.features, features.FeatureMap) and settings.features._inputs():
-        return settings.features._inputs() or 0
-    is_own = settings.solves or settings.kernel is not None or settings.features is not None
-    widths = _OWN_FORM_WIDTHS if is_own else _USUAL_WIDTHS
-    if not 0 < inputs <= widths.kept:
-        return widths.narrowed
-    return max(inputs, _FEWEST_UNITS) if has_keys else inputs
-
-
-def fixed_projection(matrix: Array) -> ExplicitLayer:
-    """The first layer under least squares."""
-    return ExplicitLayer(matrix.shape[1], features.Identity(), init=Weights(matrix))
-
-
-def given_geometry(settings: Settings, variance: float) -> Geometry:
-    """For the user's own hidden layers, whose outputs vary as tanh's do, unless residual."""
-    received = variance
-    for layer in settings.hidden_layers or ():
-        received = received if layer.residual else layer.units / 2
-    return Geometry(None, variance, received)
-
-
-def _last_rate(settings: Settings, rates: Rates) -> float:
-    plain = settings.update == "sgd" or isinstance(settings.update, Momentum)
-    return _PLAIN_RATE if plain else rates.terms
-
-
-def chosen_rate(settings: Settings, rates: Rates) -> float:
-    """An automatic rate gives way to a large alpha, or the decay would wipe the model out."""
-    if settings.learning_rate or not settings.alpha or settings.solves:
-        return settings.learning_rate or _last_rate(settings, rates)
-    return min(_last_rate(settings, rates), MOST_DECAY / (2 * settings.alpha))
-
-
-def can_move(settings: Settings, kernel: kernels.Kernel) -> bool:
-    projects = settings.budget is not None and settings.budget.policy == "project"
-    is_radial = isinstance(kernel, kernels._OfDistance)
-    return is_radial and settings.update == "adaptive" and not projects
-
-
-def _first_layer(
-    settings: Settings, rates: Rates, geometry: Geometry, speed: float, width: float, schedule: Any
-) -> ExplicitLayer:
-    assert geometry.first is not None
-    rate = rates.first * speed * width / math.sqrt(geometry.input_variance)
-    first = dataclasses.replace(
-        geometry.first,
-        learning_rate=rate,
-        regularization=rates.first_decay / (2 * rate),
-        schedule=schedule,
-        update="adaptive",
-    )
-    if settings.solves:  # least squares remembers all of its inputs, so they must not move under it
-        return dataclasses.replace(first, learning_rate=0)
-    words = {"word_rate": speed * rates.words, "word_decay": rates.word_decay}
-    path = LinearPath(speed * rates.path_numbers, speed * rates.path_tables, **words)
-    return dataclasses.replace(first, linear_path=path)
-
-
-def layers(
-    settings: Settings, rates: Rates, geometry: Geometry, targets: Any, schedule: Any
-) -> list[AnyLayer]:
-    """`targets` has their `kind` and their `units`."""
-    gamma = settings.gamma or getattr(settings.kernel, "gamma", None)
-    if gamma in (None, AUTO) or not isinstance(settings.kernel, kernels.Gaussian | None):
-        gamma = rates.sharpness / geometry.kernel_variance
-    rate = chosen_rate(settings, rates)
-    speed = rate / _last_rate(settings, rates)
-    width = 1 / math.sqrt(gamma)
-    hidden: list[AnyLayer] = []
-    if geometry.first is not None:
-        hidden.append(_first_layer(settings, rates, geometry, speed, width, schedule))
-    for layer in settings.budgeted_hidden_layers or ():
-        hidden.append(dataclasses.replace(layer, schedule=layer.schedule or schedule))
-
-    activation = {codes.LABELS: "softmax", codes.INDICATORS: "sigmoid"}.get(targets.kind)
-    options: dict[str, Any] = {"activation": activation or "identity", "update": settings.update}
-    if not settings.solves:
-        options.update(learning_rate=rate, regularization=settings.alpha or 0, schedule=schedule)
-    elif settings.learning_rate is not None:
-        raise ValueError("RLS chooses its own steps, so it takes no learning_rate")
-    units = max(targets.units, 1)
-    if settings.features is not None:
-        if settings.update == "adaptive":
-            options["update"] = "normalized"
-        return [*hidden, ExplicitLayer(units, settings.features, bias=True, **options)]
-    kernel = (
-        kernels.Gaussian(gamma)
-        if isinstance(settings.kernel, kernels.Gaussian | None)
-        else settings.kernel
-    )
-    if can_move(settings, kernel):
-        options["support_rate"] = rates.points * speed * width
-    return [*hidden, DualLayer(units, kernel, bias=True, budget=settings.last_budget, **options)]
-
-
-def network(specs: list[AnyLayer], scaler: Scaler, seed: int) -> Engine:
-    return Engine.of(specs, scaler.width, scaler.network_loss(), scaler.dtype, seed)
+def _faster(spec: Any, speed: float, is_last: bool) -> dict[str, Any]:
+    changes = {"learning_rate": speed * np.asarray(spec.learning_rate)}
+    if isinstance(spec, DualLayer):
+        changes["support_rate"] = speed * spec.support_rate
+    elif path := spec.linear_path:
+        rates = {"number_rate": speed * path.number_rate, "table_rate": speed * path.table_rate}
+        rates["word_rate"] = speed * path.word_rate
+        changes["linear_path"] = dataclasses.replace(path, **rates)
+    if not is_last:  # the first layer keeps its decay
+        changes["regularization"] = np.asarray(spec.regularization) / speed
+    return changes

@@ -8,10 +8,9 @@ import numpy as np
 
 from kerceptron import schedules
 from kerceptron._description import Array
-from kerceptron._estimators.mlk import first_layer, recipe
+from kerceptron._estimators.mlk import first_layer, rules
 from kerceptron._estimators.mlk.first_layer import FirstLayerInit
-from kerceptron._estimators.mlk.presets import Preset, presets, stream_rates
-from kerceptron._estimators.mlk.recipe import Geometry
+from kerceptron._estimators.mlk.rules import Geometry, Preset, presets, stream_rates
 from kerceptron._estimators.mlk.settings import Settings
 from kerceptron._estimators.passes import Advance, Pass, PassErrors, Passes, losses
 from kerceptron._estimators.scaled_rows import ScaledRows
@@ -97,7 +96,7 @@ def _start(
     # Under "oldest" the last steps are all that remains, so they must not fade.
     forgets = budget is not None and budget.policy == "oldest"
     schedule = schedules.Linear(steps, final=float(forgets))
-    specs = recipe.layers(plan.settings, plan.preset.rates, geometry, rows, schedule)
+    specs = rules.layers(plan.settings, plan.preset.rates, geometry, rows, schedule)
     if plan.draws_support and budget and budget.size and isinstance(specs[-1], DualLayer):
         drawn = rows.draw(min(budget.size, len(rows.numbers)), rng)
         if budget.policy == "spread":  # or the rows themselves would fill the free places
@@ -105,11 +104,11 @@ def _start(
         if plan.settings.is_additive:
             before = first_layer.probe(plan.preset)[0]
         else:
-            before = recipe.network(specs, rows.scaler, first_layer.seed)
+            before = rules.network(specs, rows.scaler, first_layer.seed)
         support = _blended(rows.hidden(before, drawn, len(specs) - 1), rng)
         init = Expansion(support, np.zeros((len(support), rows.units)), rows.prior())
         specs[-1] = dataclasses.replace(specs[-1], init=init)
-    net = recipe.network(specs, rows.scaler, first_layer.seed)
+    net = rules.network(specs, rows.scaler, first_layer.seed)
     first_layer.count_uses(net)
     return net, geometry
 
@@ -140,7 +139,7 @@ def expected_error(errors: list[PassErrors]) -> float:
 
 
 def _decaying(spec: AnyLayer, decay: float, **changes: Any) -> AnyLayer:
-    penalty = min(decay, recipe.MOST_DECAY) / (2 * float(np.max(spec.learning_rate)))
+    penalty = min(decay, rules.MOST_DECAY) / (2 * float(np.max(spec.learning_rate)))
     return dataclasses.replace(spec, regularization=penalty, init=None, **changes)
 
 
@@ -158,7 +157,7 @@ def _renew(net: Engine, plan: Plan, errors: list[PassErrors], rows: int) -> None
             learned = net.first_layer_views(), first.units, net.machine.net.rows_seen
             additive = first_layer.renewed(additive, *learned, preset.hats, preset.focus)
         # Not on a guess: the tails' slopes start right, and few rows would bring them back.
-        decay = min(preset.path_decay * strength, recipe.MOST_DECAY) if errors else 0.0
+        decay = min(preset.path_decay * strength, rules.MOST_DECAY) if errors else 0.0
         path = dataclasses.replace(first.linear_path, decay=decay)
         changes = {"features": additive, "linear_path": path}
         specs[0] = _decaying(first, preset.first_decay * strength, **changes)

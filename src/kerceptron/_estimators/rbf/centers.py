@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 
 from kerceptron._description import Array
-from kerceptron._system.interruptible import BRIEF_OPERATIONS, interruptibly
+from kerceptron._system.processes import BRIEF_OPERATIONS, interruptibly
 
 _COUNTS = (*range(1, 13), 14, 16, 20, 24, 32, 40, 48, 64, 96, 128, 192, 256)
 _ELBOW_ROWS = 4000

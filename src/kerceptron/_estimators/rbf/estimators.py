@@ -1,5 +1,6 @@
 """`RBFClassifier` and `RBFRegressor`: fixed radial functions under a linear output."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -86,22 +87,18 @@ _CLASSIFIER = """    classes_ : array
 """
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class _RBF(Estimator):
     _RECIPE = RBFRecipe
 
-    def __init__(
-        self,
-        *,
-        n_centers: int | str = "auto",
-        centers: Any = None,
-        widths: Any = "auto",
-        function: str = "gaussian",
-        alpha: float | str = "auto",
-        solver: str = "auto",
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        self._store(locals())
+    n_centers: int | str = "auto"
+    centers: Any = None
+    widths: Any = "auto"
+    function: str = "gaussian"
+    alpha: float | str = "auto"
+    solver: str = "auto"
+    random_state: Any = None
+    verbose: int = 0
 
     def __kerceptron_state__(self, checkpoint: bool) -> dict[str, Any]:
         state = super().__kerceptron_state__(checkpoint)
@@ -175,15 +172,12 @@ class RBFRegressor(RegressorMixin, _RBF):
             None may be missing. Times and durations count seconds.
         sample_weight : array-like of shape (rows,), optional
             Only the ratios of the weights count.
-
-        Returns
-        -------
-        self
         """
         self._learner.partial_fit(X, y, sample_weight, None, None)
         return self
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class RBFClassifier(ClassifierMixin, _RBF):
     __doc__ = (
         "A radial basis function network for class labels, with a least-squares output for each."
@@ -196,20 +190,7 @@ class RBFClassifier(ClassifierMixin, _RBF):
     )
     score = Estimator.score  # and not scikit-learn's
 
-    def __init__(
-        self,
-        *,
-        n_centers: int | str = "auto",
-        centers: Any = None,
-        widths: Any = "auto",
-        function: str = "gaussian",
-        alpha: float | str = "auto",
-        solver: str = "auto",
-        random_state: Any = None,
-        verbose: int = 0,
-        class_weight: dict[Any, float] | str | None = None,
-    ) -> None:
-        self._store(locals())
+    class_weight: dict[Any, float] | str | None = None
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn each row once, in order. How a stream is cut into calls changes nothing.
@@ -224,10 +205,6 @@ class RBFClassifier(ClassifierMixin, _RBF):
             Labels to reserve columns of probabilities for. They need no declaring.
         sample_weight : array-like of shape (rows,), optional
             Only the ratios of the weights count.
-
-        Returns
-        -------
-        self
         """
         self._learner.partial_fit(X, y, sample_weight, classes, None)
         return self

@@ -13,7 +13,7 @@ from scipy import linalg
 
 from kerceptron._description import Array
 from kerceptron._layers import Weights
-from kerceptron._system.interruptible import BRIEF_OPERATIONS, interruptibly
+from kerceptron._system.processes import BRIEF_OPERATIONS, interruptibly
 
 # Eigenvalues of the normal equations below this share of the largest are mostly rounding.
 RESOLUTION = 1e-12

@@ -36,7 +36,7 @@ from kerceptron._model.hand_over import FitResult
 from kerceptron._model.measuring import FAR
 from kerceptron._model.scaler import FLOOR, LOWER_BOUND, Scaler, ScalerOptions
 from kerceptron._network import Engine, layer_state
-from kerceptron._system.interruptible import BRIEF_OPERATIONS
+from kerceptron._system.processes import BRIEF_OPERATIONS
 from kerceptron.features import _RADIAL_FUNCTIONS, RadialBasis
 from kerceptron.updates import RLS
 

@@ -15,7 +15,7 @@ from kerceptron._description import Array
 from kerceptron._estimators import holdback
 from kerceptron._estimators.mlk import training
 from kerceptron._estimators.mlk.first_layer import FirstLayerInit
-from kerceptron._estimators.mlk.presets import Preset, presets
+from kerceptron._estimators.mlk.rules import Preset, presets
 from kerceptron._estimators.mlk.settings import Settings
 from kerceptron._estimators.passes import Advance, PassErrors, Passes, losses, squares
 from kerceptron._estimators.scaled_rows import ScaledRows

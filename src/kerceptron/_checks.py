@@ -1,11 +1,13 @@
-"""Checks on the rows that users pass in, which copy none of them, and on the memory asked for."""
+"""Checks on what users pass in, which copy none of it, and the error of a run-away network."""
 
 import functools
+import importlib
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from kerceptron._core.codes import BOUND
 from kerceptron._description import Array, WrongKindError
 
 _CELLS_AT_ONCE = 1 << 20
@@ -96,3 +98,48 @@ def check_fits(size: int, what: str, advice: str = "") -> None:
             f"{what} would take {size // 10**6:,} MB, and the limit on this machine is "
             f"{limit() / 1e6:,.0f} MB. {advice}".strip()
         )
+
+
+def user_functions() -> Any:
+    """The module, which few programs need."""
+    return importlib.import_module("kerceptron._user_functions")
+
+
+INDEFINITE = (
+    "the kernel proves not to be positive definite, which the policy 'project' and RLS need: "
+    "use policy='merge', with another update than RLS."
+)
+
+
+class DivergenceError(ArithmeticError):
+    """Learning ran away. The row that showed it changed nothing, and earlier rows stay learned.
+
+    Parameters
+    ----------
+    row : int
+        From 0 within the call. It is kept as an attribute, as is `layer`.
+    layer : int
+        From 0 at the input.
+
+    Examples
+    --------
+    >>> from kerceptron import DivergenceError, DualLayer, Network, kernels
+    >>> net = Network([DualLayer(1, kernels.Linear(), learning_rate=5)])
+    >>> try:
+    ...     net.learn([[1.0]] * 100, [1.0] * 100)
+    ... except DivergenceError as error:
+    ...     print(error.layer, error.row == net.n_samples_seen)
+    0 True
+    """
+
+    def __init__(self, row: int, layer: int) -> None:
+        super().__init__(
+            f"learning diverged at row {row}, in layer {layer}: a value was not finite, or reached "
+            f"{BOUND:g}. Lower learning_rate, use update='normalized', or scale the data; "
+            "with RLS, scale it or raise the ridge. Earlier rows stay learned."
+        )
+        self.row = row
+        self.layer = layer
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.row, self.layer)

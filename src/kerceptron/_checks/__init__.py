@@ -1,1 +1,0 @@
-"""Checks on what users pass in: arrays, their own functions, and the memory that it would take."""
