@@ -17,8 +17,6 @@ ORDER = [
     "_system",
     "_jit",
     "_core",
-    "_checks",
-    "_user_functions",
     "_description",
     "_checks",
     "_user_functions",

@@ -18,7 +18,8 @@ from kerceptron._jit.views import length
 
 BLOCK = 128  # rows
 THRESHOLD, _LARGEST_STEP = 8.0, 2.0  # deviations
-_SIZE_SLACK, _LEAN_SLACK, _SLACK = 1.5, 0.75, 0.55
+_SIZE_SLACK, _SLACK = 1.5, 0.55
+_DEPENDENCE_SLACK = 0.075  # for each factor of e by which a block varies more than independent rows
 _BLOCKS_REMEMBERED, _ROWS_REMEMBERED = 32, 2000
 _LEAST_LOG_DEVIATION = 0.2  # of the errors' size from block to block
 _FIRST_FACTOR = 2.0  # on the variance of a block's sum, until the stream has shown its own
@@ -108,7 +109,9 @@ def _end_block(drift: Drift, is_grown: bool) -> None:
     for s in each(length(drift.signs)):
         sign = drift.signs[s]
         surprise = _surprise(sign, s == _SIZE, drift.age // BLOCK)
-        slack = _SIZE_SLACK if s == _SIZE else _LEAN_SLACK if s == _LEAN else _SLACK
+        slack = _SIZE_SLACK if s == _SIZE else _SLACK
+        if s == _LEAN:  # a sum of a few runs of products has long tails
+            slack += _DEPENDENCE_SLACK * math.log(max(sign[_VARIANCE], 1.0))
         for side in each(0 if not is_grown else 1 if s == _SIZE else 2):  # small errors do no harm
             step = min((-surprise if side else surprise) - slack, _LARGEST_STEP)
             sign[_EVIDENCE + side] = evidence = max(sign[_EVIDENCE + side] + step, 0.0)

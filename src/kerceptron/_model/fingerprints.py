@@ -55,17 +55,15 @@ def copies(hashes: Array, Y: Array) -> Array | None:
     """For each row, the first of which it is a copy; None if no row is one.
 
     Where rows with one hash of their cells often differ in their targets, they are equal by chance.
-    Then a copy must have the same target too, and that must be an amount that seldom recurs.
+    Then a copy must have the same target too, and one that no other cells have.
     """
     _, firsts, groups = np.unique(hashes, return_index=True, return_inverse=True)
-    differing = np.unique(groups[(Y[firsts[groups]] != Y).any(axis=1)])
+    found, differing = firsts[groups], np.unique(groups[(Y[firsts[groups]] != Y).any(axis=1)])
     if len(differing) >= _MOST_DIFFERING * len(firsts):
-        amounts = np.unique(Y[:, 0], return_inverse=True)[1]
-        pairs = groups * len(Y) + amounts
-        _, firsts, groups = np.unique(pairs, return_index=True, return_inverse=True)
-        if 2 * amounts.max() < len(firsts):
-            return None
-    return firsts[groups] if len(firsts) < len(Y) else None
+        _, firsts, amounts = np.unique(Y[:, 0], return_index=True, return_inverse=True)
+        is_shared = np.bincount(amounts, hashes != hashes[firsts[amounts]]) > 0
+        found = np.where(is_shared[amounts], np.arange(len(Y)), firsts[amounts])
+    return found if (found != np.arange(len(Y))).any() else None
 
 
 _find = finder(Fingerprints)

@@ -63,8 +63,8 @@ class MLKRecipe:
                 trained = training.train(first_layer, plan, passes, rng, bar.update)
             if is_skewed and not settings.solves:
                 trials.match_total(rows, weights, trained.network)
-            if trial and settings.classifies and (share := trials.confidence(rows, trial)) < 1:
-                trained.network.map_outputs(np.full(rows.units, share), (1 - share) * rows.prior())
+            if trial and settings.classifies:
+                trials.temper(rows, trial, trained.network)
         held, outputs = trained.first_pass.last_rows, trained.first_pass.last_outputs
         if judged:
             held = judged.sample(MOST_HELD, rng)

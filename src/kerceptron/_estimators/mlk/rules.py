@@ -182,6 +182,7 @@ class Preset(NamedTuple):
     resolutions: tuple[int, ...] = (6, 48)
     focus: float = 1.0  # how closely each column's emphasis follows what it is worth, from 0 to 1
     solves_path: bool = True  # whether a regressor's linear path starts at least squares
+    reseats: bool = True  # whether idle points move to the rows that none reaches
     steps: int = 250_000
 
     def with_rates(self, **factors: float) -> "Preset":

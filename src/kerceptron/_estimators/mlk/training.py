@@ -206,7 +206,7 @@ def train(
     while len(done) < plan.passes:
         if plan.passes > 1:
             _renew(net, plan, [each.errors for each in done], passes.count)
-        if 0 < len(done) < _SETTLED * plan.passes:
+        if plan.preset.reseats and 0 < len(done) < _SETTLED * plan.passes:
             _reseat(net, passes.rows, rng)
         done += passes.run(
             net,

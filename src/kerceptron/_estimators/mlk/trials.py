@@ -27,6 +27,7 @@ from kerceptron._network.slices import side_by_side
 _FEWEST_ROWS, _FEWEST_TO_CHOOSE = 25, 100
 _STEPS, _COSTLY_STEPS = 70_000, 30_000  # of one preset, in all its folds
 _PASS_SHARE, _FEWEST_PASSES = 0.4, 3  # of those of the fit itself
+_PATH_IN_TIME = 0.2
 _FINALISTS = 2  # presets that meet all folds, beside the first
 _STRETCH = 200  # rows, whose median error is a level and not noise
 _PAIRED, _NEIGHBOURS = 200, 0.03  # rows, and the share of their pairs that count as near
@@ -35,6 +36,8 @@ _MARGIN = 1.0  # standard errors by which a choice must beat the first. One row 
 _OVERFIT, _CALMING, _MOST_CALMINGS = 1.3, 5.0, 3
 _SKEWED, _MOST_SCALED = 1.5, 3.0  # a spread over the mean, and a factor on the answers
 PREDICTABLE = 0.8  # a trial's error, as a share of the variance
+_TEMPERED_ROWS = 20_000
+_TEMPERING_MARGIN = 0.3  # likewise, for less confidence, which is the safer side
 _CONFIDENCES = 1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.35, 0.2
 _NO_OVERFIT = 1.05  # a held-back error within this factor of the training error
 
@@ -118,9 +121,9 @@ class _Trials:
         return [_judged(rows, x, held, [runs[x, fold] for fold in folds]) for x in presets]
 
 
-def _cautious(excess: Array) -> float:
+def _cautious(excess: Array, margin: float = _MARGIN) -> float:
     """Its mean, plus the margin."""
-    return float(excess.mean() + _MARGIN * excess.std() / math.sqrt(len(excess)))
+    return float(excess.mean() + margin * excess.std() / math.sqrt(len(excess)))
 
 
 def _best(trials: list[Trial]) -> Trial:
@@ -134,6 +137,8 @@ def choose(
     count = len(rows.numbers)
     has_words = bool(rows.schema.word_columns)
     candidates = presets(settings, rows.width, rows.is_sparse, _crowding(rows, rng), has_words)
+    if settings.classifies and rows.schema.time_columns:  # the path carries noise on to later times
+        candidates = [each.with_rates(path_numbers=_PATH_IN_TIME) for each in candidates]
     fit_passes = training.pass_count(settings, count, candidates[0].steps)
     if settings.max_iter or settings.solves or not settings.shuffle or count < _FEWEST_TO_CHOOSE:
         candidates = candidates[:1]
@@ -156,7 +161,7 @@ def choose(
     for _ in range(_MOST_CALMINGS if len(candidates) > 1 and settings.alpha is None else 0):
         if best.losses.mean() < _OVERFIT * best.training_loss:
             break
-        (calmer,) = trials([best.preset.with_decays(_CALMING)])
+        (calmer,) = trials([best.preset.with_decays(_CALMING)._replace(reseats=False)])
         if calmer.losses.mean() >= best.losses.mean():
             break
         best = calmer
@@ -198,24 +203,35 @@ def held_out(
     return trial.held, targets + np.maximum(gain ** (carried / 2), least) * misses
 
 
-def confidence(rows: ScaledRows, trial: Trial) -> float:
-    """How much of its logits' distance from the prior a trial's held-back rows bear out."""
-    if not (rows.groups is None or rows.has_own_groups) and 2 * len({*rows.groups}) <= len(
-        rows.groups
-    ):
-        return 1.0  # the rows to come may be these again, of which the trial says nothing
-    chances, prior = np.clip(trial.outputs.astype(float), 1e-12, 1 - 1e-12), rows.prior()
-    is_labels = rows.kind == codes.LABELS
-    distances = (np.log(chances) if is_labels else logit(chances)) - prior
+def temper(rows: ScaledRows, trial: Trial, net: Engine) -> None:
+    """Draw a classifier's logits together, as far as its trial was too sure of held-back rows."""
+    groups = None if rows.has_own_groups else rows.groups
+    if groups is not None and 2 * len(np.unique(groups)) <= len(groups):
+        return  # the rows to come may be these again, of which the trial says nothing
+    is_labels, prior = rows.kind == codes.LABELS, rows.prior()
+    inverse = functools.partial(softmax, axis=-1) if is_labels else expit
     targets, weights = trial.rows.targets(trial.held), trial.rows.weights[trial.held]
 
+    def link(chances: Array) -> Array:
+        return (np.log if is_labels else logit)(chances.astype(float).clip(1e-12, 1 - 1e-12))
+
+    def offsets(logits: Array, weights: Array) -> Array:
+        """They keep each class's rate, which would else fall for a rare one."""
+        found = prior
+        for _ in range(8):
+            found = found + prior - link(np.average(inverse(logits + found), 0, weights))
+        return found
+
     def loss(share: float) -> Array:
-        logits = prior + share * distances
-        outputs = softmax(logits, axis=1) if is_labels else expit(logits)
-        return losses(trial.network, outputs, targets) * weights
+        logits = share * link(trial.outputs)
+        return losses(net, inverse(logits + offsets(logits, weights)), targets) * weights
 
     own = loss(1.0)
-    return min(_CONFIDENCES, key=lambda share: _cautious(loss(share) - own))
+    share = min(_CONFIDENCES, key=lambda share: _cautious(loss(share) - own, _TEMPERING_MARGIN))
+    if share < 1:
+        some = rows.sample(_TEMPERED_ROWS, np.random.default_rng(0))
+        logits = share * link(rows.outputs(net, some))
+        net.map_outputs(np.full(rows.units, share), offsets(logits, rows.weights[some]))
 
 
 def is_skewed(rows: ScaledRows) -> bool:
