@@ -96,7 +96,8 @@ def learn_noise(work: Workspace, net: Net, raw: Vector64, learns: bool, keeps: b
         if keeps:
             keep_error(intervals, i, error / scale + work.movements[i])
         if learns and spread > 0:
-            gradient += learn_scale(intervals, z, i, float(sums[i]), error, scale)
+            share = 1.0 - _MEAN_ERROR**2 * doubted / (scale * scale)
+            gradient += learn_scale(intervals, z, i, float(sums[i]), error, scale, share)
     for c in each(length(categories)):
         place = category_place(intervals, categories[c], values[categories[c]])
         intervals.by_category[place] += intervals.category_rate * gradient

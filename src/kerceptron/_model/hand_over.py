@@ -71,13 +71,7 @@ def hand_over(parts: Parts, batch: Batch, judged: Batch, result: FitResult) -> N
         for rows in batch.table.split(candidates[-FILTER_ROWS:]):
             _run(parts, FILTER, batch, rows)
         parts.keys.measure_spreads()
-        if result.is_apart and held is not None and outputs is not None:
-            _learn_scales(parts, judged, held, rng, outputs)
-        else:
-            _learn_scales(parts, batch, candidates, rng)
-        if held is not None and outputs is not None:
-            some = sample_of(len(held), KEPT_ERRORS)
-            _run(parts, CALIBRATE, judged, held[some], outputs[some])
+        _start_intervals(parts, batch, candidates, judged, result, rng)
     if parts.options.is_additive and (parts.schema.word_columns or parts.network.is_full):
         forget_evicted(parts)  # a table may exceed `max_categories` too
         free_codes(parts)
@@ -94,6 +88,30 @@ def _sample_novelty(
     parts.novelty.recorded = len(chosen)
 
 
+def _start_intervals(
+    parts: Parts,
+    batch: Batch,
+    candidates: Array,
+    judged: Batch,
+    result: FitResult,
+    rng: np.random.Generator,
+) -> None:
+    _, held, outputs, is_apart = result
+    if held is None or outputs is None or not len(held):
+        _learn_scales(parts, batch, candidates, rng)
+        return
+    misses = parts.scaler.predictions(outputs) - judged.Y[held]
+    misses /= np.maximum(parts.scaler.target_scales[SPREAD], 1e-300)
+    parts.intervals.least_error = _LEAST_ERROR * min(float(np.abs(misses).mean()), 1.0)
+    if is_apart:
+        _learn_scales(parts, judged, held, rng, outputs)
+    else:
+        _learn_scales(parts, batch, candidates, rng)
+    parts.intervals.least_error = 0.0
+    some = sample_of(len(held), KEPT_ERRORS)
+    _run(parts, CALIBRATE, judged, held[some], outputs[some])
+
+
 def _learn_scales(
     parts: Parts,
     batch: Batch,
@@ -101,10 +119,6 @@ def _learn_scales(
     rng: np.random.Generator,
     outputs: Array = NO_ROWS,
 ) -> None:
-    if len(outputs):
-        misses = parts.scaler.predictions(outputs) - batch.Y[candidates]
-        misses /= np.maximum(parts.scaler.target_scales[SPREAD], 1e-300)
-        parts.intervals.least_error = _LEAST_ERROR * min(float(np.abs(misses).mean()), 1.0)
     count = min(_SCALE_ROWS, 2 * len(candidates))
     for rate in _SCALE_RATES:
         parts.intervals.set_rates(rate, in_order=False)
@@ -117,4 +131,3 @@ def _learn_scales(
             seasons = parts.scaler.columns + CALENDAR * np.arange(1, len(times) + 1) - 1
             parts.intervals.by_input[:, np.append(times, seasons)] = 0
     parts.intervals.set_rates(1.0)
-    parts.intervals.least_error = 0.0

@@ -201,13 +201,19 @@ def error_scale(
 
 @compiled
 def learn_scale(
-    intervals: Intervals, z: Vector64, target: int, output: float, error: float, scale: float
+    intervals: Intervals,
+    z: Vector64,
+    target: int,
+    output: float,
+    error: float,
+    scale: float,
+    share: float,
 ) -> float:
-    """`scale` is the row's, and `error` is in the same units.
+    """`scale` is the row's, of whose square `error_scale` gave that share. `error` is in its units.
 
     Returns the gradient, for the terms of its categories.
     """
-    gradient = min(max(abs(error), intervals.least_error) / scale - 1.0, _LARGEST_GRADIENT)
+    gradient = share * min(max(abs(error), intervals.least_error) / scale - 1.0, _LARGEST_GRADIENT)
     if scale <= math.exp(_LOWEST_LOG) if gradient < 0 else scale >= math.exp(_HIGHEST_LOG):
         return 0.0
     levels, by_output = intervals.levels[target], intervals.by_output[target]

@@ -169,6 +169,7 @@ def network(specs: list[AnyLayer], scaler: Scaler, seed: int) -> Engine:
 
 _LEAST_NARROWING, _MOST_NARROWING = 2.5, 64.0
 _WIDE = 200  # columns
+_LINEAR_PATH = {True: 4.0, False: 0.4}
 
 
 class Preset(NamedTuple):
@@ -285,9 +286,10 @@ def _additive_presets(usual: Preset, classifies: bool) -> list[Preset]:
     return [usual, smooth, calm, detailed.with_decays(0.2)]
 
 
-def _nearly_linear(usual: Preset) -> Preset:
+def _nearly_linear(usual: Preset, classifies: bool) -> Preset:
     """Among hundreds of columns, a kernel on a few directions mostly adds noise."""
-    return usual.with_rates(terms=0.02, first=0.05, path_numbers=20)._replace(focus=0.0)
+    rates = usual.rates._replace(path_numbers=_LINEAR_PATH[classifies])
+    return usual._replace(rates=rates, focus=0.0, reseats=False).with_rates(terms=0.02, first=0.05)
 
 
 def _wordy(usual: Preset) -> Preset:
@@ -301,8 +303,8 @@ def _wordy(usual: Preset) -> Preset:
 
 def _sparse_presets(usual: Preset, classifies: bool) -> list[Preset]:
     rates = usual.rates._replace(path_tables=_SPARSE_PATH[classifies])
-    usual = usual._replace(rates=rates, focus=0.0)
-    return [_nearly_linear(usual).with_rates(path_tables=0.25), usual]
+    usual = usual._replace(rates=rates, focus=0.0, reseats=False)  # no point reaches a sparse row
+    return [_nearly_linear(usual, classifies).with_rates(path_tables=0.25), usual]
 
 
 def presets(
@@ -318,7 +320,8 @@ def presets(
         return _sparse_presets(usual, settings.classifies)
     if settings.is_additive:
         found = _additive_presets(usual, settings.classifies)
-        found += [_nearly_linear(usual)] * (width > _WIDE) + [_wordy(usual)] * has_words
+        found += [_nearly_linear(usual, settings.classifies)] * (width > _WIDE)
+        found += [_wordy(usual)] * has_words
     else:  # without splines, the kernel alone must bend each column
         usual = usual.with_rates(sharpness=2 if settings.classifies else 1.25).with_decays(0.4)
         found = [usual, usual.with_decays(0.2), usual.with_decays(3)]

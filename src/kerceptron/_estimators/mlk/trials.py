@@ -217,7 +217,7 @@ def temper(rows: ScaledRows, trial: Trial, net: Engine) -> None:
 
     def offsets(logits: Array, weights: Array) -> Array:
         """They keep each class's rate, which would else fall for a rare one."""
-        found = prior
+        found = np.zeros_like(prior)
         for _ in range(8):
             found = found + prior - link(np.average(inverse(logits + found), 0, weights))
         return found
