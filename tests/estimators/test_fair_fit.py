@@ -174,3 +174,37 @@ def test_two_means_for_each_category_are_learned(weights):
     X = pd.DataFrame({"county": np.repeat([f"c{i}" for i in range(20)], 2), "half": [1, 2] * 20})
     y = np.repeat(np.random.default_rng(0).normal(50, 10, 20), 2)
     assert MLKRegressor(random_state=0).fit(X, y, weights).score(X, y, weights) > 0.75
+
+
+def test_the_noise_of_a_tables_last_rows_does_not_set_the_level_of_all_later_ones():
+    ratios = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        X = pd.DataFrame({"time": pd.date_range("2024-01-01", periods=24_000, freq="3min")})
+        X["x"] = rng.normal(size=len(X))
+        truth = np.exp(0.7 * X["x"].to_numpy())
+        y = truth * (rng.random(len(X)) < 0.1) * rng.gamma(4, 2.5, len(X))
+        model = MLKRegressor(random_state=0).fit(X[:20_000], y[:20_000])
+        ratios.append(model.predict(X[20_000:]).mean() / truth[20_000:].mean())
+    assert np.abs(np.log(ratios)).max() < 0.3
+
+
+def test_a_far_input_is_not_raised_to_an_absurd_count():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 2))
+    y = rng.poisson(np.exp(0.5 * X[:, 0]))
+    model = MLKRegressor(loss="poisson", random_state=0).fit(X, y)
+    assert model.predict([[80, 0]])[0] < 2 * y.max()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_bands_stay_narrow_where_keys_differ_by_far_more_than_the_noise(seed):
+    rng = np.random.default_rng(seed)
+    drugs, kinds = rng.integers(0, 80, 40_000), rng.integers(0, 4, 40_000)
+    sizes = np.exp(2 * rng.normal(size=(80, 4))) * (rng.random((80, 4)) < 0.8)
+    codes = {"drug": drugs, "family": drugs // 6, "kind": kinds, "payer": kinds // 2}
+    names = {"drug_name": drugs, "kind_name": kinds, "family_name": drugs // 6}
+    X = ("c" + pd.DataFrame(codes | names).astype(str)).assign(x=rng.normal(size=len(drugs)))
+    y = sizes[drugs, kinds] * rng.gamma(20, 1 / 20, len(X))
+    lower, upper = MLKRegressor(random_state=0).fit(X, y).predict_interval(X).T
+    assert np.mean(upper - lower) < 0.5 * y.std()

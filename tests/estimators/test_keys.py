@@ -123,3 +123,13 @@ def test_onnx_carries_the_keys_and_the_levels(shape, tmp_path):
     feed["shop"] = new[["shop"]].fillna("").to_numpy(object)
     found = runtime.InferenceSession(tmp_path / "model.onnx").run(None, feed)[-1]
     np.testing.assert_allclose(found, outputs(model, new), atol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_old_error_of_a_keys_one_odd_row_is_not_added_to_its_usual_rows(seed):
+    rng = np.random.default_rng(seed)
+    ids, is_odd = rng.integers(0, 300, 30_000), rng.random(30_000) < 0.005
+    X = pd.DataFrame({"id": 1000 + ids, "flag": is_odd})
+    truth = rng.normal(size=300)[ids] + 30 * is_odd
+    model = MLKRegressor(random_state=0).partial_fit(X, truth + rng.normal(0, 0.5, len(X)))
+    assert np.mean((model.predict(X) - truth)[~is_odd] ** 2) < 0.5

@@ -5,7 +5,7 @@ They are a ridge regression of each new row's error on the levels *as they stood
 is what a service with late labels would have had. So every level has a second copy, which is
 refreshed when it is first touched in a new period of twice the delay.
 
-A key keeps its last three rows of different tags. A row's levels leave out the one with its own.
+A key keeps its last three rows. A row with the tag of one of them goes without that key's levels.
 """
 
 import numpy as np
@@ -86,27 +86,28 @@ def change_units(keys: Keys, origins: Array, units: Array) -> None:
 
 
 @inlined
-def _recent_means(keys: Keys, slot: int, output: int, tag: int) -> tuple[float, float, bool]:
-    """A key's error and target, in its units, from its rows of other tags; and if it has any."""
+def _recent_means(keys: Keys, slot: int, output: int) -> tuple[float, float]:
+    """A key's error and target, in its units."""
     record, at = keys.records[slot], BLOCK * (1 + output)
     errors = targets = total = 0.0
     weight = 1.0
     for row in range(RECENT):
-        if record[ROW_TAGS + row] != 0 and record[ROW_TAGS + row] != tag + 1:
+        if record[ROW_TAGS + row] != 0:
             errors += weight * record[at + ERRORS + row]
             targets += weight * record[at + TARGETS + row]
             total += weight
         weight *= FADE
-    return errors / max(total, 1e-30), targets / max(total, 1e-30), total > 0
+    return errors / max(total, 1e-30), targets / max(total, 1e-30)
 
 
 @inlined
-def _copied_means(keys: Keys, slot: int, output: int, tag: int) -> tuple[float, float, bool]:
-    record, at = keys.records[slot], BLOCK * (1 + output) + COPY
-    is_usable = record[COPY_TAGS] != 0
+def _are_others(keys: Keys, slot: int, first: int, tag: int) -> bool:
+    """Whether a key has rows, and none with this tag. Their tags begin at `first`."""
+    record = keys.records[slot]
+    are_others = record[first] != 0
     for row in range(RECENT):
-        is_usable &= record[COPY_TAGS + row] != tag + 1
-    return np.float64(record[at]), np.float64(record[at + 1]), is_usable
+        are_others &= record[first + row] != tag + 1
+    return are_others
 
 
 @compiled
@@ -127,13 +128,17 @@ def find_levels(
         found[h] = common[h]
         found[rates + h] = keys.priors[unit] + common[rates + h] - output
     for k in each(keys.count):
-        error, target, is_usable = 0.0, 0.0, i < keys.outputs and known(keys, slots, k)
-        if is_usable and is_late:
-            error, target, is_usable = _copied_means(keys, slots[k], i, tag)
-        elif is_usable:
-            error, target, is_usable = _recent_means(keys, slots[k], i, tag)
         found[COMMON + 2 * k] = found[COMMON + 2 * k + 1] = 0.0
-        if is_usable:
+        is_known, first = (
+            i < keys.outputs and known(keys, slots, k),
+            COPY_TAGS if is_late else ROW_TAGS,
+        )
+        if is_known and _are_others(keys, slots[k], first, tag):
+            if is_late:
+                record, at = keys.records[slots[k]], BLOCK * (1 + i) + COPY
+                error, target = 1.0 * record[at], 1.0 * record[at + 1]
+            else:
+                error, target = _recent_means(keys, slots[k], i)
             found[COMMON + 2 * k] = keys.units[i] * error
             found[COMMON + 2 * k + 1] = keys.origins[i] + keys.units[i] * target - output
     added = 0.0
@@ -167,7 +172,7 @@ def refresh_copies(levels: Levels, keys: Keys, slots: Integers, position: int) -
                 record[COPY_TAGS + row] = record[ROW_TAGS + row]
             for i in each(keys.outputs):
                 at = BLOCK * (1 + i) + COPY
-                record[at], record[at + 1], _ = _recent_means(keys, slots[k], i, -1)
+                record[at], record[at + 1] = _recent_means(keys, slots[k], i)
 
 
 @compiled
@@ -190,17 +195,15 @@ def follow(
     for k in each(keys.count):
         if slots[k] < 0:
             continue
-        record, replaced = keys.records[slots[k]], 0
+        record = keys.records[slots[k]]
         if record[ROW_TAGS] == 0:  # a new key had no levels when this period began
             record[PERIOD] = levels.periods % TAGS
-        while replaced < RECENT - 1 and record[ROW_TAGS + replaced] != tag + 1:
-            replaced += 1
-        for row in range(replaced, 0, -1):
+        for row in range(RECENT - 1, 0, -1):
             record[ROW_TAGS + row] = record[ROW_TAGS + row - 1]
         record[ROW_TAGS] = tag + 1
         for i in each(min(keys.outputs, length(keys.priors) - keys.has_labels)):
             at, output = BLOCK * (1 + i), outputs[i + keys.has_labels]
-            for row in range(replaced, 0, -1):
+            for row in range(RECENT - 1, 0, -1):
                 record[at + ERRORS + row] = record[at + ERRORS + row - 1]
                 record[at + TARGETS + row] = record[at + TARGETS + row - 1]
             error = trust * (targets[i + keys.has_labels] - output)

@@ -372,10 +372,9 @@ class Lookup:
             levels.gains[COMMON : levels.count].reshape(-1, 2)
         ):
             tags, errors = self._taken(k, ERRORS, TARGETS)
-            is_other = tags.cast(bool).apply(
-                "And", tags.apply("Equal", self._tags + 1).apply("Not")
-            )
-            weights = is_other.cast(np.float64) * FADE ** np.arange(RECENT)
+            own = tags.apply("Equal", self._tags + 1).cast(np.float64).sum(1, keepdims=True)
+            is_usable = tags.cast(bool).apply("And", own.cast(bool).apply("Not"))
+            weights = is_usable.cast(np.float64) * FADE ** np.arange(RECENT)
             total = weights.sum(1, keepdims=True)
             both = errors * of_error + self._taken(k, TARGETS, COPY)[1] * of_target
             means = (both * weights.unsqueeze(1)).sum(2) / total.apply("Max", 1e-30) * keys.units

@@ -210,6 +210,9 @@ class FirstLayerInit:
         rows = self.rows
         knots, values = self._splines
         has_hats = values[:, None] > np.add((1, *preset.resolutions), 1)[:-1]
+        if len(preset.resolutions) > 1 and rows.times is not None:
+            # The last cell of a time answers for all later rows, so it needs many behind it.
+            has_hats[rows.scaler.time_columns, 1:] = False
         own = np.ones(rows.width)
         own[self._numbers] = self._projection(preset.focus > 0)[1]
         return features.Additive(

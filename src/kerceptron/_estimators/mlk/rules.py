@@ -8,6 +8,7 @@ from kerceptron import features, kernels
 from kerceptron._core import codes
 from kerceptron._description import AUTO, Array
 from kerceptron._estimators.mlk.settings import LONGEST_MEMORY, Settings
+from kerceptron._estimators.scaled_rows import ScaledRows
 from kerceptron._layers import AnyLayer, DualLayer, ExplicitLayer, LinearPath, Weights
 from kerceptron._model.measuring import FAR
 from kerceptron._model.scaler import Scaler, ScalerOptions
@@ -61,8 +62,8 @@ def scaler_options(settings: Settings, whole_table: bool) -> ScalerOptions:
     if isinstance(settings.update, RLS):  # it needs the digits, and units that stand still
         return ScalerOptions("float64", is_additive, 1e4, LONGEST_MEMORY, freezes=True)
     memory = min(max(settings.memory, 100.0), _SCALES_MEMORY)
-    # A stream's young scales can put an ordinary value very far out.
-    reach = _PATH_REACH if is_additive and whole_table else FAR
+    # A stream's young scales can put an ordinary value very far out, and a link magnifies it.
+    reach = _PATH_REACH if is_additive and whole_table and not settings.has_link else FAR
     return ScalerOptions("float32", is_additive, reach, memory, freezes=False, loss=settings.loss)
 
 
@@ -307,21 +308,19 @@ def _sparse_presets(usual: Preset, classifies: bool) -> list[Preset]:
     return [_nearly_linear(usual, classifies).with_rates(path_tables=0.25), usual]
 
 
-def presets(
-    settings: Settings, width: int, is_sparse: bool, crowding: float = 0.0, has_words: bool = False
-) -> list[Preset]:
+def presets(settings: Settings, rows: ScaledRows, crowding: float = 0.0) -> list[Preset]:
     """Those worth a trial. The first serves where there is none.
 
     `crowding` is the sharpness at which a kernel still reaches a row's neighbours. In few columns
     it is high, and the rows can hold fine detail.
     """
     usual = USUAL[settings.classifies]
-    if is_sparse:
+    if rows.is_sparse:
         return _sparse_presets(usual, settings.classifies)
     if settings.is_additive:
         found = _additive_presets(usual, settings.classifies)
-        found += [_nearly_linear(usual, settings.classifies)] * (width > _WIDE)
-        found += [_wordy(usual)] * has_words
+        found += [_nearly_linear(usual, settings.classifies)] * (rows.width > _WIDE)
+        found += [_wordy(usual)] * bool(rows.schema.word_columns)
     else:  # without splines, the kernel alone must bend each column
         usual = usual.with_rates(sharpness=2 if settings.classifies else 1.25).with_decays(0.4)
         found = [usual, usual.with_decays(0.2), usual.with_decays(3)]

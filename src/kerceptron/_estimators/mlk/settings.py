@@ -85,6 +85,11 @@ class Settings(NamedTuple):
         )
 
     @property
+    def has_link(self) -> bool:
+        """Whether the network's sums are logarithms or logits."""
+        return self.classifies or losses._described(self.loss)._has_log_link
+
+    @property
     def solves(self) -> bool:
         return isinstance(self.update, RLS)
 

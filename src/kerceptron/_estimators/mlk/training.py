@@ -60,10 +60,7 @@ def plan(settings: Settings, preset: Preset, passes: Passes, pass_total: int) ->
         return Plan(settings, preset, 1, draws_support=False)
     is_radial = settings.features is None and isinstance(settings.kernel, _OfDistance | None)
     if settings.update != "adaptive":
-        narrowing = (
-            preset.rates.sharpness
-            / presets(settings, rows.width, rows.is_sparse)[0].rates.sharpness
-        )
+        narrowing = preset.rates.sharpness / presets(settings, rows)[0].rates.sharpness
         rates = preset.rates._replace(sharpness=narrowing * stream.sharpness, first=stream.first)
         preset = preset._replace(rates=rates._replace(terms=stream.terms))
     elif size and is_radial and budget == Budget(size):

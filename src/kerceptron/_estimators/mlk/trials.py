@@ -135,8 +135,7 @@ def choose(
 ) -> tuple[Preset, Trial | None]:
     """The preset to fit with, and its trial if there was one."""
     count = len(rows.numbers)
-    has_words = bool(rows.schema.word_columns)
-    candidates = presets(settings, rows.width, rows.is_sparse, _crowding(rows, rng), has_words)
+    candidates = presets(settings, rows, _crowding(rows, rng))
     if settings.classifies and rows.schema.time_columns:  # the path carries noise on to later times
         candidates = [each.with_rates(path_numbers=_PATH_IN_TIME) for each in candidates]
     fit_passes = training.pass_count(settings, count, candidates[0].steps)
