@@ -51,7 +51,8 @@ def by_model(name: str, depth: int, data: Path | None) -> dict[str, Stages]:
 
 def draw(axes: Any, depth: int, models: dict[str, Stages]) -> None:
     finals = [stages[-1] for stages in models.values()]
-    for colour, form in enumerate(dict.fromkeys(row["form"] for row in finals)):
+    forms = sorted({row["form"] for row in finals}, key=str.lower)  # the duals keep their colours
+    for colour, form in enumerate(forms):
         rows = [row for row in finals if row["form"] == form]
         style = {"color": f"C{colour}", "marker": "o^s"[depth - 1], "linewidth": 0.8}
         for ax, key in zip(axes, ("microseconds", "bytes"), strict=True):
