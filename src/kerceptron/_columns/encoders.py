@@ -18,6 +18,7 @@ from kerceptron._columns.cells import (
     CellError,
     Cells,
     NumericCells,
+    cell_number,
     check_lengths,
     first_rows,
     numbers_of,
@@ -154,6 +155,12 @@ class TimeEncoder(NumberEncoder):
             return numbers
         owns = map(zones.own_offset, values)
         return np.add(numbers, [0 if own is None else own - self._offset for own in owns])
+
+    def of_known(self, value: Any, learns: bool) -> float:
+        is_plain = self._format.is_plain and self._offset is None
+        if is_plain and abs(number := cell_number(value)) <= LAST_SECOND:
+            return number
+        return super().of_known(value, learns)
 
     def of_cells(self, cells: Cells, news: News, start: int = 0) -> Array:
         numbers = super().of_cells(cells, news)

@@ -129,7 +129,8 @@ class Schema:
         if news.entries or self.word_columns:  # a call may lack a column of words
             parts = news.entries or [sparse_part.joined([{}] * rows)]
             table.entries = functools.reduce(SparseRows.beside, parts)
-        return self._with_changes(table, changes) if changes or table.entries else table
+        is_changed = changes and (changes.courses or changes.first_sparse_row is not None)
+        return self._with_changes(table, changes) if is_changed or table.entries else table
 
     def _changes(self, source: Source, layout: Layout, flat: Any, position: int) -> Changes:
         changes = Changes(self.dense, self.first_values, position)
