@@ -130,6 +130,9 @@ def bands_of_new_customers(rng: Rng) -> float:
 
 def settled_time(rng: Rng) -> float:
     model, later = _regressor().partial_fit(*_rows(rng, 200_000, 0.3)), _rows(rng, 200_000, 0.3)
-    start = time.process_time()
-    model.partial_fit(*later)
-    return 1e6 * (time.process_time() - start) / len(later[1])
+    times = []
+    for X, y in zip(*(np.split(each, 20) for each in later), strict=True):
+        start = time.process_time()
+        model.partial_fit(X, y)
+        times.append(1e6 * (time.process_time() - start) / len(y))
+    return min(times)  # other work runs beside it

@@ -47,8 +47,8 @@ def part_of(path):
 
 
 def imported_parts(path):
-    """Those imported with the module. An import inside a function is an optional feature's."""
-    for node in ast.parse(path.read_text("utf-8")).body:
+    """Also inside functions, where an import could hide a cycle."""
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
         if isinstance(node, ast.ImportFrom):
             names = [f"{node.module}.{each.name}" for each in node.names]
         else:

@@ -80,10 +80,10 @@ def with_field(owner: Any, path: str, value: Any, whole_path: str) -> Any:
 
 
 def _rebuild(kind: type[Description], fields: dict[str, Any]) -> Description:
-    """Pickles name this function, so it keeps its name and its module."""
-    from kerceptron._storage.upgrades.descriptions import upgrade_description
-
-    return kind(**upgrade_description(kind, fields))
+    """Pickles name this function, so it keeps its name and its module. Files use it too."""
+    if kind.__name__ == "LinearPath":  # format 2 had this field, and a pickle has no version
+        fields.pop("fast_memory", None)
+    return kind(**fields)
 
 
 def number(

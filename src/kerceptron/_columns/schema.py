@@ -17,7 +17,7 @@ from kerceptron._columns.kinds import Column, Kind
 from kerceptron._columns.sources import Records, Source, as_source, one_source
 from kerceptron._columns.sparse_part import MOST_SCALED, MOST_SPARSE_COLUMNS
 from kerceptron._columns.table import Table
-from kerceptron._columns.vocabulary import Vocabulary
+from kerceptron._columns.vocabulary import UNSEEN, Vocabulary
 from kerceptron._columns.words import Words
 from kerceptron._core.slots import FIRST_WORD_KEY
 from kerceptron._description import Array, choice, integer
@@ -268,6 +268,14 @@ class Schema:
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    def add_tags(self, cells: Array) -> None:
+        """A file may give a category by its bare code."""
+        for j, vocabulary in self.vocabularies.items():
+            codes = cells[:, j]
+            is_bare = (codes >= 0) & (codes < len(vocabulary.values)) & (codes % 1 == 0)
+            values = map(vocabulary.values.__getitem__, codes[is_bare].astype(int).tolist())
+            codes[is_bare] = [vocabulary.cells.get(value, UNSEEN) for value in values]
 
     def recoded(self, old: "Schema", cells: Array) -> Array:
         """Rows that were read by `old` columns, as these read them."""

@@ -360,6 +360,7 @@ class Model(Parts):
         model.drift.restore(state["drift"])
         model.set_replay(rate and number("the replay's rate", rate, highest=MOST_RATE))
         model.ring.restore(state["replay"])
+        schema.add_tags(model.ring.rows[: model.ring.count])
         classes = model.scaler.classes(model.ring.Y(np.arange(model.ring.count)))
         if ((classes < 0) | (classes >= len(model.scaler.weight_factors))).any():
             raise ValueError("a kept row has an unknown label")

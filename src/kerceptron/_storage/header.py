@@ -12,9 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerceptron._description import Array, Description, WrongKindError
+from kerceptron._description import Array, Description, WrongKindError, _rebuild
 from kerceptron._storage.upgrades import upgrade
-from kerceptron._storage.upgrades.descriptions import upgrade_description
 
 # The only classes that a file can name, by the module that defines them.
 _CLASSES = {
@@ -187,7 +186,7 @@ class Decoder:
         if tag == "$class":
             kind = _named_class(node[tag])
             if issubclass(kind, Description):
-                return kind(**upgrade_description(kind, self.decode(node["state"])))
+                return _rebuild(kind, self.decode(node["state"]))
             return self.model(kind, node)
         if tag in _RARE:
             return _RARE[tag].read(node[tag])

@@ -1,7 +1,7 @@
 """From a state in any earlier format to the current one, a step at a time.
 
 A step edits a decoded state in place, before the class reads it: arrays are NumPy's, and
-descriptions are objects. Nothing else in the library knows an old format.
+descriptions are objects. Beyond this folder, only `_description._rebuild` knows an old format.
 """
 
 from typing import Any

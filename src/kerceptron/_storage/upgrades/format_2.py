@@ -54,15 +54,8 @@ def _with_calendars(columns: State) -> list[int]:
 
 
 def _values(cells: Array, columns: State) -> Array:
-    """Codes gain their tags, and times their calendar."""
-    from kerceptron._columns.vocabulary import Vocabulary  # a Network alone needs none
-
-    cells, calendar = cells.copy(), []
-    for j, values in columns["categories"].items():
-        tagged = Vocabulary(values, folds_tags=False).cells
-        known = np.array([tagged.get(value, -1) for value in values] + [-1])
-        is_code = (cells[:, j] >= 0) & (cells[:, j] < len(known))
-        cells[is_code, j] = known[cells[is_code, j].astype(int)]
+    """Times gain their calendar."""
+    calendar = []
     for j in _with_calendars(columns):
         days, time_of_day = np.divmod(cells[:, j], 86_400)
         calendar += [time_of_day, (days + 3) % 7, days % 365.2425]
