@@ -141,9 +141,6 @@ class FirstValues:
         return self.from_state(self.column, self._format, earlier)
 
 
-# How a call that learns changes the columns: new keys, new kinds, and columns that need scaling.
-# Each change comes at the row that causes it, so how the rows are cut into calls does not matter.
-
 # A row's new keys become dense columns while the model has fewer than this many. Each of those
 # costs every row, so all later keys go to the sparse part.
 DENSE_KEYS = 128

@@ -94,10 +94,6 @@ def predict_all(
     return out
 
 
-# A network as the library drives it: a machine that is replaced as it grows, under its locks.
-# Nothing here checks its arguments. `Network` does, for users.
-
-
 class Engine:
     """It has no `machine` until the width of its inputs is known. An owner may give it `locks`."""
 
