@@ -275,7 +275,7 @@ def _rehearse(work: Workspace, net: Net) -> int:
 
 @inlined
 def _small_error(work: Workspace, net: Net) -> float:
-    """Rows with less take a step only in proportion, which saves a settled stream a fifth."""
+    """Rows with less take a step only in proportion, which saves a settled stream a sixth."""
     scaler, drift = work.scaler, work.drift
     if scaler.loss != codes.SQUARED or net.layers[net.depth - 1].update.rule != codes.ADAPTIVE:
         return 0.0
