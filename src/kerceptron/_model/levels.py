@@ -129,11 +129,8 @@ def find_levels(
         found[rates + h] = keys.priors[unit] + common[rates + h] - output
     for k in each(keys.count):
         found[COMMON + 2 * k] = found[COMMON + 2 * k + 1] = 0.0
-        is_known, first = (
-            i < keys.outputs and known(keys, slots, k),
-            COPY_TAGS if is_late else ROW_TAGS,
-        )
-        if is_known and _are_others(keys, slots[k], first, tag):
+        is_known = i < keys.outputs and known(keys, slots, k)
+        if is_known and _are_others(keys, slots[k], COPY_TAGS if is_late else ROW_TAGS, tag):
             if is_late:
                 record, at = keys.records[slots[k]], BLOCK * (1 + i) + COPY
                 error, target = 1.0 * record[at], 1.0 * record[at + 1]
