@@ -110,9 +110,8 @@ class DensePart:
         """Write such a row. Returns whether it was one."""
         if not self._fills or (learns and self._is_undecided):
             return False
-        for first in self._watched if learns else ():
-            if first.kind is not Kind.CATEGORY:
-                return False
+        if learns and self._watched and any(x.kind is not Kind.CATEGORY for x in self._watched):
+            return False
         kind = type(x)
         try:
             if kind is dict and self._all_values:

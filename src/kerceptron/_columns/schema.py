@@ -129,8 +129,7 @@ class Schema:
         if news.entries or self.word_columns:  # a call may lack a column of words
             parts = news.entries or [sparse_part.joined([{}] * rows)]
             table.entries = functools.reduce(SparseRows.beside, parts)
-        is_changed = changes and (changes.courses or changes.first_sparse_row is not None)
-        return self._with_changes(table, changes) if is_changed or table.entries else table
+        return self._with_changes(table, changes) if changes or table.entries else table
 
     def _changes(self, source: Source, layout: Layout, flat: Any, position: int) -> Changes:
         changes = Changes(self.dense, self.first_values, position)
@@ -270,7 +269,7 @@ class Schema:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     def add_tags(self, cells: Array) -> None:
-        """A file may give a category by its bare code."""
+        """For kept rows of format 2, whose categories are bare codes."""
         for j, vocabulary in self.vocabularies.items():
             codes = cells[:, j]
             is_bare = (codes >= 0) & (codes < len(vocabulary.values)) & (codes % 1 == 0)

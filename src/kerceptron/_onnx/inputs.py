@@ -373,8 +373,8 @@ class Lookup:
         ):
             tags, errors = self._taken(k, ERRORS, TARGETS)
             own = tags.apply("Equal", self._tags + 1).cast(np.float64).sum(1, keepdims=True)
-            is_usable = tags.cast(bool).apply("And", own.cast(bool).apply("Not"))
-            weights = is_usable.cast(np.float64) * FADE ** np.arange(RECENT)
+            are_others = tags.cast(bool).apply("And", own.cast(bool).apply("Not"))
+            weights = are_others.cast(np.float64) * FADE ** np.arange(RECENT)
             total = weights.sum(1, keepdims=True)
             both = errors * of_error + self._taken(k, TARGETS, COPY)[1] * of_target
             means = (both * weights.unsqueeze(1)).sum(2) / total.apply("Max", 1e-30) * keys.units

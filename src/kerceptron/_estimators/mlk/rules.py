@@ -171,6 +171,7 @@ def network(specs: list[AnyLayer], scaler: Scaler, seed: int) -> Engine:
 _LEAST_NARROWING, _MOST_NARROWING = 2.5, 64.0
 _WIDE = 200  # columns
 _LINEAR_PATH = {True: 4.0, False: 0.4}
+_PATH_IN_TIME = 0.2
 
 
 class Preset(NamedTuple):
@@ -308,15 +309,9 @@ def _sparse_presets(usual: Preset, classifies: bool) -> list[Preset]:
     return [_nearly_linear(usual, classifies).with_rates(path_tables=0.25), usual]
 
 
-def presets(settings: Settings, rows: ScaledRows, crowding: float = 0.0) -> list[Preset]:
-    """Those worth a trial. The first serves where there is none.
-
-    `crowding` is the sharpness at which a kernel still reaches a row's neighbours. In few columns
-    it is high, and the rows can hold fine detail.
-    """
-    usual = USUAL[settings.classifies]
-    if rows.is_sparse:
-        return _sparse_presets(usual, settings.classifies)
+def _dense_presets(
+    usual: Preset, settings: Settings, rows: ScaledRows, crowding: float
+) -> list[Preset]:
     if settings.is_additive:
         found = _additive_presets(usual, settings.classifies)
         found += [_nearly_linear(usual, settings.classifies)] * (rows.width > _WIDE)
@@ -327,4 +322,20 @@ def presets(settings: Settings, rows: ScaledRows, crowding: float = 0.0) -> list
     narrowing = min(2 * crowding / usual.rates.sharpness, _MOST_NARROWING)
     if narrowing >= _LEAST_NARROWING and settings.chooses_gamma:
         found.append(usual.with_rates(sharpness=narrowing)._replace(focus=0.5, hats=usual.hats / 2))
+    return found
+
+
+def presets(settings: Settings, rows: ScaledRows, crowding: float = 0.0) -> list[Preset]:
+    """Those worth a trial. The first serves where there is none.
+
+    `crowding` is the sharpness at which a kernel still reaches a row's neighbours. In few columns
+    it is high, and the rows can hold fine detail.
+    """
+    usual = USUAL[settings.classifies]
+    if rows.is_sparse:
+        found = _sparse_presets(usual, settings.classifies)
+    else:
+        found = _dense_presets(usual, settings, rows, crowding)
+    if settings.classifies and rows.schema.time_columns:  # the path carries noise on to later times
+        return [each.with_rates(path_numbers=_PATH_IN_TIME) for each in found]
     return found

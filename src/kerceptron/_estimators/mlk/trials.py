@@ -27,7 +27,6 @@ from kerceptron._network.slices import side_by_side
 _FEWEST_ROWS, _FEWEST_TO_CHOOSE = 25, 100
 _STEPS, _COSTLY_STEPS = 70_000, 30_000  # of one preset, in all its folds
 _PASS_SHARE, _FEWEST_PASSES = 0.4, 3  # of those of the fit itself
-_PATH_IN_TIME = 0.2
 _FINALISTS = 2  # presets that meet all folds, beside the first
 _STRETCH = 200  # rows, whose median error is a level and not noise
 _PAIRED, _NEIGHBOURS = 200, 0.03  # rows, and the share of their pairs that count as near
@@ -37,7 +36,7 @@ _OVERFIT, _CALMING, _MOST_CALMINGS = 1.3, 5.0, 3
 _SKEWED, _MOST_SCALED = 1.5, 3.0  # a spread over the mean, and a factor on the answers
 PREDICTABLE = 0.8  # a trial's error, as a share of the variance
 _TEMPERED_ROWS = 20_000
-_TEMPERING_MARGIN = 0.3  # likewise, for less confidence, which is the safer side
+_TEMPERING_MARGIN = 0.3  # standard errors. It is small, since less confidence is the safer side
 _CONFIDENCES = 1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.35, 0.2
 _NO_OVERFIT = 1.05  # a held-back error within this factor of the training error
 
@@ -136,8 +135,6 @@ def choose(
     """The preset to fit with, and its trial if there was one."""
     count = len(rows.numbers)
     candidates = presets(settings, rows, _crowding(rows, rng))
-    if settings.classifies and rows.schema.time_columns:  # the path carries noise on to later times
-        candidates = [each.with_rates(path_numbers=_PATH_IN_TIME) for each in candidates]
     fit_passes = training.pass_count(settings, count, candidates[0].steps)
     if settings.max_iter or settings.solves or not settings.shuffle or count < _FEWEST_TO_CHOOSE:
         candidates = candidates[:1]

@@ -1,7 +1,8 @@
 """From a state in any earlier format to the current one, a step at a time.
 
 A step edits a decoded state in place, before the class reads it: arrays are NumPy's, and
-descriptions are objects. Beyond this folder, only `_description._rebuild` knows an old format.
+descriptions are objects. Beyond this folder, only `_description._rebuild` and `Schema.add_tags`
+know an old format.
 """
 
 from typing import Any
