@@ -208,3 +208,24 @@ def test_bands_stay_narrow_where_keys_differ_by_far_more_than_the_noise(seed):
     y = sizes[drugs, kinds] * rng.gamma(20, 1 / 20, len(X))
     lower, upper = MLKRegressor(random_state=0).fit(X, y).predict_interval(X).T
     assert np.mean(upper - lower) < 0.5 * y.std()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rare_clicks_among_many_ids_are_foreseen_better_than_by_a_constant(seed):
+    rng, count = np.random.default_rng(seed), 30_000
+    pages = np.minimum(rng.zipf(1.3, count), 120)
+    X = pd.DataFrame({"page": pages, "visitor": rng.integers(0, 8000, count)})
+    X = ("v" + X.astype(str)).assign(time=pd.date_range("2025-05-01", periods=count, freq="5s"))
+    y = rng.random(count) < np.where(pages % 17 == 0, 0.1, 0.001)
+    model = MLKClassifier(random_state=0).fit(X[:18_000], y[:18_000])
+    constant = log_loss(y[18_000:], np.full(12_000, y[:18_000].mean()))
+    assert log_loss(y[18_000:], model.predict_proba(X[18_000:])) < constant
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_answers_for_a_rare_revenue_add_up_to_its_total(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(20_000, 3))
+    y = (rng.random(len(X)) < 0.008 * np.exp(0.6 * X[:, 1])) * rng.lognormal(3, 1.4, len(X))
+    total = MLKRegressor(random_state=0).fit(X, y).predict(X).sum()
+    assert total == pytest.approx(y.sum(), rel=0.1)

@@ -144,3 +144,13 @@ def test_the_script_refuses_to_replace_a_version(tmp_path, monkeypatch, capsys):
         runpy.run_path(str(script), run_name="__main__")
     assert (exit.value.code, kept.read_text()) == (2, "released")
     assert "--overwrite" in capsys.readouterr().err
+
+
+def test_the_kept_rows_of_format_2_get_the_cells_that_reading_gives():
+    model = load(FIXTURES / "v2" / "tables" / "streamed_regressor.npz")._model
+    rows = model.ring.values(model.ring.latest(model.ring.count))
+    assert model.schema.vocabularies
+    for j, vocabulary in model.schema.vocabularies.items():
+        known = rows[rows[:, j] >= 0, j]
+        assert len(known)
+        assert {*known} <= {*vocabulary.cells.values()}
