@@ -97,6 +97,16 @@ def test_the_small_values_of_a_skewed_amount_are_not_drowned():
     assert model.predict(X).mean() == pytest.approx(mean.mean(), rel=0.15)
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_fit_learns_a_few_large_shops_among_many(seed):
+    rng = np.random.default_rng(seed)
+    means = np.exp(0.7 * rng.normal(size=2000)) * np.where(np.arange(2000) < 20, 30, 1)
+    shops, floors = rng.integers(0, 2000, 30_000), rng.uniform(1, 100, 2000)
+    X = pd.DataFrame({"shop": [f"s{i}" for i in shops], "floor": floors[shops]})
+    model = MLKRegressor(random_state=0).fit(X, rng.poisson(means[shops]))
+    assert np.mean((model.predict(X) - means[shops]) ** 2) < 0.1 * means[shops].var()
+
+
 @methods
 def test_a_timestamp_from_an_hour_does_not_spoil_the_next_month(method):
     X, y = problem(MLKRegressor, 5000)

@@ -11,13 +11,13 @@ from kerceptron._columns.schema import Schema
 from kerceptron._columns.targets import Targets
 from kerceptron._dask import measures, partitions, rounds
 from kerceptron._dask.rounds import Group, Round, Setting, Travelling
-from kerceptron._dask.shards import Shard, Shards
+from kerceptron._dask.shards import Shards
 from kerceptron._dask.survey import survey
 from kerceptron._description import WrongKindError
 from kerceptron._estimators.learner import Learner
 from kerceptron._estimators.mlk.estimators import MLK
 from kerceptron._estimators.mlk.settings import Settings
-from kerceptron._estimators.passes import Advance, Factors, Pass, PassErrors, Passes
+from kerceptron._estimators.passes import Advance, Pass, PassErrors, Passes
 from kerceptron._estimators.scaled_rows import KeyUses, ScaledRows
 from kerceptron._layers import Budget, DualLayer
 from kerceptron._model import Model
@@ -58,14 +58,10 @@ def _checked_settings(recipe: Any) -> Settings:
     return settings
 
 
-def _reweighed(setting: Setting, factors: Factors, mean: float, shard: Shard) -> Shard:
-    fitted = Model.from_state(setting.fitted)
-    rows = ScaledRows(fitted, shard.take(np.arange(len(shard.Y))))
-    return shard.replaced(weights=shard.weights * factors(rows, fitted.network) / mean)
-
-
 class _Rounds(Passes):
     """Its `rows` are only a sample."""
+
+    _by_size = False
 
     averages_copies = True
 
@@ -78,13 +74,6 @@ class _Rounds(Passes):
     def keys(self) -> KeyUses:
         return self._supply.measured.keys
 
-    def reweigh(self, factors: Factors, net: Engine) -> float:
-        mean = super().reweigh(factors, net)
-        self._fitted.adopt(net)
-        setting = partitions.shared(Setting(rounds.bare_state(self._fitted), 0.0))
-        self._shards.change(lambda _, x: dask.delayed(_reweighed)(setting, factors, mean, x))
-        return mean
-
     def schedule(self, total: int) -> int:
         supply, parallel = self._supply, self._supply.parallel
         differ = supply.measured.partitions_differ
@@ -95,8 +84,9 @@ class _Rounds(Passes):
         self._passes, self._momentum = iter(passes), rounds.momentum(parallel, len(lengths))
         return sum(lengths)
 
-    def run(self, net: Engine, count: int, advance: Advance) -> list[Pass]:
+    def run(self, net: Engine, count: int, advance: Advance, by_size: bool = False) -> list[Pass]:
         self._fitted.adopt(net)
+        self._by_size = by_size and self.shuffler is not None
         return [self._one_pass(next(self._passes), advance) for _ in range(count)]
 
     def _one_pass(self, groups: Sequence[Group], advance: Advance) -> Pass:
@@ -114,7 +104,8 @@ class _Rounds(Passes):
     def _compute(self, model: Travelling, plan: list[Round]) -> Travelling:
         """Run some rounds as one graph, and bring the network up to date."""
         network, shards = self._fitted.network, self._shards
-        setting = partitions.shared(Setting(rounds.bare_state(self._fitted), self._momentum))
+        state = rounds.bare_state(self._fitted)
+        setting = partitions.shared(Setting(state, self._momentum, self._by_size))
         latest, position = partitions.shared(model), network.machine.net.rows_seen
         learn, combine = dask.delayed(rounds.learn), dask.delayed(rounds.combine)
         for pieces in plan:

@@ -13,7 +13,7 @@ from dask.sizeof import sizeof
 from kerceptron._columns.schema import state_of
 from kerceptron._dask.shards import Shard
 from kerceptron._description import Array
-from kerceptron._estimators.passes import learn_orders
+from kerceptron._estimators.passes import Passes
 from kerceptron._estimators.scaled_rows import ScaledRows
 from kerceptron._layers import AnyLayer, DualLayer
 from kerceptron._model import Model
@@ -116,6 +116,7 @@ class Setting(NamedTuple):
 
     fitted: dict[str, Any]
     momentum: float
+    by_size: bool  # see `skew.py`
 
 
 def momentum(parallel: int, rounds: int) -> float:
@@ -147,7 +148,8 @@ def learn(
     network = {**setting.fitted["network"], "states": states, "rows_seen": position}
     fitted = Model.from_state({**setting.fitted, "network": network})
     rows = ScaledRows(fitted, shard.take(piece.rows(shard.order)))
-    (done,) = learn_orders(fitted.network, rows, np.arange(piece.size)[None], lambda _: None)
+    rng = np.random.default_rng([position, *piece]) if setting.by_size else None
+    (done,) = Passes(rows, rng).run(fitted.network, 1, lambda _: None, setting.by_size)
     return Travelling(folded_states(fitted), piece.size * np.array(done.errors), None)
 
 

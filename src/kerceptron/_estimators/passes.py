@@ -12,6 +12,7 @@ from kerceptron._columns.targets import Targets
 from kerceptron._columns.values import is_missing
 from kerceptron._core import codes
 from kerceptron._description import Array
+from kerceptron._estimators import skew
 from kerceptron._estimators.scaled_rows import KeyUses, ScaledRows
 from kerceptron._model import Model
 from kerceptron._model.batch import Batch, Task, first_batch
@@ -22,7 +23,6 @@ from kerceptron._network.slices import slices
 from kerceptron.losses import _described
 
 Advance = Callable[[int], Any]
-Factors = Callable[[ScaledRows, Engine], Array]
 _ROWS_AT_ONCE = 8192
 _LAST_ROWS = 2048  # or a quarter of the pass
 
@@ -54,23 +54,30 @@ def losses(net: Engine, outputs: Array, targets: Array) -> Array:
     return -np.log(np.maximum(np.where(targets > 0, outputs, 1 - outputs), 1e-15)).sum(axis=1)
 
 
-def learn_orders(net: Engine, rows: ScaledRows, orders: Array, advance: Advance) -> list[Pass]:
-    """A pass for each row of `orders`. Short passes share their calls of the compiled loop."""
+def learn_orders(
+    net: Engine, rows: ScaledRows, orders: Array, advance: Advance, visits: Array | None = None
+) -> list[Pass]:
+    """A pass for each row of `orders`. Short passes share their calls of the compiled loop.
+
+    `visits` are those of `skew.drawn_by_size`.
+    """
     count, length = orders.shape
+    shares = rows.weights if visits is None else rows.weights / visits  # of the pass's errors
+    steps = shares if visits is None else shares / visits / np.mean(1 / visits[rows.numbers])
     units, order = net.layers[-1].units, orders.ravel()
     last_start = length - min(_LAST_ROWS, length // 4)
     errors = np.empty((2, len(order)))  # summed only at the end, as slices follow the clock
     last_outputs = np.empty((count, length - last_start, units), net.dtype)
     for part in slices(len(order), net.machine.rows_per_slice, max(net.inputs or 1, units)):
         chosen = order[part]
-        targets, weights = rows.targets(chosen), rows.weights.take(chosen)
+        targets, weights = rows.targets(chosen), steps.take(chosen)
         inputs, sparse = rows.inputs(chosen), rows.sparse(chosen)
         outputs = net.learn(inputs, targets, weights * rows.scaler.steepness, part.start, sparse)
         own = losses(net, outputs, targets)
         squared = own if rows.scaler.own_loss._has_log_link else squares(outputs, targets)
         if rows.scaler.is_robust:
             squared = np.minimum(squared, units * TAME**2)
-        errors[:, part] = own * weights, squared * weights
+        errors[:, part] = shares.take(chosen) * [own, squared]
         numbers, places = np.divmod(np.arange(part.start, part.stop), length)
         is_last = places >= last_start
         last_outputs[numbers[is_last], places[is_last] - last_start] = outputs[is_last]
@@ -93,24 +100,21 @@ class Passes:
     def keys(self) -> KeyUses:
         return self.rows.keys()
 
-    def reweigh(self, factors: Factors, net: Engine) -> float:
-        """Multiply the weights by `factors(rows, net)` over the mean of those, which it returns."""
-        found = factors(self.rows, net)
-        mean = float(np.average(found, weights=self.rows.weights))
-        self.rows.weights = self.rows.weights * (found / mean)
-        return mean
-
     def schedule(self, total: int) -> int:
         """Plan so many passes. Returns their steps."""
         return total * self.count
 
-    def run(self, net: Engine, count: int, advance: Advance) -> list[Pass]:
-        """Make the next `count` of them."""
+    def run(self, net: Engine, count: int, advance: Advance, by_size: bool = False) -> list[Pass]:
+        """Make the next `count` of them. For `by_size`, see `skew.py`."""
         numbers, shuffler, done = self.rows.numbers, self.shuffler, list[Pass]()
         while len(done) < count:
-            turns = range(min(max(_ROWS_AT_ONCE // len(numbers), 1), count - len(done)))
-            orders = [shuffler.permutation(numbers) if shuffler else numbers for _ in turns]
-            done += learn_orders(net, self.rows, np.array(orders), advance)
+            turns = min(max(_ROWS_AT_ONCE // len(numbers), 1), count - len(done))
+            orders, visits = np.tile(numbers, (turns, 1)), None
+            if shuffler and by_size:
+                orders, visits = skew.drawn_by_size(self.rows, net, turns, shuffler)
+            elif shuffler:
+                orders = np.array([shuffler.permutation(order) for order in orders])
+            done += learn_orders(net, self.rows, orders, advance, visits)
         return done
 
 

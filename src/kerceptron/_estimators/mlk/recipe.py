@@ -9,6 +9,7 @@ import numpy as np
 from kerceptron import schedules
 from kerceptron._core import codes
 from kerceptron._core.schedule import AGE, ERROR_VARIANCE, RECENT_ERROR, ROWS, USUAL_ERROR
+from kerceptron._estimators import skew
 from kerceptron._estimators.holdback import MOST_HELD
 from kerceptron._estimators.mlk import rules, training, trials
 from kerceptron._estimators.mlk.first_layer import FirstLayerInit, StreamInit, fill_gaps
@@ -51,18 +52,15 @@ class MLKRecipe:
         passes, tried = course.supply.passes(rows, rng if settings.shuffle else None), settings
         if passes.averages_copies and settings.max_iter == 1:  # it learns as several passes do
             tried = settings._replace(max_iter=2)
-        is_skewed, weights = trials.is_skewed(rows), rows.weights
         with serial_blas():
             preset, trial = trials.choose(rows, judged, tried, rng)
-            if trial and is_skewed and trial.errors.mean() < trials.PREDICTABLE:
-                passes.reweigh(trials.precisions, trial.network)
             total = training.pass_count(settings, passes.count, preset.steps)
             plan = training.plan(settings, preset, passes, total)
             with course.progress(total * passes.count) as bar:
                 first_layer = FirstLayerInit(rows, settings, rng, passes.keys())
                 trained = training.train(first_layer, plan, passes, rng, bar.update)
-            if is_skewed and not settings.solves:
-                trials.match_total(rows, weights, trained.network)
+            if skew.is_skewed(rows) and not settings.solves:
+                skew.match_total(rows, trained.network)
             if trial and settings.classifies:
                 trials.temper(rows, trial, trained.network)
         held, outputs = trained.first_pass.last_rows, trained.first_pass.last_outputs

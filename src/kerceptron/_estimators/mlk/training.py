@@ -8,7 +8,9 @@ import numpy as np
 
 from kerceptron import schedules
 from kerceptron._description import Array
+from kerceptron._estimators import skew
 from kerceptron._estimators.mlk import first_layer, rules
+from kerceptron._estimators.mlk.far_categories import lift_far_categories
 from kerceptron._estimators.mlk.first_layer import FirstLayerInit
 from kerceptron._estimators.mlk.rules import Geometry, Preset, presets, stream_rates
 from kerceptron._estimators.mlk.settings import Settings
@@ -200,14 +202,16 @@ def train(
     if passes.averages_copies:
         net = _with_all_points(net, first_layer, rng)
     done: list[Pass] = []
+    first_run = max(_FEWEST_STEPS // passes.count, 1)
+    is_skewed = skew.is_skewed(passes.rows) and not plan.settings.solves
     while len(done) < plan.passes:
         if plan.passes > 1:
             _renew(net, plan, [each.errors for each in done], passes.count)
         if plan.preset.reseats and 0 < len(done) < _SETTLED * plan.passes:
             _reseat(net, passes.rows, rng)
-        done += passes.run(
-            net,
-            min(max(len(done), _FEWEST_STEPS // passes.count, 1), plan.passes - len(done)),
-            advance,
-        )
+        if len(done) == first_run and plan.settings.is_additive and not plan.settings.solves:
+            lift_far_categories(net, passes.rows, rng)
+        count = min(len(done) or first_run, plan.passes - len(done))
+        by_size = is_skewed and bool(done) and done[-1].errors.squared < skew.PREDICTABLE
+        done += passes.run(net, count, advance, by_size)
     return Trained(net, geometry, [each.errors for each in done], done[0])

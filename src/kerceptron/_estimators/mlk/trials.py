@@ -20,7 +20,6 @@ from kerceptron._estimators.mlk.settings import Settings
 from kerceptron._estimators.passes import Advance, PassErrors, Passes, losses, squares
 from kerceptron._estimators.scaled_rows import ScaledRows
 from kerceptron._estimators.threads import allowed_threads
-from kerceptron._model.scaler import CENTRE
 from kerceptron._network import Engine
 from kerceptron._network.slices import side_by_side
 
@@ -33,8 +32,6 @@ _PAIRED, _NEIGHBOURS = 200, 0.03  # rows, and the share of their pairs that coun
 _MARGIN = 1.0  # standard errors by which a choice must beat the first. One row never does
 # While a preset does this much worse on the held-back rows, it is tried with so much more decay.
 _OVERFIT, _CALMING, _MOST_CALMINGS = 1.3, 5.0, 3
-_SKEWED, _MOST_SCALED = 1.5, 3.0  # a spread over the mean, and a factor on the answers
-PREDICTABLE = 0.8  # a trial's error, as a share of the variance
 _TEMPERED_ROWS = 20_000
 _TEMPERING_MARGIN = 0.3  # standard errors. It is small, since less confidence is the safer side
 _CONFIDENCES = 1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.35, 0.2
@@ -228,33 +225,3 @@ def temper(rows: ScaledRows, trial: Trial, net: Engine) -> None:
         some = rows.sample(_TEMPERED_ROWS, np.random.default_rng(0))
         logits = share * link(rows.outputs(net, some))
         net.map_outputs(np.full(rows.units, share), offsets(logits, rows.weights[some]))
-
-
-def is_skewed(rows: ScaledRows) -> bool:
-    """Whether the target is a skewed amount, under squared loss."""
-    if rows.kind != codes.NUMBERS or rows.units > 1 or rows.scaler.options.loss != "squared":
-        return False
-    centre, spread, *_, floor = rows.scaler.target_scales[:, 0]
-    return bool(floor == 0 and spread > _SKEWED * centre)
-
-
-def match_total(rows: ScaledRows, weights: Array, net: Engine) -> None:
-    """Scale a skewed amount's answers to its total, which rare rows and the floor of 0 upset."""
-    centre, spread = rows.scaler.target_units()
-    pair = rows.targets(rows.numbers), rows.outputs(net, rows.numbers)
-    wanted, found = (weights[rows.numbers] @ np.maximum(centre + spread * x, 0) for x in pair)
-    factor = np.clip(wanted / np.maximum(found, 1e-300), 1 / _MOST_SCALED, _MOST_SCALED)
-    net.map_outputs(factor, (factor - 1) * centre / spread)
-
-
-def precisions(rows: ScaledRows, net: Engine) -> Array:
-    """Factors on the rows' weights.
-
-    The errors of a skewed amount grow with its size, and those of its few large values would drown
-    all the small ones. So rows count less as a trial's network expects more of them. Since that
-    depends on the inputs alone, the aim is still the mean.
-    """
-    factors, centre = np.ones(len(rows.weights)), rows.scaler.target_scales[CENTRE, 0]
-    expected = rows.scaler.predictions(rows.outputs(net, rows.numbers))[:, 0]
-    factors[rows.numbers] = (np.maximum(expected, 0) / centre + 0.1) ** -0.5
-    return factors
