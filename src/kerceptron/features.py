@@ -302,7 +302,7 @@ class Monomials(FeatureMap):
     ----------
     degree : int, default=3
     gamma : float or "auto", default="auto"
-        "auto" is 1 / inputs.
+        "auto" is as in the kernel.
     coef0 : float, default=1.0
         The products of two rows are (gamma·z·x + coef0)^degree. With `coef0=0`, only the
         monomials of the full degree are left.

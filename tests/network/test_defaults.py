@@ -70,6 +70,22 @@ def test_a_default_network_learns_many_columns_with_long_tails(first, last):
     assert np.mean(net.predict(X[:300]).argmax(axis=1) == y[:300]) > 0.85
 
 
+@pytest.mark.parametrize("depth", [2, 5])
+@pytest.mark.parametrize("activation", ["relu", "identity"])
+@pytest.mark.parametrize("is_dual", [False, True])
+def test_unbounded_cubic_layers_learn_long_tails(is_dual, activation, depth):
+    X = scale(np.random.default_rng(0).standard_t(3, (3000, 6)))
+    y = scale(np.tanh(X[:, 0]) + np.tanh(X[:, 1] * X[:, 2]) + X[:, 3] / 2)
+
+    def cubic(units, **more):
+        if is_dual:
+            return DualLayer(units, kernels.Polynomial(), budget=128, **more)
+        return ExplicitLayer(units, features.Monomials(), **more)
+
+    layers = [*[cubic(6, activation=activation)] * (depth - 1), cubic(1)]
+    assert error_after_training(layers, X, y) < 0.65
+
+
 def test_pruning_the_smallest_terms_learns_with_a_decay_on_the_last_layer():
     options = {"kernel": kernels.Gaussian(), "budget": Budget(256, policy="smallest")}
     layers = [

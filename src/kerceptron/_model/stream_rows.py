@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from kerceptron._core.additive import TAILS
 from kerceptron._core.codes import NUMBERS
 from kerceptron._description import Array
 from kerceptron._model import ids, measuring
@@ -73,7 +74,11 @@ def _follow_trends(parts: Parts, slots: Array) -> None:
             each = [measuring.dot(x - x.mean(), y) / (len(x) * x.var()) for x, y in halves]
             slopes = np.median([*each, 0 * each[0]], axis=0)  # a step shows in only one half
             explained = slopes**2 * z.var() / (Y.var(axis=0, dtype=np.float64) + 1e-30)
-            parts.network.draw_slopes(j, slopes, explained**2)
+            state = parts.network.first_layer_views()
+            path = slice(parts.network.layers[0].units, None)
+            for row in (j, TAILS * scaler.width + j):
+                weights = state["coefficients"][row, path]
+                weights += explained**2 * (slopes / state["scale"][path] - weights)
 
 
 def schedule(parts: Parts, longest: int = _LONGEST_GAP) -> None:

@@ -24,11 +24,20 @@ from kerceptron.features import Identity, Monomials
 from kerceptron.losses import _NAMED, _Loss
 from kerceptron.updates import RLS, Momentum
 
-_PROBES = 32
+_PROBES, _NEAR_ZERO = 32, 0.1
 # The variance of a hidden layer's first sums. It makes up for the activation's mean squared slope.
 _GAINS = {"relu": 2, "sigmoid": 16}
+_UNBOUNDED = "identity", "relu"
 USUAL_RATE = 0.1  # for a row of norm 1, on which a step then corrects a fifth of the error
 Loss = str | _Loss
+
+
+def _form(spec: AnyLayer) -> Any:
+    return spec.kernel if isinstance(spec, DualLayer) else spec.features
+
+
+def _degree(spec: AnyLayer) -> int:
+    return getattr(_form(spec), "degree", 1)
 
 
 def implied_inputs(spec: AnyLayer) -> int | None:
@@ -84,10 +93,13 @@ def starting_parameters(
     """Zero for the last layer. A hidden one at zero would map all inputs to one point."""
     if spec.init is not None:
         return spec.init
+    # A polynomial starts linear, or the next layers would raise its tails to their own degrees.
+    starts_linear = _degree(spec) > 1 and _form(spec).coef0 > 0
     if isinstance(spec, DualLayer):
         if is_last or spec.residual:
             return Expansion(np.zeros((0, inputs)), np.zeros((0, spec.units)))
         support, probes = np.split(rng.standard_normal((2 * _PROBES, inputs)), 2)
+        support *= _NEAR_ZERO if starts_linear else 1.0
         coefficients = rng.standard_normal((_PROBES, spec.units))
         coefficients -= coefficients.mean(axis=0)  # or a wide kernel gives a constant
         if isinstance(spec.budget, Budget) and not np.any(spec.learning_rate):
@@ -95,9 +107,8 @@ def starting_parameters(
             support, coefficients = support[: spec.budget.size], coefficients[: spec.budget.size]
         rows = spec.kernel._gram(probes, support)
         rows -= rows.mean(axis=1, keepdims=True)
-        return Expansion(
-            support, _spread(rows, coefficients, spec.kernel._diagonal(probes).mean(), spec)
-        )
+        own_norm = 0.0 if starts_linear else spec.kernel._diagonal(probes).mean()
+        return Expansion(support, _spread(rows, coefficients, own_norm, spec))
     size = spec.features._size(inputs)
     if is_last or spec.residual:
         return Weights(np.zeros((size, spec.units)))
@@ -105,7 +116,10 @@ def starting_parameters(
         lines = rng.standard_normal((inputs, spec.units)) / np.sqrt(max(inputs, 1))
         return Weights(np.pad(lines, [(0, size - inputs), (0, 0)]))
     rows = spec.features._rows(rng.standard_normal((_PROBES, inputs)))
-    return Weights(_spread(rows, rng.standard_normal((size, spec.units)), 1.0, spec))
+    weights = rng.standard_normal((size, spec.units))
+    if starts_linear:
+        rows[:, 0] = rows[:, inputs + 1 :] = weights[0] = weights[inputs + 1 :] = 0
+    return Weights(_spread(rows, weights, float(not starts_linear), spec))
 
 
 def _refusals(
@@ -231,9 +245,12 @@ def _automatic_rate(spec: AnyLayer, inputs: int) -> float:
 def resolved(design: Design, inputs: int) -> Design:
     """With numbers in place of every "auto"."""
     specs: list[AnyLayer] = []
+    stacked = sum(_degree(x) > 1 and x.activation in _UNBOUNDED for x in design.layers[:-1])
     for spec in design.layers:
         name = "kernel" if isinstance(spec, DualLayer) else "features"
-        if (form := getattr(spec, name)._for(inputs)) is not getattr(spec, name):
+        # Unbounded polynomials multiply their degrees, so each must bend less.
+        flatness = max(stacked * _degree(spec) * (_degree(spec) - 1), 1)
+        if (form := _form(spec)._for(flatness * inputs)) is not _form(spec):
             spec = dataclasses.replace(spec, **{name: form})
         if spec.learning_rate == AUTO:
             is_limited = spec.update == "sgd" and design.batch_size == 1

@@ -18,7 +18,6 @@ from kerceptron._checks import (
     refuse_cells,
 )
 from kerceptron._core import codes, loops
-from kerceptron._core.additive import TAILS
 from kerceptron._core.slots import CODE_BITS, FIRST_CATEGORY_KEY, LEAST_USES
 from kerceptron._description import Array, integer, number
 from kerceptron._layers import AnyLayer, DualLayer
@@ -168,17 +167,6 @@ class Engine:
         keys = state["keys"][additive.have_effect(state)] if counting_only else state["keys"]
         inputs, codes = additive.unpacked_keys(keys)
         return {int(j): codes[inputs == j] for j in self.machine.layers[0].additive.categories}
-
-    def set_uses(self, uses: Array, marks: Array, census: Array) -> None:
-        state = self.first_layer_views()
-        state["uses"][...], state["marks"][...], state["census"][...] = uses, marks, census
-
-    def draw_slopes(self, j: int, slopes: Array, shares: Array) -> None:
-        """Move the linear path's weights for input `j`, and for its tail, towards the slopes."""
-        state, path = self.first_layer_views(), slice(self.layers[0].units, None)
-        for row in (j, TAILS * self.machine.inputs + j):
-            weights = state["coefficients"][row, path]
-            weights += shares * (slopes / state["scale"][path] - weights)
 
     def shift_outputs(self, offsets: Array) -> None:
         self.machine.layers[-1].bias[: len(offsets)] += offsets

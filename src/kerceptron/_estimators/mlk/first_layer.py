@@ -289,7 +289,9 @@ class FirstLayerInit:
     def count_uses(self, net: Engine) -> None:
         """Tell a new network how often each of its keys comes, so that rare ones stay unlearned."""
         if len(self._keys.uses):
-            net.set_uses(self._keys.uses, self._keys.marks, self._census)
+            state, keys = net.first_layer_views(), self._keys
+            state["uses"][:], state["marks"][:] = keys.uses, keys.marks
+            state["census"][:] = self._census
 
 
 class StreamInit(FirstLayerInit):
