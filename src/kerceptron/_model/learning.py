@@ -69,6 +69,7 @@ _NOISY = 0.15  # of the mean target's error. Below it, even small errors are mos
 _MOVEMENT_FACTOR = 1.4  # rehearsal favours young rows, and holds the outputs of old ones still
 _NOISE_AGEING = 12.0  # pure noise makes a regressor settle as if it were this much older again
 _NOISE_CAUTION = 1.2  # it raises the power of the pace by this much
+_KEY_REHEARSAL = 0.3  # of a step. With whole ones, a key would learn its few labels by heart
 _PULL = 1.0  # spreads
 _SOONEST_SURVEY = 256  # rows after the last, for a target beyond its bounds
 
@@ -250,6 +251,7 @@ def _measure_movement(work: Workspace, net: Net, values: Vector64) -> None:
 def _rehearse(work: Workspace, net: Net) -> int:
     """Make the rehearsals that are due. One that the network refuses is left out."""
     scaler, ring, scaled = work.scaler, work.ring, work.scaled
+    key_pace, key_share = net.key_pace, 1.0 if scaler.target_kind == NUMBERS else _KEY_REHEARSAL
     while ring.owed >= 1 and ring.live:
         weight = scale_weight(scaler, draw_row(ring, net, scaled.values), ring.targets)
         if scale_targets(scaler, ring.targets, net.target, net.layers[net.depth - 1].units):
@@ -261,9 +263,9 @@ def _rehearse(work: Workspace, net: Net) -> int:
             describe(work.keys, work.slots[0], 0, scaled.values, scaler.first_statistic)
         scale_inputs(scaler, scaled, 0, net.layers[0].passes.x[0])
         _take_off(work, net, ring.foreseen)
-        net.rehearses = 1
+        net.rehearses, net.key_pace = 1, key_pace * key_share
         status = call_step(net.step_address, net, weight * scaler.steepness)
-        net.rehearses = 0
+        net.rehearses, net.key_pace = 0, key_pace
         if status == codes.NEEDS_ROOM:
             return status
         is_sampled = ring.owed < 2 and length(ring.outputs) > 0 and weight > _NEGLIGIBLE

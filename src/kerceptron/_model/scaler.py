@@ -185,6 +185,12 @@ class Scaler(Struct):
         self.target_scales[[LOWER_BOUND, UPPER_BOUND]] = [[-LARGEST], [LARGEST]]
         self.weight_factors = np.ones(max(targets.units, 1) if isinstance(targets, Labels) else 1)
 
+    @property
+    def ageing_inputs(self) -> list[int]:
+        """Each time, and its time of year. Later rows lie beyond those that were learned."""
+        years = self.columns + CALENDAR * np.arange(1, len(self.time_columns) + 1) - 1
+        return [*self.time_columns, *years]
+
     def scratch(self, row: Scaled, block: int) -> Scaled:
         row.values, row.spare = (padded_zeros(FLOAT64, self.numbers) for _ in range(2))
         row.standardised = padded_zeros(FLOAT64, self.numbers, block)

@@ -146,7 +146,7 @@ class FirstLayerInit:
         self.rows = rows
         self._settings = settings
         has_keys = bool(rows.categorical) or rows.schema.is_open
-        self._units = rules.first_units(settings, rows.width, has_keys)
+        self._units = rules.first_units(settings, rows.width, has_keys, not len(rows.numbers))
         self._chosen = rows.sample(max(_SAMPLE, _SAMPLE_CELLS // max(rows.width, 16)), rng)
         self.seed = int(rng.integers(2**31))
         self._numbers = np.setdiff1d(np.arange(rows.width), rows.categorical)
@@ -215,11 +215,13 @@ class FirstLayerInit:
             has_hats[rows.scaler.time_columns, 1:] = False
         own = np.ones(rows.width)
         own[self._numbers] = self._projection(preset.focus > 0)[1]
+        hats = own[:, None] * has_hats * preset.hats
+        own[rows.scaler.ageing_inputs] *= preset.times
         return features.Additive(
             rows.categorical,
             knots=knots,
             resolutions=preset.resolutions,
-            emphasis=np.column_stack([own, own[:, None] * has_hats * preset.hats]),
+            emphasis=np.column_stack([own, hats]),
             sparse=rows.is_sparse and not (rows.width or rows.schema.is_keyed),
             max_categories=self._settings.max_categories,
             grows=not len(rows.numbers),

@@ -20,6 +20,7 @@ _PLAIN_RATE = 0.1  # for update="sgd" and Momentum, which nothing keeps from div
 _SCALES_MEMORY = 1e5  # rows
 _PATH_REACH = 100.0  # standard deviations, up to which the linear path extrapolates
 _FEWEST_UNITS = 8  # for categories, which have no direction of their own to start from
+_FEWEST_STREAM_UNITS = 4  # its whole numbers may yet turn out to be ids
 
 
 class Widths(NamedTuple):
@@ -67,14 +68,16 @@ def scaler_options(settings: Settings, whole_table: bool) -> ScalerOptions:
     return ScalerOptions("float32", is_additive, reach, memory, freezes=False, loss=settings.loss)
 
 
-def first_units(settings: Settings, inputs: int, has_keys: bool) -> int:
+def first_units(settings: Settings, inputs: int, has_keys: bool, is_stream: bool) -> int:
     if isinstance(settings.features, features.FeatureMap) and settings.features._inputs():
         return settings.features._inputs() or 0
     is_own = settings.solves or settings.kernel is not None or settings.features is not None
     widths = _OWN_FORM_WIDTHS if is_own else _USUAL_WIDTHS
     if not 0 < inputs <= widths.kept:
         return widths.narrowed
-    return max(inputs, _FEWEST_UNITS) if has_keys else inputs
+    if has_keys:
+        return max(inputs, _FEWEST_UNITS)
+    return max(inputs, _FEWEST_STREAM_UNITS) if is_stream and not is_own else inputs
 
 
 def fixed_projection(matrix: Array) -> ExplicitLayer:
@@ -182,6 +185,7 @@ class Preset(NamedTuple):
     first_decay: float = 0.2
     path_decay: float = 0.2
     hats: float = 1.0  # their emphasis
+    times: float = 1.0  # that of the lines of the inputs which grow with time
     resolutions: tuple[int, ...] = (6, 48)
     focus: float = 1.0  # how closely each column's emphasis follows what it is worth, from 0 to 1
     solves_path: bool = True  # whether a regressor's linear path starts at least squares
@@ -247,6 +251,7 @@ STREAM_RATES = {
     ),
 }
 _STREAM_HATS = {True: 1.0, False: 4.0}
+_STREAM_TIMES = {True: 0.1, False: 1.0}  # logits would carry their noise on to later times
 _STREAM_CELLS = 16  # on a stream, a second spline gains nothing
 _SPARSE_PATH = {True: 5.0, False: 0.25}
 _WIDE_PATH = {True: 2.0, False: 0.15}
@@ -271,6 +276,7 @@ def stream_preset(settings: Settings, columns: int, inputs: int, is_sparse: bool
     preset = Preset(
         rates,
         hats=_STREAM_HATS[settings.classifies],
+        times=_STREAM_TIMES[settings.classifies],
         resolutions=(_STREAM_CELLS,) if columns <= _WIDE_STREAM else (),
         focus=0.0,
         solves_path=False,
