@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from problems import KINDS, assert_same_model, inputs, outputs, quick
+from sklearn.metrics import log_loss
 
 from kerceptron import MLKClassifier, MLKRegressor
 
@@ -56,6 +57,27 @@ def test_whole_numbers_are_ids_if_they_act_so_and_not_otherwise(method):
     model = getattr(MLKRegressor(random_state=0), method)(frame[:10_000], y[:10_000])
     assert sorted(model._model.keys.columns) == [0, 1]
     assert model.score(frame[10_000:], y[10_000:]) > 0.85
+
+
+def test_whole_numbers_are_ids_though_the_first_few_are_far_the_largest():
+    rng = np.random.default_rng(0)
+    ids = rng.integers(300, size=10_000)
+    chances = np.where(ids < 3, 0.9, np.exp(rng.normal(-4.5, 1, 300))[ids])
+    model = quick(MLKClassifier).fit(ids[:, None], rng.random(len(ids)) < chances)
+    assert model.predict_proba([[1]])[0, 1] > 0.7 and model._model.keys.ids == [0]
+
+
+def test_epochs_over_many_ids_with_a_rare_class_beat_a_constant():
+    rng = np.random.default_rng(0)
+    ids, X = rng.integers(2000, size=40_000), inputs(40_000, 2)
+    chances = 1 / (1 + np.exp(4.5 - X[:, 0] - rng.normal(size=2000)[ids]))
+    frame = pd.DataFrame(X).add_prefix("x").assign(id=[f"k{i}" for i in ids])
+    y, model = rng.random(len(ids)) < chances, MLKClassifier(random_state=0)
+    for _ in range(4):
+        order = rng.permutation(30_000)
+        model.partial_fit(frame.iloc[order], y[order])
+    found = model.predict_proba(frame[30_000:])[:, 1]
+    assert log_loss(y[30_000:], found) < log_loss(y[30_000:], np.full(10_000, y.mean()))
 
 
 def test_a_measure_that_repeats_within_groups_is_no_id():

@@ -18,6 +18,7 @@ from kerceptron._model.measuring import DISTINCT, FRACTIONS, dot, moments_of, sa
 from kerceptron._model.scaler import Scaler
 
 _MOST_TREND = 0.25  # the correlation of the order of ids with their mean targets
+_TRIMMED, _NEIGHBOURS = (0.02, 0.98), (slice(1, None), slice(-1))
 _GLANCE, _STREAM_SAMPLE = 32, 1024  # rows
 _MOST_CANDIDATES = 16  # columns of whole numbers that are tried as ids
 # The values that make keys of a column of categories, and of one of whole numbers.
@@ -40,6 +41,22 @@ def _groups(values: Array) -> tuple[Array, Array]:
     return (np.cumsum(counts > 0) - 1).take(offsets), counts[counts > 0]
 
 
+def _contrast(means: Array, counts: Array, these: Any, those: Any) -> float:
+    """The mean squared difference between paired values' means, in the variance of one row."""
+    squares = np.sum((means[these] - means[those]) ** 2, axis=1)
+    return float(np.mean(squares / (1 / counts[these] + 1 / counts[those])))
+
+
+def _is_measure(means: Array, counts: Array) -> bool:
+    """Whether the values have a usual one, or an order. A few far-off ones show neither."""
+    means, places = np.clip(means, *np.quantile(means, _TRIMMED, axis=0)), np.arange(len(counts))
+    trends = np.abs(dot(places - places.mean(), means)) / (len(places) * places.std())
+    if (trends > (_MOST_TREND + 2 / math.sqrt(len(places))) * means.std(axis=0) + 1e-9).any():
+        return True
+    far = _contrast(means, counts, places, np.roll(places, len(counts) // 3))
+    return _contrast(means, counts, *_NEIGHBOURS) < far / 2 or counts.max() > counts.sum() / 4
+
+
 def _differ(groups: Array, counts: Array, targets: Array) -> bool:
     """Whether neighbouring values differ in their mean targets by more than their rows do."""
     repeats = len(groups) - len(counts)
@@ -47,18 +64,10 @@ def _differ(groups: Array, counts: Array, targets: Array) -> bool:
         return False
     means = np.column_stack([np.bincount(groups, y) / counts for y in targets.T])
     within = np.sum((targets - means.take(groups, axis=0)) ** 2) / repeats
-    steps = np.sum(np.diff(means, axis=0) ** 2, axis=1) / (1 / counts[1:] + 1 / counts[:-1])
-    chance = math.sqrt(3 / len(steps) + 2 / repeats)
-    if len(counts) >= _FEWEST_IN_A_TABLE[1]:  # a measure has an order, or a usual value
-        places = np.arange(len(counts))
-        trends = np.abs(dot(places - places.mean(), means)) / (len(places) * places.std())
-        if (trends > (_MOST_TREND + 2 / math.sqrt(len(places))) * means.std(axis=0) + 1e-9).any():
-            return False
-        others = np.roll(places, len(counts) // 3)
-        far = np.sum((means - means[others]) ** 2, axis=1) / (1 / counts + 1 / counts[others])
-        if steps.mean() < far.mean() / 2 or counts.max() > len(groups) / 4:
-            return False
-    return bool(steps.mean() > 1.3 * math.exp(4 * chance) * within)
+    chance = math.sqrt(3 / (len(counts) - 1) + 2 / repeats)
+    if _contrast(means, counts, *_NEIGHBOURS) <= 1.3 * math.exp(4 * chance) * within:
+        return False
+    return len(counts) < _FEWEST_IN_A_TABLE[1] or not _is_measure(means, counts)
 
 
 def _ids_among(

@@ -287,7 +287,7 @@ def stream_preset(settings: Settings, columns: int, inputs: int, is_sparse: bool
 def _additive_presets(usual: Preset, classifies: bool) -> list[Preset]:
     smooth = usual._replace(hats=usual.hats / 10)
     calm = usual.with_decays(4)
-    detailed = usual.with_rates(path_tables=3, first=2)._replace(hats=3 * usual.hats)
+    detailed = usual.with_rates(path_tables=3, first=2)._replace(hats=6 * usual.hats)
     if classifies:
         broad = usual.with_rates(path_tables=4)._replace(focus=0.0)
         return [smooth._replace(focus=0.5), calm, detailed, broad]
