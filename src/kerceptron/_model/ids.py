@@ -63,7 +63,9 @@ def _differ(groups: Array, counts: Array, targets: Array) -> bool:
     if repeats < 1 or len(counts) < 2:
         return False
     means = np.column_stack([np.bincount(groups, y) / counts for y in targets.T])
-    within = np.sum((targets - means.take(groups, axis=0)) ** 2) / repeats
+    # A few repeats may agree by luck, so they count with the farthest row's difference too.
+    farthest = np.sum((targets - targets.mean(axis=0)) ** 2, axis=1).max() / 2
+    within = (np.sum((targets - means.take(groups, axis=0)) ** 2) + farthest) / repeats
     chance = math.sqrt(3 / (len(counts) - 1) + 2 / repeats)
     if _contrast(means, counts, *_NEIGHBOURS) <= 1.3 * math.exp(4 * chance) * within:
         return False
