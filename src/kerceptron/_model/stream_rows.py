@@ -69,10 +69,11 @@ def _follow_trends(parts: Parts, slots: Array) -> None:
         z = (parts.ring.rows[slots, j] - scaler.centres[j]) * scaler.inverse_spreads[j]
         is_known = np.abs(z) < scaler.reaches[j]
         z, Y = z[is_known], scaler.targets(scaler.tamed(parts.ring.Y(slots[is_known])))
-        halves = list(zip(np.array_split(z, 2), np.array_split(Y, 2), strict=True))
-        if len(z) >= FEW_ROWS // 4 and all(x.var() for x, _ in halves):
-            each = [measuring.dot(x - x.mean(), y) / (len(x) * x.var()) for x, y in halves]
-            slopes = np.median([*each, 0 * each[0]], axis=0)  # a step shows in only one half
+        spans = [(z, Y), *zip(np.array_split(z, 2), np.array_split(Y, 2), strict=True)]
+        if len(z) >= FEW_ROWS // 4 and all(np.ptp(x) for x, _ in spans):
+            each = [measuring.dot(x - x.mean(), y) / (len(x) * x.var()) for x, y in spans]
+            # The gentlest of them counts, since a step shows in only one half.
+            slopes = np.clip(0, np.min(each, axis=0), np.max(each, axis=0))
             explained = slopes**2 * z.var() / (Y.var(axis=0, dtype=np.float64) + 1e-30)
             state = parts.network.first_layer_views()
             path = slice(parts.network.layers[0].units, None)
