@@ -53,7 +53,7 @@ class _Loss(Description):
     def _best_constant(self, Y: Array) -> Array:
         return Y.mean(axis=0)
 
-    def _checks(self, outputs: Array, Y: Array, activation: str) -> Array:
+    def _values(self, outputs: Array, Y: Array, activation: str) -> Array:
         """The loss of each output, for `Network.objective`."""
         raise NotImplementedError
 
@@ -63,7 +63,7 @@ class _Loss(Description):
 
 
 class _Squared(_Loss):
-    def _checks(self, outputs: Array, Y: Array, activation: str) -> Array:
+    def _values(self, outputs: Array, Y: Array, activation: str) -> Array:
         return (outputs - Y) ** 2
 
     def _install(self, net: Net) -> None:
@@ -75,7 +75,7 @@ class _CrossEntropy(_Loss):
     def _targets(self) -> _Targets:
         return _Targets("cross-entropy needs targets in [0, 1]", lowest=0.0, highest=1.0)
 
-    def _checks(self, outputs: Array, Y: Array, activation: str) -> Array:
+    def _values(self, outputs: Array, Y: Array, activation: str) -> Array:
         """`outputs` are the last layer's sums: they stay exact where a probability rounds off."""
         if activation == "softmax":
             return Y * (np.logaddexp.reduce(outputs, axis=1, keepdims=True) - outputs)
@@ -93,7 +93,7 @@ class _Hinge(_Loss):
         rule = "hinge loss needs targets of -1 or 1"
         return _Targets(rule, lowest=-1.0, highest=1.0, least_magnitude=1.0)
 
-    def _checks(self, outputs: Array, Y: Array, activation: str) -> Array:
+    def _values(self, outputs: Array, Y: Array, activation: str) -> Array:
         return np.maximum(0, 1 - Y * outputs)
 
     def _install(self, net: Net) -> None:
@@ -124,7 +124,7 @@ class Huber(_Loss):
     def __post_init__(self) -> None:
         self._set(delta=number("delta", self.delta, strict=True))
 
-    def _checks(self, outputs: Array, Y: Array, activation: str) -> Array:
+    def _values(self, outputs: Array, Y: Array, activation: str) -> Array:
         size = np.abs(outputs - Y)
         return np.where(size <= self.delta, size**2, self.delta * (2 * size - self.delta))
 
@@ -163,7 +163,7 @@ class EpsilonInsensitive(_Loss):
     def __post_init__(self) -> None:
         self._set(epsilon=number("epsilon", self.epsilon))
 
-    def _checks(self, outputs: Array, Y: Array, activation: str) -> Array:
+    def _values(self, outputs: Array, Y: Array, activation: str) -> Array:
         return np.maximum(0, np.abs(outputs - Y) - self.epsilon)
 
     def _install(self, net: Net) -> None:
@@ -204,7 +204,7 @@ class Tweedie(_Loss):
             return _Targets("gamma loss needs targets above 0", lowest=math.ulp(0.0))
         return _Targets("Poisson and Tweedie losses need targets of 0 or more", lowest=0.0)
 
-    def _checks(self, outputs: Array, Y: Array, activation: str) -> Array:
+    def _values(self, outputs: Array, Y: Array, activation: str) -> Array:
         logs, Y = np.clip(outputs, -WIDEST_LOG, WIDEST_LOG, dtype=np.float64), Y.astype(np.float64)
         power, log_Y = self.power, np.log(np.where(Y > 0, Y, 1))
         if power == 1:
@@ -246,7 +246,7 @@ class Quantile(_Loss):
         if self.level == 1:
             raise ValueError("level must be below 1, such as 0.9")
 
-    def _checks(self, outputs: Array, Y: Array, activation: str) -> Array:
+    def _values(self, outputs: Array, Y: Array, activation: str) -> Array:
         return np.maximum((1 - self.level) * (outputs - Y), self.level * (Y - outputs))
 
     def _install(self, net: Net) -> None:

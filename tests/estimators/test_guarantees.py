@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from problems import KINDS, outputs, quick
 from scipy import sparse
+from scipy.stats import norm
 
 from kerceptron import MLKClassifier, MLKRegressor, load, losses
 from kerceptron._network.machine import Machine
@@ -197,6 +198,35 @@ def test_a_fall_is_followed_like_a_rise(loss, factor, seed):
     rates = 10 * np.exp(X[:, 0] / 2) * np.where(np.arange(len(X)) < 20_000, 1, factor)
     model = quick(MLKRegressor, loss=loss).partial_fit(X, rng.poisson(rates))
     assert model.predict(X[-2000:]).mean() == pytest.approx(rates[-2000:].mean(), rel=0.2)
+
+
+@seeded
+@pytest.mark.parametrize("level", [0.9, 0.99])
+def test_a_high_quantile_raises_few_alarms_and_follows_a_fall(level, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(30_000, 2))
+    y = X[:, 0] + rng.normal(0, 0.5, len(X)) - 5 * (np.arange(len(X)) >= 18_000)
+    model = quick(MLKRegressor, loss=losses.Quantile(level)).partial_fit(X[:18_000], y[:18_000])
+    assert model._model.drift.noticed <= 2
+    answers = model.partial_fit(X[18_000:], y[18_000:]).predict(X)
+    assert rmse(answers, X[:, 0] - 5 + norm.ppf(level, scale=0.5)) < 0.35
+
+
+def test_a_streams_quantile_is_that_of_the_weighted_rows():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(8192, 2)), rng.random(8192)
+    model = quick(MLKRegressor, loss=losses.Quantile(0.25)).partial_fit(X, y, sample_weight=y)
+    assert model.predict(X).mean() == pytest.approx(0.5, abs=0.05)  # the density is 2y
+
+
+@seeded
+def test_rows_of_one_moment_have_no_trend(seed):
+    rng = np.random.default_rng(seed)
+    days = np.minimum(np.arange(7000) // 100, 30 + seed)
+    X = pd.DataFrame({"day": np.datetime64("2020-01-01") + days, "x": rng.normal(size=7000)})
+    y = X["x"] + 5 * (np.arange(7000) > 5000) + rng.normal(0, 0.3, 7000)
+    model = quick(MLKRegressor).partial_fit(X, y)
+    assert rmse(model.predict(X[-500:]), y[-500:]) < 0.6
 
 
 @seeded

@@ -48,7 +48,7 @@ def losses(net: Engine, outputs: Array, targets: Array) -> Array:
     """Each row's, by the network's own loss."""
     activation, loss = net.layers[-1].activation, net.design.loss
     if loss != "cross_entropy":
-        return _described(loss)._checks(outputs, targets, activation).sum(axis=1)
+        return _described(loss)._values(outputs, targets, activation).sum(axis=1)
     if activation == "softmax":
         return -np.log(np.maximum(np.einsum("ij,ij->i", outputs, targets), 1e-15))
     return -np.log(np.maximum(np.where(targets > 0, outputs, 1 - outputs), 1e-15)).sum(axis=1)

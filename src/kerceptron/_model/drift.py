@@ -30,7 +30,8 @@ _SIZE, _LEAN, _BIASES = range(3)
 # Its columns: this block's sum and squares; the usual squares; the usual value of a block, and its
 # variance; and for each of the two directions the evidence, and the blocks since that was 0.
 _SUM, _SQUARES, _USUAL_SQUARES, _USUAL, _VARIANCE, _EVIDENCE = range(6)
-_RISING, _COLUMNS = _EVIDENCE + 2, _EVIDENCE + 4
+# Last comes a unit's mean error, under a loss that does not aim at the mean.
+_RISING, _OFFSET, _COLUMNS = _EVIDENCE + 2, _EVIDENCE + 4, _EVIDENCE + 5
 
 
 class Drift(Struct):
@@ -57,16 +58,23 @@ class Drift(Struct):
         self.usual_error *= factor
         self.usual_deviation *= factor
         signs, powers = self.signs, np.where(np.arange(len(self.signs)) == _LEAN, 2, 1)
-        signs[:, _SUM] *= factor**powers
+        signs[:, [_SUM, _OFFSET]] *= factor ** powers[:, None]
         signs[_LEAN:, [_SQUARES, _USUAL_SQUARES]] *= factor ** (2 * powers[_LEAN:, None])
         signs[_SIZE, _USUAL] += math.log(factor)
 
-    def expect(self, errors: Array, deviations: Array) -> None:
+    def expect(self, errors: Array, deviations: Array, is_robust: bool) -> None:
         """Take the usual ones from a table's rows: by row and unit, and in spreads."""
+        if is_robust:
+            self.signs[_BIASES:, _OFFSET] = errors.mean(axis=0)
+            errors = errors - errors.mean(axis=0)
         self.usual_error = float(np.linalg.norm(errors, axis=1).mean())
         self.usual_deviation = float(np.linalg.norm(deviations, axis=1).mean())
         self.signs[_SIZE, _USUAL] = math.log(self.usual_error + 1e-30)
         self.age = BLOCK * min(len(errors) // BLOCK, _BLOCKS_REMEMBERED)
+
+    def shift(self, offsets: Array) -> None:
+        """The outputs have been raised by so many spreads."""
+        self.signs[_BIASES:, _OFFSET] -= offsets
 
     def calm_down(self) -> None:
         """The errors from here on are the usual ones."""
@@ -82,6 +90,16 @@ class Drift(Struct):
 def error_share(drift: Drift) -> float:
     """The network's recent error, over that of the mean target."""
     return min(drift.usual_error / (drift.usual_deviation + 1e-30), 1.0)
+
+
+@inlined
+def centre_errors(drift: Drift, errors: Vector64, units: int, weight: float) -> None:
+    """A quantile's errors lean to one side by design, which is no sign of a change."""
+    share = min(weight, 1.0) / min(drift.age + 1, _ROWS_REMEMBERED)
+    for i in each(units):
+        sign = drift.signs[_BIASES + i]
+        sign[_OFFSET] += share * (errors[i] - sign[_OFFSET])
+        errors[i] -= sign[_OFFSET]
 
 
 @inlined

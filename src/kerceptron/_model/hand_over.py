@@ -64,7 +64,8 @@ def hand_over(parts: Parts, batch: Batch, judged: Batch, result: FitResult) -> N
             units = np.where((spreads := parts.scaler.target_scales[SPREAD]) > 0, spreads, np.inf)
         else:
             Y, units = parts.scaler.targets(Y), np.ones(1)
-        parts.drift.expect((Y - parts.scaler.predictions(outputs)) / units, (Y - Y.mean(0)) / units)
+        errors = (Y - parts.scaler.predictions(outputs)) / units
+        parts.drift.expect(errors, (Y - Y.mean(0)) / units, bool(parts.scaler.is_robust))
     if parts.targets.kind == NUMBERS:
         if 2 * len(candidates) > parts.intervals.filter_room:
             parts.intervals.grow()

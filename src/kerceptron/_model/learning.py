@@ -31,7 +31,7 @@ from kerceptron._model.answering import (
     present,
 )
 from kerceptron._model.batch import find_call
-from kerceptron._model.drift import error_share, watch_errors
+from kerceptron._model.drift import centre_errors, error_share, watch_errors
 from kerceptron._model.fingerprints import cells_hash, mark_of, row_hash, row_tag
 from kerceptron._model.intervals import MOVEMENT, fetch_words, is_copy
 from kerceptron._model.keys import ROWS_A_NEW_KEY, add_row, add_to_priors, describe, doubt, look_up
@@ -142,6 +142,8 @@ def _take_in(work: Workspace, net: Net, r: int, of_cells: int, hashed: int, weig
         work.deviations[i] = (work.tamed[i] - keys.priors[i]) / unit if unit > 0 else 0.0
         if is_numbers and raw[i] < 0:
             scaler.target_scales[FLOOR, i] = -LARGEST
+    if scaler.is_robust:
+        centre_errors(work.drift, work.errors, units, weight)
     watch_errors(work.drift, work.errors, work.deviations, units, weight, work.weighted)
     if work.is_watched and work.weighted:
         _earn_gains(work, weight)

@@ -12,6 +12,7 @@ from kerceptron._model.drift import BLOCK
 from kerceptron._model.parts import Parts
 from kerceptron._model.ring import SURVEYED_ROWS
 from kerceptron._model.survey import FEW_ROWS, Rows, is_far, survey
+from kerceptron.losses import _described
 
 _LONGEST_GAP, _STEADY_GAP = 8192, 32768  # rows between two surveys
 _PRESENT_ROWS = _FEWEST_FOR_IDS = 64
@@ -82,6 +83,18 @@ def _follow_trends(parts: Parts, slots: Array) -> None:
                 weights += explained**2 * (slopes / state["scale"][path] - weights)
 
 
+def _solve_level(parts: Parts, slots: Array) -> None:
+    """Give the outputs their best offset, to which a robust loss's short steps would only creep."""
+    scaler, slots = parts.scaler, slots[-_LONGEST_GAP:]
+    ends = np.minimum(parts.ring.weights(slots), scaler.heaviest).cumsum()
+    places = (np.arange(len(slots)) + 0.5) * (ends[-1] / len(slots))
+    slots = slots[np.searchsorted(ends, places)]  # each as often as its weight says
+    misses = scaler.targets(parts.ring.Y(slots)) - outputs_of(parts, slots)
+    offsets = _described(parts.network.design.loss)._best_constant(misses)
+    parts.network.shift_outputs(offsets)
+    parts.drift.shift(offsets)
+
+
 def schedule(parts: Parts, longest: int = _LONGEST_GAP) -> None:
     """The gaps double at first, and then are a quarter of the rows since the last change."""
     rows = parts.weighted - parts.unsettled
@@ -124,6 +137,8 @@ def survey_stream(parts: Parts) -> None:
         _follow_trends(parts, slots)
         moves = present[0] - outputs_of(parts, slots[-_PRESENT_ROWS:])
         parts.network.shift_outputs(moves.mean(axis=0))
+    if parts.scaler.is_robust:
+        _solve_level(parts, slots)
     schedule(parts, _STEADY_GAP if is_steady and memory >= _STEADY_GAP else _LONGEST_GAP)
     if is_lost:
         start_afresh(parts)
@@ -138,12 +153,14 @@ _APART = 3.0  # spreads
 _BETTER = 0.7  # of the squared error
 
 
-def _checks(parts: Parts, slots: Array) -> tuple[float, float]:
-    """The squared errors on some kept rows: of the network, and of their own mean."""
+def _errors(parts: Parts, slots: Array) -> tuple[float, float]:
+    """On some kept rows: of the network, and of their best constant. A robust loss has its own."""
     scaler, Y = parts.scaler, parts.ring.Y(slots)
     outputs = scaler.predictions(outputs_of(parts, slots))
     Y = scaler.tamed(Y) if len(scaler.target_scales.T) else scaler.targets(Y)
-    return float(np.mean((outputs - Y) ** 2)), float(Y.var(axis=0).mean())
+    loss = scaler.own_loss if scaler.is_robust else _described("squared")
+    ours, constant = (loss._values(x, Y, "identity") for x in (outputs, loss._best_constant(Y)))
+    return float(ours.mean()), float(constant.mean())
 
 
 def _have_moved(parts: Parts, new: Array, before: Array) -> bool:
@@ -163,11 +180,11 @@ def _have_moved(parts: Parts, new: Array, before: Array) -> bool:
 def _follows_other_units(parts: Parts, new: Array) -> bool:
     """Whether the network is better on the new rows when it gets them in their own scales."""
     scaler = parts.scaler
-    kept, old, error = scaler.state(), scaler.scales, _checks(parts, new)[0]
+    kept, old, error = scaler.state(), scaler.scales, _errors(parts, new)[0]
     own = scaler.measured(parts.ring.values(new))[0]
     is_other = np.fromiter(map(is_far, *old, *own), bool) & (own.spreads > 0)
     scaler.scales = measuring.Scales(*np.where(is_other, own, old))
-    is_better = _checks(parts, new)[0] < _BETTER * error
+    is_better = _errors(parts, new)[0] < _BETTER * error
     scaler.restore(kept)
     return is_better
 
@@ -188,6 +205,6 @@ def follow_change(parts: Parts) -> None:
     parts.unsettled = parts.weighted - ring.live
     parts.drift.notice(parts.learned)
     survey_stream(parts)
-    ours, constant = _checks(parts, new)
+    ours, constant = _errors(parts, new)
     if ours > constant:
         start_afresh(parts)

@@ -433,7 +433,7 @@ def objective(
     specs: Sequence[AnyLayer], states: Sequence[State], loss: Loss, outputs: Array, Y: Array
 ) -> float:
     """For cross-entropy, `outputs` are the last layer's sums."""
-    errors = _described(loss)._checks(outputs, Y, specs[-1].activation)
+    errors = _described(loss)._values(outputs, Y, specs[-1].activation)
     return float(errors.sum(axis=1).mean()) + sum(
         _penalty(spec, parameters(state, spec))
         for spec, state in zip(specs, states, strict=True)

@@ -95,7 +95,7 @@ def _monitor(monitor: State, gains: Array, units: int) -> State:
 
 def _drift(old: State, units: int) -> State:
     """It learns anew what its blocks are usually like."""
-    signs = np.zeros((2 + units, 9))
+    signs = np.zeros((2 + units, 10))
     signs[:, 4] = 2.0
     deviation = old["usual_error"] * old["summed_deviations"] / (old["summed_errors"] or 1.0)
     kept = {name: old[name] for name in ("usual_error", "rows", "noticed")}
