@@ -104,7 +104,29 @@ def test_fit_learns_a_few_large_shops_among_many(seed):
     shops, floors = rng.integers(0, 2000, 30_000), rng.uniform(1, 100, 2000)
     X = pd.DataFrame({"shop": [f"s{i}" for i in shops], "floor": floors[shops]})
     model = MLKRegressor(random_state=0).fit(X, rng.poisson(means[shops]))
-    assert np.mean((model.predict(X) - means[shops]) ** 2) < 0.1 * means[shops].var()
+    errors = model.predict(X) - means[shops]
+    assert np.mean(errors**2) < 0.03 * means[shops].var()
+    assert np.abs(errors[means[shops] < 0.5]).mean() < 0.25
+
+
+@pytest.mark.parametrize("loss", ["squared", "poisson"])
+def test_fit_on_ids_alone_comes_near_the_bayes_estimate(loss):
+    rng = np.random.default_rng(0)
+    means, shops = rng.gamma(2, 1, 2000), rng.integers(0, 2000, 30_000)
+    X, y = pd.DataFrame({"shop": [f"s{i}" for i in shops]}), rng.poisson(means[shops])
+    posterior = (2 + np.bincount(shops, y)) / (1 + np.bincount(shops))
+    ours = MLKRegressor(loss=loss, random_state=0).fit(X, y).predict(X)
+    assert np.std(ours - means[shops]) < 1.2 * np.std((posterior - means)[shops])
+
+
+def test_the_large_values_of_a_skewed_amount_are_learned_too():
+    errors = []
+    for seed in (0, 2, 4):
+        X, noise = inputs(8000, 3, seed=seed).clip(-3, 3), inputs(8000, 1, seed=seed + 1)[:, 0]
+        mean = np.exp(2 * X[:, 0])
+        model = MLKRegressor(random_state=0).fit(X, mean * np.exp(0.3 * noise - 0.045))
+        errors.append(np.std(model.predict(X) - mean) / mean.std())
+    assert np.mean(errors) < 0.2
 
 
 @methods

@@ -62,8 +62,9 @@ def learn_orders(
     `visits` are those of `skew.drawn_by_size`.
     """
     count, length = orders.shape
-    shares = rows.weights if visits is None else rows.weights / visits  # of the pass's errors
-    steps = shares if visits is None else shares / visits / np.mean(1 / visits[rows.numbers])
+    steps = rows.weights
+    if visits is not None:
+        steps = steps / visits**2 / np.mean(1 / visits[rows.numbers])
     units, order = net.layers[-1].units, orders.ravel()
     last_start = length - min(_LAST_ROWS, length // 4)
     errors = np.empty((2, len(order)))  # summed only at the end, as slices follow the clock
@@ -77,7 +78,7 @@ def learn_orders(
         squared = own if rows.scaler.own_loss._has_log_link else squares(outputs, targets)
         if rows.scaler.is_robust:
             squared = np.minimum(squared, units * TAME**2)
-        errors[:, part] = shares.take(chosen) * [own, squared]
+        errors[:, part] = own * weights, squared * weights
         numbers, places = np.divmod(np.arange(part.start, part.stop), length)
         is_last = places >= last_start
         last_outputs[numbers[is_last], places[is_last] - last_start] = outputs[is_last]

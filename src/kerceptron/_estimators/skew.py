@@ -14,7 +14,7 @@ from kerceptron._model.scaler import CENTRE
 from kerceptron._network import Engine
 
 _SKEWED, _MOST_SCALED = 1.5, 3.0  # a spread over the mean, and a factor on the answers
-_LEAST_SIZE = 0.1  # of the mean
+_LEAST_SIZE = 0.3  # of the mean
 PREDICTABLE = 0.8  # of the variance. With a larger error, the expected sizes are mostly noise
 
 

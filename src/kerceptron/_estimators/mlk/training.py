@@ -10,7 +10,7 @@ from kerceptron import schedules
 from kerceptron._description import Array
 from kerceptron._estimators import skew
 from kerceptron._estimators.mlk import first_layer, rules
-from kerceptron._estimators.mlk.far_categories import lift_far_categories
+from kerceptron._estimators.mlk.category_means import all_together, far_ones, solve_categories
 from kerceptron._estimators.mlk.first_layer import FirstLayerInit
 from kerceptron._estimators.mlk.rules import Geometry, Preset, presets, stream_rates
 from kerceptron._estimators.mlk.settings import Settings
@@ -204,14 +204,17 @@ def train(
     done: list[Pass] = []
     first_run = max(_FEWEST_STEPS // passes.count, 1)
     is_skewed = skew.is_skewed(passes.rows) and not plan.settings.solves
+    has_path = plan.settings.is_additive and not plan.settings.solves
     while len(done) < plan.passes:
         if plan.passes > 1:
             _renew(net, plan, [each.errors for each in done], passes.count)
         if plan.preset.reseats and 0 < len(done) < _SETTLED * plan.passes:
             _reseat(net, passes.rows, rng)
-        if len(done) == first_run and plan.settings.is_additive and not plan.settings.solves:
-            lift_far_categories(net, passes.rows, rng)
         count = min(len(done) or first_run, plan.passes - len(done))
-        by_size = is_skewed and bool(done) and done[-1].errors.squared < skew.PREDICTABLE
+        by_size = is_skewed and (not done or done[-1].errors.squared < skew.PREDICTABLE)
         done += passes.run(net, count, advance, by_size)
+        if has_path and len(done) == first_run < plan.passes:
+            solve_categories(net, passes.rows, far_ones, rng)
+    if has_path:
+        solve_categories(net, passes.rows, all_together, rng)
     return Trained(net, geometry, [each.errors for each in done], done[0])
