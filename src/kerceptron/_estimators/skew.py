@@ -25,13 +25,18 @@ def is_skewed(rows: ScaledRows) -> bool:
     return bool(floor == 0 and spread > _SKEWED * centre)
 
 
+def noise_of(rows: ScaledRows, outputs: Array) -> Array:
+    """Each row's deviation, up to a factor: the root of what the network expects of it."""
+    expected = rows.scaler.predictions(outputs)[:, 0].astype(np.float64)
+    return np.sqrt(np.maximum(expected, 0) / rows.scaler.target_scales[CENTRE, 0] + _LEAST_SIZE)
+
+
 def drawn_by_size(
     rows: ScaledRows, net: Engine, count: int, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """The orders of so many passes, and how often each row comes in one, on average."""
     numbers, visits = rows.numbers, np.ones(len(rows.weights))
-    expected = rows.scaler.predictions(rows.outputs(net, numbers))[:, 0].astype(np.float64)
-    noise = np.sqrt(np.maximum(expected, 0) / rows.scaler.target_scales[CENTRE, 0] + _LEAST_SIZE)
+    noise = noise_of(rows, rows.outputs(net, numbers))
     visits[numbers] = noise / noise.mean()
     marks = np.arange(len(numbers)) + rng.random((count, 1))  # systematic sampling
     places = np.searchsorted(np.cumsum(visits[numbers])[:-1], marks)

@@ -6,6 +6,7 @@ import numpy as np
 
 from kerceptron._core import codes
 from kerceptron._description import Array
+from kerceptron._estimators import skew
 from kerceptron._estimators.scaled_rows import ScaledRows
 from kerceptron._network import Engine
 from kerceptron._network.additive import have_effect, packed_keys
@@ -43,6 +44,8 @@ def solve_categories(net: Engine, rows: ScaledRows, share: Share, rng: np.random
         return
     some = rows.sample(_MOST_ROWS, rng)
     outputs, targets, weights = rows.outputs(net, some), rows.targets(some), rows.weights[some]
+    if skew.is_skewed(rows):
+        weights = weights / skew.noise_of(rows, outputs)  # as in the passes
     means = np.exp(outputs, dtype=np.float64) if has_link else outputs.astype(np.float64)
     inputs, counts = rows.inputs(some), have_effect(state)
     for j in rows.categorical:
