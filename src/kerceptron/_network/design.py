@@ -101,10 +101,11 @@ def starting_parameters(
         support, probes = np.split(rng.standard_normal((2 * _PROBES, inputs)), 2)
         support *= _NEAR_ZERO if starts_linear else 1.0
         coefficients = rng.standard_normal((_PROBES, spec.units))
-        coefficients -= coefficients.mean(axis=0)  # or a wide kernel gives a constant
         if isinstance(spec.budget, Budget) and not np.any(spec.learning_rate):
             # Pruning at the first row would change a frozen layer.
             support, coefficients = support[: spec.budget.size], coefficients[: spec.budget.size]
+        if len(support) > 1:
+            coefficients -= coefficients.mean(axis=0)  # or a wide kernel gives a constant
         rows = spec.kernel._gram(probes, support)
         rows -= rows.mean(axis=1, keepdims=True)
         own_norm = 0.0 if starts_linear else spec.kernel._diagonal(probes).mean()
