@@ -49,9 +49,9 @@ def solve_categories(net: Engine, rows: ScaledRows, share: Share, rng: np.random
     means = np.exp(outputs, dtype=np.float64) if has_link else outputs.astype(np.float64)
     inputs, counts = rows.inputs(some), have_effect(state)
     for j in rows.categorical:
-        wanted = packed_keys(j, np.nan_to_num(inputs[:, j], nan=-1).astype(np.int64))
+        wanted = packed_keys(j, np.nan_to_num(inputs[:, j]).astype(np.int64))
         slots = np.searchsorted(keys[:-1], wanted)
-        known = np.flatnonzero((keys[slots] == wanted) & counts[slots])
+        known = np.flatnonzero((keys[slots] == wanted) & counts[slots] & (inputs[:, j] >= 0))
         slots = slots[known]
         for i in range(rows.units if len(known) else 0):
             slopes = means[known, i] if has_link else 1.0
