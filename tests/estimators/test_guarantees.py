@@ -241,6 +241,34 @@ def test_a_trend_in_time_goes_on(seed):
 # A plain save holds no row.
 
 
+def loaded_before_a_survey(model, X, y, path):
+    model.partial_fit(X[:6000], y[:6000])
+    rows = slice(6000, model._model.next_survey - 1)
+    model.partial_fit(X[rows], y[rows]).save(path / "model")
+    return load(path / "model")
+
+
+@pytest.mark.parametrize("wild", ["nothing", "target", "input", "weight"])
+@pytest.mark.parametrize("loss", ["squared", losses.Quantile(0.9), losses.Huber(1.0)], ids=repr)
+def test_the_first_row_after_a_plain_save_is_one_among_all(loss, wild, tmp_path):
+    rng = np.random.default_rng(0)
+    X, noise = rng.normal(size=(10_000, 2)), rng.normal(0, 0.5, 10_000)
+    model = loaded_before_a_survey(quick(MLKRegressor, loss=loss), X, X[:, 0] + noise, tmp_path)
+    before = model.predict(X)
+    row, target = [[1e15 if wild == "input" else 0.0, 0.0]], 1000.0 if wild == "target" else -1.0
+    model.partial_fit(row, [target], sample_weight=[1e9 if wild == "weight" else 1.0])
+    assert rmse(model.predict(X), before) < 0.4
+    model.partial_fit(X[:400], (X[:, 0] + X[:, 1] + noise)[:400])
+    assert np.corrcoef(model.predict(X) - X[:, 0], X[:, 1])[0, 1] > 0.7
+
+
+def test_classes_stay_balanced_after_a_plain_save(tmp_path):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(10_000, 2)), rng.random(10_000) < 0.05
+    model = loaded_before_a_survey(quick(MLKClassifier, class_weight="balanced"), X, y, tmp_path)
+    assert model.partial_fit(X[-1000:], y[-1000:]).predict_proba(X)[:, 1].mean() > 4 * y.mean()
+
+
 @pytest.mark.parametrize("epochs", [0, 1, 4], ids="{} epochs".format)
 @pytest.mark.parametrize("filler", [None, "", "n/a@example.org"])
 def test_no_plain_file_holds_an_address_or_a_row(epochs, filler, tmp_path):

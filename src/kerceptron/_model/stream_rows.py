@@ -11,7 +11,7 @@ from kerceptron._model import ids, measuring
 from kerceptron._model.drift import BLOCK
 from kerceptron._model.parts import Parts
 from kerceptron._model.ring import SURVEYED_ROWS
-from kerceptron._model.survey import FEW_ROWS, Rows, is_far, survey
+from kerceptron._model.survey import FEW_ROWS, TRUSTED_ROWS, Rows, is_far, survey, trust
 from kerceptron.losses import _described
 
 _LONGEST_GAP, _STEADY_GAP = 8192, 32768  # rows between two surveys
@@ -44,6 +44,16 @@ def weigh(parts: Parts, slots: Array | None = None) -> Array:
     if weights.any() and not parts.options.freezes:
         # A few heavy rows are worth only a few rows, and must take shorter steps.
         scaler.weight_factors /= np.sqrt(measuring.dot(weights, weights) / np.sum(weights > 0))
+    return weights
+
+
+def _reweigh(parts: Parts, slots: Array) -> Array:
+    """As `weigh`, but only as far as the rows are trusted."""
+    scaler, share = parts.scaler, trust(parts)
+    factors, heaviest = scaler.weight_factors.copy(), scaler.heaviest
+    weights = weigh(parts, slots)
+    scaler.weight_factors[:] = factors ** (1 - share) * scaler.weight_factors**share
+    scaler.heaviest = heaviest ** (1 - share) * scaler.heaviest**share
     return weights
 
 
@@ -90,7 +100,7 @@ def _solve_level(parts: Parts, slots: Array) -> None:
     places = (np.arange(len(slots)) + 0.5) * (ends[-1] / len(slots))
     slots = slots[np.searchsorted(ends, places)]  # each as often as its weight says
     misses = scaler.targets(parts.ring.Y(slots)) - outputs_of(parts, slots)
-    offsets = _described(parts.network.design.loss)._best_constant(misses)
+    offsets = trust(parts) * _described(parts.network.design.loss)._best_constant(misses)
     parts.network.shift_outputs(offsets)
     parts.drift.shift(offsets)
 
@@ -99,6 +109,8 @@ def schedule(parts: Parts, longest: int = _LONGEST_GAP) -> None:
     """The gaps double at first, and then are a quarter of the rows since the last change."""
     rows = parts.weighted - parts.unsettled
     gap = max(rows, 1) if rows < SURVEYED_ROWS else min(rows // 4, longest)
+    if trust(parts) < 1:
+        gap = min(gap, TRUSTED_ROWS)
     if parts.restart_at:
         gap = min(gap, max(parts.restart_at - parts.ring.count, 1))
     parts.surveyed, parts.next_survey = parts.weighted, parts.weighted + gap
@@ -107,7 +119,7 @@ def schedule(parts: Parts, longest: int = _LONGEST_GAP) -> None:
 def survey_stream(parts: Parts) -> None:
     ring, memory = parts.ring, max(int(parts.options.memory), SURVEYED_ROWS)
     slots = ring.latest(min(ring.live, memory))
-    weights = weigh(parts, slots)
+    weights = _reweigh(parts, slots)
     if weights.min(initial=1) <= _NEGLIGIBLE:
         slots, weights = slots[weights > _NEGLIGIBLE], weights[weights > _NEGLIGIBLE]
     if not len(slots):

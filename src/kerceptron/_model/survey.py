@@ -18,10 +18,9 @@ from kerceptron._jit.jit import ONLY_FLOAT64, array_type, entry_point, inlined
 from kerceptron._model import ids, intervals
 from kerceptron._model.measuring import FAR, PRESENT
 from kerceptron._model.parts import Parts
-from kerceptron._model.ring import SURVEYED_ROWS
 from kerceptron._model.scaler import CENTRE, FLOOR, LOWER_BOUND, SPREAD, UPPER_BOUND, find_scaler
 
-FEW_ROWS = 128
+FEW_ROWS, TRUSTED_ROWS = 128, 512
 _STEADY, _STEADY_ROWS = 0.25, 4096  # of the spread: past so many rows, a smaller move is left out
 _RECENCY = 4.0  # the latest rows weigh so many times their share
 _COLLAPSED = 1e-4  # of the spread
@@ -108,28 +107,39 @@ def _rescale_targets(parts: Parts, centres: Array, spreads: Array) -> bool:
     return bool(is_lost.any())
 
 
-def _target_units(
-    parts: Parts, old: list[float], found: list[float], may_shrink: bool
-) -> list[float]:
+def trust(parts: Parts) -> float:
+    """How far a survey counts. A plain save has no rows, and the first few after it say little."""
+    ring, wanted = parts.ring, min(parts.weighted / 2, TRUSTED_ROWS)
+    return 1.0 if ring.oldest or ring.count >= wanted else ring.count / wanted
+
+
+def _within_reach(values: Array, centres: Array, reaches: Array) -> Array:
+    """Among a few rows a wild value cannot be told from the others, so the old scales bound it."""
+    reaches = np.where(reaches > 0, reaches, np.inf)
+    return np.clip(values, centres - reaches, centres + reaches)
+
+
+def _target_units(parts: Parts, old: list[float], found: list[float]) -> list[float]:
     """A target's centre and spread, which change only by a wide margin."""
     if not parts.surveyed:
         return found
-    centre, spread = _blended(*old, *found, 1.0)  # type: ignore[call-arg]
+    centre, spread = _blended(*old, *found, trust(parts))  # type: ignore[call-arg]
     has_moved = abs(centre - old[0]) > spread or spread > 1.5 * old[1] or 1.5 * spread < old[1]
     if parts.scaler.own_loss._has_log_link:  # a mean of 0 would stop all learning
         has_moved = (has_moved or centre > 3 * old[0]) and centre > 0
-    has_moved &= may_shrink or not _COLLAPSED * old[1] <= spread < old[1]
     return [centre, spread] if has_moved and not (parts.options.freezes and old[1]) else old
 
 
 def _measure_targets(parts: Parts, rows: Rows) -> bool:
     """Returns what `_rescale_targets` does."""
     scaler, scales = parts.scaler, parts.scaler.target_scales
-    found = scaler.measured_targets(rows.Y, rows.weights, rows.in_order)
-    # A plain save has no rows, and the first few after it cannot say that the targets shrank.
-    may_shrink = 2 * parts.ring.count >= min(parts.weighted, SURVEYED_ROWS)
+    Y, may_shrink = rows.Y, trust(parts) == 1
+    if not may_shrink:
+        widths = scales[UPPER_BOUND] - scales[LOWER_BOUND]
+        Y = _within_reach(Y, scales[CENTRE], widths * (scales[SPREAD] > 0))
+    found = scaler.measured_targets(Y, rows.weights, rows.in_order)
     old, new = (each[:LOWER_BOUND].T.tolist() for each in (scales, found))
-    units = [_target_units(parts, *pair, may_shrink) for pair in zip(old, new, strict=True)]
+    units = [_target_units(parts, *pair) for pair in zip(old, new, strict=True)]
     is_lost = (units != old or not parts.surveyed) and _rescale_targets(parts, *np.array(units).T)
     reach = _LEAST_REACH * scales[SPREAD]
     lower = np.minimum(found[LOWER_BOUND], found[CENTRE] - reach)
@@ -138,13 +148,15 @@ def _measure_targets(parts: Parts, rows: Rows) -> bool:
     scales[UPPER_BOUND] = upper if may_shrink else np.maximum(upper, scales[UPPER_BOUND])
     if not parts.weighted:  # a stream looks at each row's sign by itself
         scales[FLOOR] = np.where(rows.Y.min(axis=0) < 0, -LARGEST, 0)
-    if len(parts.report.constants):  # its baseline, where that is not the mean
+    if len(parts.report.constants) and may_shrink:  # its baseline, where that is not the mean
         parts.report.constants[:] = scaler.own_loss._best_constant(rows.Y)
     return is_lost
 
 
 def _measure_inputs(parts: Parts, rows: Rows) -> bool:
     values, scaler, options = rows.values(), parts.scaler, parts.options
+    if trust(parts) < 1:
+        values = _within_reach(values, scaler.scales.centres, FAR * scaler.scales.spreads)
     scales, found = scaler.measured(values, rows.extremes)
     sizes = len(rows.Y), rows.fresh, options.memory, options.freezes
     return follow_scales[FLOAT64](
