@@ -164,3 +164,13 @@ def test_novelty_spares_ordinary_ids_and_sees_a_constant_move(method):
     model = getattr(quick(MLKRegressor), method)(frame[:4000], frame["x"][:4000])
     assert np.mean(model.novelty(frame[4000:]) > 0.99) < 0.06
     assert np.mean(model.novelty(frame[4000:].assign(setting=1e6)) > 0.99) > 0.9
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_fit_finds_nothing_in_coin_tosses_with_ids(seed):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.integers([800, 200], size=(5500, 2)), columns=["user", "item"]).map(
+        "k{}".format
+    )
+    model = MLKClassifier(random_state=0).fit(X[:1500], rng.random(1500) < 0.5)
+    assert model.predict_proba(X[1500:])[:, 1].std() < 0.05

@@ -83,9 +83,8 @@ def splits(
     for learned, held in found:
         if not (len(learned) and len(held)):
             continue
-        # Keys that have counted the held-back rows know more of them than of rows to come.
-        is_apart = not judged and (rows.times is not None or rows.has_own_groups)
-        known = rows.known_from(learned) if is_apart else rows
+        # The statistics of the learned rows would else give the held-back labels away.
+        known = rows if judged else rows.known_from(learned)
         some = (
             known.only(learned).sample(most_learned, rng) if shuffles else learned[-most_learned:]
         )
