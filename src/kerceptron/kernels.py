@@ -178,7 +178,7 @@ class Polynomial(Kernel):
     degree : int, default=3
         From 1 to 100.
     gamma : float or "auto", default="auto"
-        γ, above 0. "auto" is 1 / inputs, and less where unbounded polynomial layers are stacked.
+        γ, above 0. "auto" is 1 / inputs, and less if a hidden polynomial layer is unbounded.
     coef0 : float, default=1.0
         The weight of the lower degrees, at least 0.
 
