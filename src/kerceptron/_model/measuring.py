@@ -71,9 +71,13 @@ def _distinct(ordered: Vector64, distinct: Vector64, found: Vector64) -> int:
 def _measure(ordered: Vector64, distinct: Vector64, found: Vector64) -> None:
     count = _distinct(ordered, distinct, found)
     lower, upper = -math.inf, math.inf
-    if count >= 4:
+    if count >= 3:
         tail = max(int(_TAIL * count), 1)
         low, high = distinct[tail], distinct[count - 1 - tail]
+        if count == 3:  # the closer two are the usual ones
+            low, high = (
+                (distinct[0], low) if low - distinct[0] < distinct[2] - low else (low, distinct[2])
+            )
         lower, upper = low - _WIDTHS * (high - low), high + _WIDTHS * (high - low)
     origin = distinct[count // 2] if count else 0.0
     kept = offsets = squares = 0.0
