@@ -25,6 +25,7 @@ from kerceptron.losses import _described
 
 _EXTREMES = 256  # rows
 _IN_ORDER, _ROWS_FOR_ORDER = 0.95, 1024  # a rank correlation, which allows for some late rows
+_ONE_WAY = 0.5  # of the steps, less those the other way. Runs of five times pass
 
 
 class KeyUses(NamedTuple):
@@ -91,6 +92,14 @@ class KeyUses(NamedTuple):
         return KeyUses(self.packed[kept], uses[kept], self.marks[kept])
 
 
+def _are_in_order(times: Array) -> bool:
+    """Up or down: over the whole table, or from row to row, as in a panel that is sorted by id."""
+    some, steps = times[sample_of(len(times), _ROWS_FOR_ORDER)], np.sign(np.diff(times))
+    if np.ptp(some) and abs(np.corrcoef(rankdata(some), np.arange(len(some)))[0, 1]) > _IN_ORDER:
+        return True
+    return bool(abs(steps.sum()) > _ONE_WAY * np.abs(steps).sum() + 1)
+
+
 class ScaledRows:
     """The rows that have a weight. A table too large to keep scaled is scaled at each pass."""
 
@@ -135,16 +144,13 @@ class ScaledRows:
 
     @functools.cached_property
     def times(self) -> Array | None:
-        """Those of the first column whose times follow the rows' order, up or down."""
-        some = self.numbers[sample_of(len(self.numbers), _ROWS_FOR_ORDER)]
+        """Those of the first column whose times follow the rows' order, or that of each id's."""
+        table, numbers = self._batch.table, self.numbers
         for j in () if self.has_own_groups else self.schema.time_columns:
-            times = self._batch.table.take(some)[:, j]
-            known = times[~np.isnan(times)]
-            if 2 * len(known) > len(times) and np.ptp(known):
-                order = np.corrcoef(rankdata(known), np.arange(len(known)))[0, 1]
-                if abs(order) > _IN_ORDER:
-                    table = self._batch.table
-                    return np.concatenate([table.take(part)[:, j] for part in table.parts()])
+            times = np.concatenate([table.take(part)[:, j] for part in table.parts()])
+            known = times[numbers][~np.isnan(times[numbers])]
+            if 2 * len(known) > len(numbers) and np.ptp(known) and _are_in_order(known):
+                return times
         return None
 
     def known_from(self, learned: Array) -> "ScaledRows":
