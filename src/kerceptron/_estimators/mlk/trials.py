@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import pdist
-from scipy.special import expit, logit, softmax
+from scipy.special import expit, logit, logsumexp, softmax
 
 from kerceptron import features
 from kerceptron._core import codes
@@ -186,6 +186,10 @@ def held_out(
     tiny = np.finfo(np.float32).tiny
     gain = (last_error(rows, errors) + tiny) / (trial.training_error + tiny)
     carried = min(trial.training_error / (trial.errors.mean() + tiny), 1.0)
+    if rows.scaler.own_loss._has_log_link:  # at the fit's own level, or a band could miss 0
+        pair = rows.outputs(net, trial.held), trial.outputs
+        level, trials_level = (logsumexp(each, axis=0) for each in pair)
+        return trial.held, trial.outputs + level - trials_level
     if rows.scaler.options.loss != "squared":  # its errors do not shrink towards the targets
         return trial.held, trial.outputs
     targets = rows.targets(trial.held)
