@@ -163,6 +163,7 @@ def survey_stream(parts: Parts) -> None:
 
 _APART = 3.0  # spreads
 _BETTER = 0.7  # of the squared error
+_STEP = 0.5  # of the targets' variance
 
 
 def _errors(parts: Parts, slots: Array) -> tuple[float, float]:
@@ -201,6 +202,17 @@ def _follows_other_units(parts: Parts, new: Array) -> bool:
     return is_better
 
 
+def _rows_since_a_step(parts: Parts, count: int) -> int:
+    """Of so many latest rows. The evidence may have begun to rise earlier, by chance."""
+    Y = parts.scaler.targets(parts.scaler.tamed(parts.ring.Y(parts.ring.latest(count))))
+    Y, before = Y - Y.mean(axis=0), np.arange(1, count - BLOCK + 1)
+    explained = (
+        np.sum(Y.cumsum(axis=0)[: len(before)] ** 2, axis=1) * count / (before * (count - before))
+    )
+    is_step = explained.max(initial=0) > _STEP * np.sum(Y**2)
+    return count - int(before[explained.argmax()]) if is_step else count
+
+
 def follow_change(parts: Parts) -> None:
     ring, rows = parts.ring, min(parts.drift.alarm, parts.ring.live)
     parts.drift.calm_down()
@@ -208,12 +220,13 @@ def follow_change(parts: Parts) -> None:
     if parts.options.freezes or rows < 2 * BLOCK:
         return
     # The first rows of the rise may still be from before the change.
-    new = ring.latest(rows // 2)[-SURVEYED_ROWS:]
+    live = _rows_since_a_step(parts, rows // 2)
+    new = ring.latest(live)[-SURVEYED_ROWS:]
     before = ring.latest(rows + BLOCK)[:-rows]
     is_kept = _have_moved(parts, ring.latest(rows - BLOCK)[:SURVEYED_ROWS], before)
     if is_kept and not _follows_other_units(parts, new):
         return
-    ring.live = rows // 2
+    ring.live = live
     parts.unsettled = parts.weighted - ring.live
     parts.drift.notice(parts.learned)
     survey_stream(parts)
