@@ -23,7 +23,7 @@ from kerceptron._estimators.threads import allowed_threads
 from kerceptron._network import Engine
 from kerceptron._network.slices import side_by_side
 
-_FEWEST_ROWS, _FEWEST_TO_CHOOSE = 25, 100
+_FEWEST_ROWS, _FEWEST_TO_CHOOSE = 10, 100
 _STEPS, _COSTLY_STEPS = 70_000, 30_000  # of one preset, in all its folds
 _PASS_SHARE, _FEWEST_PASSES = 0.4, 3  # of those of the fit itself
 _FINALISTS = 2  # presets that meet all folds, beside the first
@@ -133,12 +133,13 @@ def choose(
     count = len(rows.numbers)
     candidates = presets(settings, rows, _crowding(rows, rng))
     fit_passes = training.pass_count(settings, count, candidates[0].steps)
-    if settings.max_iter or settings.solves or not settings.shuffle or count < _FEWEST_TO_CHOOSE:
+    is_free = not (settings.max_iter or settings.solves) and settings.shuffle
+    if not is_free or count < _FEWEST_TO_CHOOSE:
         candidates = candidates[:1]
     # A single pass predicts each row before learning it, which is fair to independent rows.
     is_its_own_trial = fit_passes == 1 and holdback.are_independent(rows)
     calibrates = rows.kind == codes.NUMBERS and not (judged or is_its_own_trial)
-    if not (calibrates or (len(candidates) > 1 and fit_passes > 1)) or count < _FEWEST_ROWS:
+    if not (calibrates or (is_free and fit_passes > 1)) or count < _FEWEST_ROWS:
         return candidates[0], None
     passes = max(round(_PASS_SHARE * fit_passes), min(_FEWEST_PASSES, fit_passes))
     steps = _STEPS if settings.is_additive and settings.budget else _COSTLY_STEPS
@@ -151,7 +152,7 @@ def choose(
     usual, *others = trials(candidates, 1)
     others.sort(key=lambda trial: trial.errors.mean())
     best = _best(trials([trial.preset for trial in (usual, *others[:_FINALISTS])]))
-    for _ in range(_MOST_CALMINGS if len(candidates) > 1 and settings.alpha is None else 0):
+    for _ in range(_MOST_CALMINGS if is_free and settings.alpha is None else 0):
         if best.losses.mean() < _OVERFIT * best.training_loss:
             break
         (calmer,) = trials([best.preset.with_decays(_CALMING)._replace(reseats=False)])
