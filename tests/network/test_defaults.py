@@ -57,6 +57,12 @@ def test_a_default_network_learns_numbers(name, depth, activation):
     assert error_after_training([*hidden, LAYERS[name](1)], *friedman()) < 0.65
 
 
+@pytest.mark.parametrize("units", [8, 32])
+def test_twelve_sigmoid_layers_learn(units):
+    hidden = [LAYERS["perceptron"](units, activation="sigmoid")] * 11
+    assert error_after_training([*hidden, LAYERS["perceptron"](1)], *friedman()) < 0.65
+
+
 @pytest.mark.parametrize("last", LAYERS)
 @pytest.mark.parametrize("first", ["gaussian", "perceptron"])
 def test_a_default_network_learns_many_columns_with_long_tails(first, last):

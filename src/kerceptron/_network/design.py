@@ -88,9 +88,10 @@ def _spread(rows: Array, weights: Array, own_norm: float, spec: AnyLayer) -> Arr
 
 
 def starting_parameters(
-    spec: AnyLayer, inputs: int, is_last: bool, rng: np.random.Generator
+    layers: Sequence[AnyLayer], index: int, inputs: int, rng: np.random.Generator
 ) -> Expansion | Weights:
     """Zero for the last layer. A hidden one at zero would map all inputs to one point."""
+    spec, is_last = layers[index], index == len(layers) - 1
     if spec.init is not None:
         return spec.init
     # A polynomial starts linear, or the next layers would raise its tails to their own degrees.
@@ -118,6 +119,8 @@ def starting_parameters(
         return Weights(np.pad(lines, [(0, size - inputs), (0, 0)]))
     rows = spec.features._rows(rng.standard_normal((_PROBES, inputs)))
     weights = rng.standard_normal((size, spec.units))
+    if index and layers[index - 1].activation == "sigmoid" and size == inputs > 2:
+        weights -= weights.mean(axis=0)  # or the inputs' mean of ½ would saturate the units
     if starts_linear:
         rows[:, 0] = rows[:, inputs + 1 :] = weights[0] = weights[inputs + 1 :] = 0
     return Weights(_spread(rows, weights, float(not starts_linear), spec))

@@ -126,8 +126,7 @@ class Machine:
         states, design = [], resolved(design, inputs)
         for index, (spec, width) in enumerate(zip(design.layers, widths, strict=False)):
             rng = np.random.default_rng([design.seed, index])
-            is_last = index == len(design.layers) - 1
-            init = starting_parameters(spec, width, is_last, rng)
+            init = starting_parameters(design.layers, index, width, rng)
             path = additive.path_units(design.layers)
             states.append(layer_state.from_parameters(init, spec, width, design.dtype.name, path))
         return cls(design, inputs, states)
