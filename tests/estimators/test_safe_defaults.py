@@ -9,7 +9,7 @@ import pytest
 from problems import inputs, outputs, problem, quick
 
 import kerceptron.river
-from kerceptron import MLKClassifier, MLKRegressor, RBFRegressor, load
+from kerceptron import MLKClassifier, MLKRegressor, RBFRegressor, load, losses
 
 methods = pytest.mark.parametrize("method", ["fit", "partial_fit"])
 
@@ -174,3 +174,48 @@ def test_fit_finds_nothing_in_coin_tosses_with_ids(seed):
     )
     model = MLKClassifier(random_state=0).fit(X[:1500], rng.random(1500) < 0.5)
     assert model.predict_proba(X[1500:])[:, 1].std() < 0.05
+
+
+@methods
+def test_one_wild_target_among_zeros_and_ones_does_no_harm(method):
+    X = inputs(2000, 3)
+    y = 1.0 * (X[:, 0] > 0)
+    model = getattr(MLKRegressor(random_state=0), method)(
+        X[:1000], np.r_[y[:500], 99_999, y[501:1000]]
+    )
+    assert model.score(X[1000:], y[1000:]) > 0.6
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_tiny_table_of_noise_gives_a_modest_classifier(seed):
+    X = inputs(1000, 8, seed=seed)
+    chances = MLKClassifier(random_state=0).fit(X[:24], np.arange(24) % 2).predict_proba(X[24:])
+    assert -np.log(chances).mean() < 1.3 * np.log(2)
+
+
+def test_a_panel_that_is_sorted_by_id_is_judged_on_later_rows():
+    rng = np.random.default_rng(0)
+    days, shops = np.tile(np.arange(100), 30), np.repeat(np.arange(30), 100)
+    X = pd.DataFrame({"shop": [f"s{i}" for i in shops], "day": np.datetime64("2020-01-01") + days})
+    y = rng.normal(size=100)[days] + rng.normal(0, 0.2, 3000)
+    model = MLKRegressor(random_state=0).fit(X[days < 70], y[days < 70])
+    low, high = model.predict_interval(X[days >= 70], coverage=0.9).T
+    assert np.mean((low <= y[days >= 70]) & (y[days >= 70] <= high)) > 0.75
+
+
+@pytest.mark.parametrize("seed", [2, 7, 14])
+def test_the_band_of_an_amount_that_is_nearly_always_zero_holds_zero(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(6000, 5))
+    y = (rng.random(6000) < 0.02) * rng.lognormal(6, 1.5, 6000)
+    model = MLKRegressor(loss=losses.Tweedie(1.5), random_state=seed).fit(X[:2000], y[:2000])
+    assert np.mean(model.predict_interval(X[2000:], coverage=0.9)[:, 0] == 0) > 0.8
+
+
+@pytest.mark.parametrize("seed", [2, 6, 8])
+def test_no_row_from_before_a_steep_fall_is_rehearsed(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(8000, 3))
+    y = rng.gamma(10, 2 * np.exp(X[:, 0] / 2)) / np.where(np.arange(8000) < 2000, 1, 20)
+    model = MLKRegressor(random_state=seed).partial_fit(X[:3000], y[:3000])
+    assert model.score(X[3000:], y[3000:]) > 0.5
