@@ -154,6 +154,8 @@ class Intervals(Struct):
         # At rank p·(n + 1), a new error falls below with probability p.
         ranks = np.array([1 - coverage, 1 + coverage]) / 2 * (count + 1) - 1
         lower, upper = np.transpose([np.interp(ranks, np.arange(count), each) for each in errors.T])
+        # Where most targets are 0, their errors are nearly one value, which a quantile just misses.
+        lower = np.minimum(lower, (1 + coverage) * errors[count // 2])
         return np.column_stack([np.minimum(lower, 0), np.maximum(upper, 0)])
 
 
