@@ -219,3 +219,15 @@ def test_no_row_from_before_a_steep_fall_is_rehearsed(seed):
     y = rng.gamma(10, 2 * np.exp(X[:, 0] / 2)) / np.where(np.arange(8000) < 2000, 1, 20)
     model = MLKRegressor(random_state=seed).partial_fit(X[:3000], y[:3000])
     assert model.score(X[3000:], y[3000:]) > 0.5
+
+
+@pytest.mark.parametrize("name", [int, "r{}".format], ids=["number", "code"])
+def test_copies_stay_together_though_each_row_has_its_own_name(name):
+    rng = np.random.default_rng(0)
+    records = np.r_[rng.integers(300, size=900), 300:1300]
+    X = pd.DataFrame(rng.normal(size=(1300, 5))[records]).add_prefix("x")
+    X["row"] = [name(i) for i in rng.permutation(1900)]
+    y = X["x0"] + 2 * rng.normal(size=1300)[records]
+    model = MLKRegressor(random_state=0).fit(X[:900], y[:900])
+    low, high = model.predict_interval(X[900:], coverage=0.9).T
+    assert np.mean((low <= y[900:]) & (y[900:] <= high)) > 0.8

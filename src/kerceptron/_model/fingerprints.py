@@ -6,6 +6,7 @@ float32 and float64. A row's *hash* also covers its categories in full, its spar
 targets, and chooses its mark: see `_core/slots.py`.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -32,11 +33,13 @@ class Fingerprints(Struct):
     are_codes: Vector64  # 1 for a category
     categories: Integers
 
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, ignored: Sequence[int] = ()) -> None:
         super().__init__()
-        self.categories = categories = np.array(schema.category_columns, np.int64)
+        categories = np.array([j for j in schema.category_columns if j not in ignored], np.int64)
+        self.categories = categories
         self.factors = np.sqrt(1_234_567.0 * np.arange(1, schema.count + 1) + 89)
         self.factors[categories] = 1 + self.factors[categories] % 1 / 16  # a fold for each lot
+        self.factors[list(ignored)] = 0
         self.are_codes = np.zeros(schema.count)
         self.are_codes[categories] = 1
 
@@ -51,15 +54,21 @@ class Fingerprints(Struct):
         return np.concatenate(found)
 
 
+def equal_rows(hashes: Array, Y: Array) -> tuple[Array, bool]:
+    """For each row, the first with its hash, and whether such rows often differ in target."""
+    _, firsts, groups = np.unique(hashes, return_index=True, return_inverse=True)
+    differing = np.unique(groups[(Y[firsts[groups]] != Y).any(axis=1)])
+    return firsts[groups], len(differing) >= _MOST_DIFFERING * len(firsts)
+
+
 def copies(hashes: Array, Y: Array) -> Array | None:
     """For each row, the first of which it is a copy; None if no row is one.
 
     Where rows with one hash of their cells often differ in their targets, they are equal by chance.
     Then a copy must have the same target too, and one that no other cells have.
     """
-    _, firsts, groups = np.unique(hashes, return_index=True, return_inverse=True)
-    found, differing = firsts[groups], np.unique(groups[(Y[firsts[groups]] != Y).any(axis=1)])
-    if len(differing) >= _MOST_DIFFERING * len(firsts):
+    found, differ = equal_rows(hashes, Y)
+    if differ:
         _, firsts, amounts = np.unique(Y[:, 0], return_index=True, return_inverse=True)
         is_shared = np.bincount(amounts, hashes != hashes[firsts[amounts]]) > 0
         found = np.where(is_shared[amounts], np.arange(len(Y)), firsts[amounts])

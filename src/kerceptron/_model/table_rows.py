@@ -8,11 +8,12 @@ from kerceptron._columns.table import Table
 from kerceptron._description import Array
 from kerceptron._model import ids, measuring
 from kerceptron._model.batch import Batch
-from kerceptron._model.fingerprints import copies
+from kerceptron._model.fingerprints import Fingerprints, copies, equal_rows
 from kerceptron._model.parts import Parts
 from kerceptron._model.survey import Rows, survey
 
 _FEWEST_SAMPLED, _SAMPLED_CELLS = 2048, 1 << 21
+_MOST_COPIES = 20  # of a row on average. With more, the other columns just have few values
 
 
 def extremes_of(table: Table, rows: Array) -> Array:
@@ -62,13 +63,30 @@ def survey_table(parts: Parts, batch: Batch, in_order: bool) -> Batch:
     return with_groups(parts, batch, is_weighted)
 
 
+def _hashes(parts: Parts, batch: Batch) -> Array:
+    """Of the cells. Copies may differ in a row number, or in a code or a time of their own."""
+    table, every = batch.table, np.arange(len(batch.Y))
+    size = min(_SAMPLED_CELLS // max(table.shape[1], 1), _FEWEST_SAMPLED)
+    cells = table.take(every[measuring.sample_of(len(every), size)])
+    are_names = (cells == np.floor(cells)).all(axis=0)
+    are_names[[*parts.schema.category_columns, *parts.schema.time_columns]] = True
+    columns = np.flatnonzero(are_names).tolist()
+    names = [j for j in columns if len(np.unique(cells[:, j])) == len(cells)]
+    if names:
+        hashes = Fingerprints(parts.schema, names).hashes(table, None, every)
+        firsts, differ = equal_rows(hashes, batch.Y)
+        if not differ and _MOST_COPIES * np.sum(firsts == every) > len(every):
+            return hashes
+    return parts.prints.hashes(table, None, every)
+
+
 def with_groups(parts: Parts, batch: Batch, is_weighted: bool = False) -> Batch:
     """Copies of a row are a group, and join the user's groups that they are in.
 
     Equal rows of a weighted table may be one case's counts, whatever their targets.
     """
     every = np.arange(len(batch.Y))
-    hashes = np.where(batch.weights, parts.prints.hashes(batch.table, None, every), every)  # type: ignore[arg-type]
+    hashes = np.where(batch.weights, _hashes(parts, batch), every)  # type: ignore[arg-type]
     firsts, own = copies(hashes, batch.Y * (not is_weighted)), batch.groups
     if own is not None and firsts is not None:
         links = sparse.coo_array((np.ones(len(own)), (own, own[firsts])), (own.max() + 1,) * 2)
