@@ -210,12 +210,13 @@ class FirstLayerInit:
         rows = self.rows
         knots, values = self._splines
         has_hats = values[:, None] > np.add((1, *preset.resolutions), 1)[:-1]
-        if len(preset.resolutions) > 1 and rows.times is not None:
-            # The last cell of a time answers for all later rows, so it needs many behind it.
-            has_hats[rows.scaler.time_columns, 1:] = False
         own = np.ones(rows.width)
         own[self._numbers] = self._projection(preset.focus > 0)[1]
         hats = own[:, None] * has_hats * preset.hats
+        if len(preset.resolutions) > 1 and rows.times is not None:
+            # The last cell of a time answers for all later rows, so it must be wide and calm.
+            hats[rows.scaler.time_columns, 1:] = 0
+            hats[rows.scaler.time_columns] /= max(preset.hats, 1)
         own[rows.scaler.ageing_inputs] *= preset.times
         return features.Additive(
             rows.categorical,
