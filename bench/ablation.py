@@ -113,10 +113,9 @@ MECHANISMS = (
         True,
     ),
     Mechanism(
-        "The network's movement within a delay",
-        {"learning._MOVEMENT_FACTOR": 0.0},
-        _bands("Late labels", situations.bands_with_late_labels),
-        True,
+        "A copy of the network from a delay ago",
+        {"past._FIRST_ROW": 2**60},
+        _bands("A day's shared surprise", situations.bands_of_shared_surprises),
     ),
     Mechanism(
         "The filter for rows that come again",

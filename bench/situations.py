@@ -105,12 +105,15 @@ def new_class(rng: Rng) -> float:
     return float(100 * np.mean(model.predict(centres[2] + rng.normal(size=(1000, 3))) != 2))
 
 
-def bands_with_late_labels(rng: Rng) -> float:
-    X, y = _wandering(rng, 30_000, 0.9995)
-    model, missed = _regressor().partial_fit(X[:5000], y[:5000]), []
-    for part in np.split(np.arange(5000, len(y)), 25):
-        missed.append(_uncovered(model.predict_interval(X[part]), y[part]))
-        model.partial_fit(X[part], y[part])
+def bands_of_shared_surprises(rng: Rng) -> float:
+    """Each day's 200 rows are answered, and then learned."""
+    model, missed = _regressor(), []
+    for day in pd.date_range("2024-01-01", periods=300):
+        X, y = _rows(rng, 200)
+        X, y = pd.DataFrame(X).add_prefix("x").assign(day=day), y + rng.normal()
+        if day.month > 3:
+            missed.append(_uncovered(model.predict_interval(X), y))
+        model.partial_fit(X, y)
     return float(np.mean(missed))
 
 

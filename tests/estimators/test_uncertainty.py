@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from problems import KINDS, inputs, problem, quick, wave
 
-from kerceptron import MLKRegressor, features
+from kerceptron import MLKRegressor, features, load
 
 learning = pytest.mark.parametrize("method", ["fit", "partial_fit"])
 
@@ -57,6 +57,49 @@ def test_intervals_follow_a_change_of_the_noise():
     y = X[:, 0] + noise * np.where(np.arange(9000) < 6000, 0.1, 1)
     model = quick(MLKRegressor).partial_fit(X[:7000], y[:7000])
     assert coverage_of(model.predict_interval(X[7000:]), y[7000:]) == pytest.approx(0.9, abs=0.07)
+
+
+def shops_days(shops, days, has_time, seed=0):
+    """All the rows of a day share one surprise, which is three times as large as their own."""
+    rng = np.random.default_rng(seed)
+    effects, names = rng.normal(size=shops), [f"shop {k}" for k in range(shops)]
+    for day in pd.date_range("2024-01-01", periods=days):
+        X = pd.DataFrame({"shop": names, "x": rng.normal(size=shops), "day": day})
+        y = effects + X["x"].to_numpy() + rng.normal() + 0.3 * rng.normal(size=shops)
+        yield X if has_time else X.drop(columns="day"), y
+
+
+@pytest.mark.parametrize(
+    ("shops", "days", "has_time", "delay", "tells"),
+    [
+        (100, 300, True, None, False),
+        (100, 300, True, 100, False),
+        (500, 200, True, None, False),
+        (500, 200, True, None, True),
+        (2000, 120, False, None, False),
+    ],
+)
+def test_bands_hold_where_a_days_rows_share_a_surprise(shops, days, has_time, delay, tells):
+    model, covered = MLKRegressor(delay=delay, random_state=0), []
+    for day, (X, y) in enumerate(shops_days(shops, days, has_time)):
+        if day > days // 3:
+            low, high = model.predict_interval(X).T
+            covered.append(np.mean((low <= y) & (y <= high)))
+        model.partial_fit(X, y, served=model.predict(X) if tells and day else None)
+    assert 0.78 < np.mean(covered) < 0.97  # a hundred days give it a deviation of 0.03
+
+
+@pytest.mark.parametrize("options", [{}, {"delay": 3}, {"delay": 300, "update": "rls"}])
+def test_neither_cuts_nor_checkpoints_change_late_bands(options, tmp_path):
+    frames, targets = zip(*shops_days(150, 30, has_time=True), strict=True)
+    X, y = pd.concat(frames, ignore_index=True), np.concatenate(targets)
+    whole, cut = (MLKRegressor(random_state=0, **options) for _ in range(2))
+    whole.partial_fit(X[:300], y[:300]).partial_fit(X[300:], y[300:])
+    for start in range(0, len(y), 300):
+        cut.partial_fit(X[start : start + 300], y[start : start + 300])
+        cut.save(tmp_path / "model.npz", checkpoint=True)
+        cut = load(tmp_path / "model.npz")
+    np.testing.assert_array_equal(cut.predict_interval(X), whole.predict_interval(X))
 
 
 def test_late_labels_widen_the_intervals():

@@ -27,6 +27,7 @@ from kerceptron._model.intervals import (
     error_scale,
     is_copy,
     keep_error,
+    late_scale,
     learn_scale,
 )
 from kerceptron._model.keys import describe, doubt, look_up
@@ -84,17 +85,17 @@ def own_scale(
 def learn_noise(work: Workspace, net: Net, raw: Vector64, learns: bool, keeps: bool) -> None:
     """The scales learn the errors of `work.answers`, and the intervals keep them, as asked.
 
-    They are for the row that the network saw last.
+    They are for the row that the network saw last, whose scales go to `work.scales`.
     """
     intervals, categories, values = work.intervals, work.scaler.category_columns, work.scaled.values
     sums, z = net.layers[net.depth - 1].passes.sums[0], work.scaled.standardised[0]
     doubted, gradient = doubt(work.keys, work.slots[0]), 0.0
     for i in each(length(intervals.levels)):
         spread = work.scaler.target_scales[SPREAD, i]
-        scale = own_scale(work, net, 0, values, i, doubted)
+        scale = work.scales[i] = own_scale(work, net, 0, values, i, doubted)
         error = (raw[i] - work.answers[i]) / spread if spread > 0 else 0.0
         if keeps:
-            keep_error(intervals, i, error / scale + work.movements[i])
+            keep_error(intervals, i, error / scale)
         if learns and spread > 0:
             share = 1.0 - _MEAN_ERROR**2 * doubted / (scale * scale)
             gradient += learn_scale(intervals, z, i, float(sums[i]), error, scale, share)
@@ -174,6 +175,7 @@ def _give(work: Workspace, net: Net, r: int, b: int, task: int) -> None:
         if task == BOUND:
             doubted = doubt(work.keys, work.slots[b])
             scale = own_scale(work, net, b, work.rows.cells[r], i, doubted)
+            scale = late_scale(work.intervals, i, scale)
             out[last.units + i] = work.scaler.target_scales[SPREAD, i] * scale
         elif task == LOGITS:
             out[i] = _logit(work, np.float64(last.passes.sums[b, i]), out[i])
@@ -218,7 +220,6 @@ def _hand_over(work: Workspace, net: Net, r: int, task: int) -> None:
     for i in each(length(work.keys.priors)):
         if length(rows.served):  # the network's own sums have learned the row's target
             net.layers[net.depth - 1].passes.sums[0, i] = rows.served[r, i]
-        work.movements[i] = 0.0
     find_outputs(work, net, 0)
     find_answers(work, length(work.keys.priors), 0)
     learn_noise(work, net, rows.targets[r], task == LEARN_SCALES, task == CALIBRATE)

@@ -8,9 +8,9 @@ A poor scale costs only width, since the quantiles of the scaled errors give the
 Where the noise is steady, following it only makes the scale jitter. So the level counts, and the
 splines hurry, only as far as the latest errors have foretold the next: that is the unrest.
 
-Unless the user tells what was served, the error of a late answer is the error just before learning,
-plus how far the network moves within a delay. Rehearsed rows show that, since the ring keeps their
-first outputs.
+That scale is of the error just before learning. A late answer also lacks the model's *movement*
+since it was given, whose usual size is added in quadrature. The errors kept are those of late
+answers. Within a delay they are much alike, so only a sample is kept, which spans many delays.
 
 A row that comes again, as in a second epoch, has too small an error. A Bloom filter keeps it out.
 """
@@ -47,7 +47,9 @@ _LARGEST_GRADIENT = 4.0
 _LOWEST_LOG, _HIGHEST_LOG = -14.0, 5.0
 _UNREST_RATE, _CALM_STEP_FACTOR = 0.04, 0.15
 # The columns of `Intervals.levels`.
-SLOW, QUICK, UNREST, MOVEMENT, _LEVELS = range(5)
+SLOW, QUICK, UNREST, MOVEMENT, _MOVEMENT_WEIGHT, _LEVELS = range(6)
+_DELAYS_KEPT = 32
+_WILD_MOVEMENT, _FIRST_MOVEMENTS = 10.0, 16  # scales; rows
 _YOUNG_ROWS = 200
 _QUICK_ROWS = 14  # the quick level's memory
 
@@ -74,6 +76,7 @@ class Intervals(Struct):
     quick_rate: float
     quick_fade: float
     most_unrest: float
+    delay: float
     least_error: float  # or the errors of exactly 0 would draw the scales apart without end
 
     def __init__(self, numbers: int, targets: int, delay: int) -> None:
@@ -97,7 +100,7 @@ class Intervals(Struct):
 
     def set_delay(self, delay: int) -> None:
         """A late answer cannot follow the latest errors."""
-        self.most_unrest = _QUICK_ROWS / (_QUICK_ROWS + delay)
+        self.delay, self.most_unrest = delay, _QUICK_ROWS / (_QUICK_ROWS + delay)
 
     def set_rates(self, factor: float, *, in_order: bool = True) -> None:
         """Only rows `in_order` have a level to follow."""
@@ -237,11 +240,43 @@ def learn_scale(
 
 
 @inlined
+def late_scale(intervals: Intervals, target: int, scale: float) -> float:
+    return math.sqrt(scale**2 + intervals.levels[target, MOVEMENT] ** 2)
+
+
+@inlined
+def is_drawn(intervals: Intervals, position: int, is_late: bool) -> bool:
+    """Whether to keep the error of the row at this position in the stream.
+
+    The stride doubles each time that the ring has filled. An error just before learning stands in
+    for a late one only at first, or as far as the delay is very short.
+    """
+    rounds = min(intervals.recorded // KEPT_ERRORS, 32)
+    stride = min(1 << rounds, _DELAYS_KEPT * intervals.delay / KEPT_ERRORS)
+    if rounds and not is_late:
+        stride = intervals.delay**2
+    return (mixed(position + 1) >> 31) * stride < 2.0**32
+
+
+@inlined
 def keep_error(intervals: Intervals, target: int, scaled_error: float) -> None:
     """A row's targets come in their order. The ring's length is a power of two."""
     intervals.recorded += target == 0
     place = (intervals.recorded - 1) & (length(intervals.errors) - 1)
     intervals.errors[place, target] = min(max(scaled_error, -LARGEST), LARGEST)
+
+
+@inlined
+def keep_late_error(
+    intervals: Intervals, target: int, error: float, moved: float, scale: float
+) -> None:
+    """The usual movement is added to every row's scale, so the calmest rows count most for it."""
+    scale, levels = late_scale(intervals, target, scale), intervals.levels[target]
+    keep_error(intervals, target, error / scale)
+    weight = 1.0 / scale**2
+    levels[_MOVEMENT_WEIGHT] += weight - levels[_MOVEMENT_WEIGHT] / KEPT_ERRORS
+    share = weight / (levels[_MOVEMENT_WEIGHT] + _FIRST_MOVEMENTS * weight)
+    levels[MOVEMENT] += share * (min(abs(moved), _WILD_MOVEMENT * scale) - levels[MOVEMENT])
 
 
 @inlined

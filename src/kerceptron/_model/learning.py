@@ -25,24 +25,16 @@ from kerceptron._model.answering import (
     answer_rows,
     find_answers,
     find_outputs,
-    learn_noise,
-    own_scale,
     point_at_entries,
     present,
 )
 from kerceptron._model.batch import find_call
 from kerceptron._model.drift import centre_errors, error_share, watch_errors
 from kerceptron._model.fingerprints import cells_hash, mark_of, row_hash, row_tag
-from kerceptron._model.intervals import MOVEMENT, fetch_words, is_copy
-from kerceptron._model.keys import ROWS_A_NEW_KEY, add_row, add_to_priors, describe, doubt, look_up
-from kerceptron._model.levels import (
-    add_evidence,
-    end_evidence,
-    find_levels,
-    follow,
-    foreseen_error,
-    refresh_copies,
-)
+from kerceptron._model.intervals import fetch_words, is_copy
+from kerceptron._model.keys import ROWS_A_NEW_KEY, add_row, add_to_priors, describe, look_up
+from kerceptron._model.lateness import calibrate, earn_gains
+from kerceptron._model.levels import follow, foreseen_error, refresh_copies
 from kerceptron._model.measuring import FAR
 from kerceptron._model.novelty import sample_strangeness
 from kerceptron._model.parts import Workspace, find_workspace
@@ -62,11 +54,10 @@ from kerceptron._model.scaler import (
 )
 
 # Why the loop stopped, beside the network's own reasons.
-NEEDS_UNIT, NEEDS_ROOM, SURVEY, ALARM = range(-4, 0)
+NEEDS_PAST, NEEDS_UNIT, NEEDS_ROOM, SURVEY, ALARM = range(-5, 0)
 _NEGLIGIBLE = 0.01  # the errors of lighter rows say nothing of the noise
 _SMALL_ERROR, _SETTLING_ROWS = 2.0, 40_000  # times the usual error; rows since the last change
 _NOISY = 0.15  # of the mean target's error. Below it, even small errors are mostly signal
-_MOVEMENT_FACTOR = 1.4  # rehearsal favours young rows, and holds the outputs of old ones still
 _NOISE_AGEING = 12.0  # pure noise makes a regressor settle as if it were this much older again
 _NOISE_CAUTION = 1.2  # it raises the power of the pace by this much
 _KEY_REHEARSAL = 0.3  # of a step. With whole ones, a key would learn its few labels by heart
@@ -100,36 +91,6 @@ def _report(work: Workspace, net: Net, r: int, is_cut: bool) -> None:
     report.counts[LIMITED] += is_cut or work.scaled.extreme >= FAR
 
 
-@inlined
-def _earn_gains(work: Workspace, weight: float) -> None:
-    """Leaves in `work.answers` the numbers that the levels of a delay ago would have given."""
-    levels, keys, slots = work.levels, work.keys, work.slots[0]
-    for i in range(keys.has_labels, length(keys.priors)):
-        output, unit = work.outputs[i], unit_of(work.scaler, i)
-        work.answers[i] = output
-        # The levels pull towards the mean, so a loss with another aim goes without them.
-        if unit > 0 and not work.scaler.is_robust:
-            work.answers[i] += find_levels(
-                levels, keys, slots, work.tags[0], i, output, True, work.found
-            )
-            add_evidence(levels, i, work.found, work.tamed[i] - output, unit, weight)
-    end_evidence(levels, weight, work.weighted)
-
-
-@inlined
-def _calibrate(work: Workspace, net: Net, r: int) -> None:
-    """On what was served, or else on a late answer's error as far as the model can tell it."""
-    served, intervals = work.rows.served, work.intervals
-    is_told = length(served) > 0 and not math.isnan(served[r, 0])
-    for i in each(length(intervals.levels)):
-        floor = work.scaler.target_scales[FLOOR, i]
-        work.answers[i] = served[r, i] if is_told else max(work.answers[i], floor)
-        work.movements[i] = (
-            0.0 if is_told or work.levels.period == 1 else intervals.levels[i, MOVEMENT]
-        )
-    learn_noise(work, net, work.rows.targets[r], True, True)
-
-
 @compiled
 def _take_in(work: Workspace, net: Net, r: int, of_cells: int, hashed: int, weight: float) -> None:
     """All but the network learn from a new row, whose outputs are from just before it did."""
@@ -146,9 +107,9 @@ def _take_in(work: Workspace, net: Net, r: int, of_cells: int, hashed: int, weig
         centre_errors(work.drift, work.errors, units, weight)
     watch_errors(work.drift, work.errors, work.deviations, units, weight, work.weighted)
     if work.is_watched and work.weighted:
-        _earn_gains(work, weight)
+        earn_gains(work, weight)
         if is_numbers and not is_copy(work.intervals, of_cells, hashed) and weight > _NEGLIGIBLE:
-            _calibrate(work, net, r)
+            calibrate(work, net, r)
     add_to_priors(keys, work.tamed, weight)
     given = raw if keys.has_labels else work.tamed
     add_row(keys, work.names, work.slots[0], work.tags[0], net.mark, given, weight)
@@ -236,20 +197,6 @@ def _learn(work: Workspace, net: Net, r: int) -> int:
 
 
 @compiled
-def _measure_movement(work: Workspace, net: Net, values: Vector64) -> None:
-    """Of the outputs for the row that was just rehearsed."""
-    ring = work.ring
-    find_outputs(work, net, 0)
-    look_up(work.keys, values, work.names, work.slots[0])
-    doubted = doubt(work.keys, work.slots[0])
-    for i in each(length(work.intervals.levels)):
-        scale = unit_of(work.scaler, i) * own_scale(work, net, 0, values, i, doubted)
-        moved = _MOVEMENT_FACTOR * (work.outputs[i] - ring.outputs[i])
-        if scale > 0 and not math.isnan(moved):
-            work.intervals.levels[i, MOVEMENT] = moved / scale
-
-
-@compiled
 def _rehearse(work: Workspace, net: Net) -> int:
     """Make the rehearsals that are due. One that the network refuses is left out."""
     scaler, ring, scaled = work.scaler, work.ring, work.scaled
@@ -270,9 +217,6 @@ def _rehearse(work: Workspace, net: Net) -> int:
         net.rehearses, net.key_pace = 0, key_pace
         if status == codes.NEEDS_ROOM:
             return status
-        is_sampled = ring.owed < 2 and length(ring.outputs) > 0 and weight > _NEGLIGIBLE
-        if status == codes.DONE and is_sampled and not is_as_new and ring.age < work.levels.period:
-            _measure_movement(work, net, scaled.values)
         end_draw(ring)
     return codes.DONE
 
@@ -323,6 +267,9 @@ def _learn_rows(work: Workspace, net: Net) -> int:
             return ALARM
         if work.weighted >= work.next_survey:
             return SURVEY
+        has_past = work.is_watched and length(work.intervals.levels) and work.levels.period > 1
+        if has_past and work.weighted >= work.past.due:
+            return NEEDS_PAST
         r = progress.done
         has_labels = work.scaler.target_kind == LABELS and r < progress.stop
         is_new = has_labels and not 0 <= rows.targets[r, 0] < length(work.keys.priors)

@@ -18,7 +18,7 @@ from kerceptron._model import explanation, stream_rows
 from kerceptron._model.answering import ANSWER, BOUND, INPUTS, STRANGENESS, answer_call
 from kerceptron._model.batch import NO_ENTRIES, NO_ROWS, NO_WEIGHTS, Batch, ManyRows, rows_of
 from kerceptron._model.keys import Keys
-from kerceptron._model.learning import ALARM, NEEDS_ROOM, NEEDS_UNIT, SURVEY, learn_call
+from kerceptron._model.learning import ALARM, NEEDS_PAST, NEEDS_ROOM, NEEDS_UNIT, SURVEY, learn_call
 from kerceptron._model.novelty import MEASURES
 from kerceptron._model.parts import Parts, Workspace, forget_evicted, free_codes, held_codes
 from kerceptron._model.ring import MOST_RATE
@@ -284,6 +284,8 @@ class Model(Parts):
                 assert batch and isinstance(self.targets, Labels)
                 self.add_class(self.targets.with_unit(batch.new_labels[row], batch.label_dtype))
                 stream_rows.weigh(self)
+            elif status == NEEDS_PAST:
+                self.past.renew(self.network, self.scaler, self.weighted, self.delay)
             elif status == NEEDS_ROOM:
                 self.make_room()
             elif self.network.resume(row):
@@ -335,6 +337,7 @@ class Model(Parts):
                 **{name: getattr(self, name) for name in _COUNTS},
                 "replay": self.ring.state(checkpoint),
                 "drift": self.drift.state(),
+                "past": self.past.state(checkpoint),
                 "monitor": monitor if self.is_watched else None,
             }
 
@@ -358,6 +361,7 @@ class Model(Parts):
         model.sharpness, model.midpoint = (number("the logits' line", x) for x in state["logits"])
         model.scaler.restore(state["scaler"])
         model.drift.restore(state["drift"])
+        model.past.restore_beside(network, model.scaler, state["past"])
         model.set_replay(rate and number("the replay's rate", rate, highest=MOST_RATE))
         model.ring.restore(state["replay"])
         schema.add_tags(model.ring.rows[: model.ring.count])

@@ -37,6 +37,7 @@ from kerceptron._model.intervals import Intervals
 from kerceptron._model.keys import MOST_COLUMNS, MOST_OUTPUTS, PLACES, Keys
 from kerceptron._model.levels import Levels, change_units
 from kerceptron._model.novelty import Novelty
+from kerceptron._model.past import Past
 from kerceptron._model.report import Report
 from kerceptron._model.ring import Ring
 from kerceptron._model.scaler import CENTRE, HEAVIEST, SPREAD, Scaled, Scaler, ScalerOptions
@@ -45,7 +46,10 @@ from kerceptron._network.additive import ASIDE, remove_keys
 from kerceptron.losses import _described
 
 _BLOCK = 32  # the most rows that a network predicts at once
-_BY_UNIT = ("outputs", "added", "answers", "movements", "tamed", "errors", "deviations", "boosts")
+_BY_UNIT = (
+    *("outputs", "added", "answers", "late_answers", "scales"),
+    *("tamed", "errors", "deviations", "boosts"),
+)
 
 
 class Progress(Struct):
@@ -75,6 +79,7 @@ class Workspace(Struct):
     levels: Annotated[Levels, LINK]
     report: Annotated[Report, LINK]
     intervals: Annotated[Intervals, LINK]
+    past: Annotated[Past, LINK]
     novelty: Annotated[Novelty, LINK]
     is_watched: int  # whether the parts from `levels` on are in use
     sharpness: float  # a classifier's logits are this times its sums less the midpoint
@@ -97,7 +102,8 @@ class Workspace(Struct):
     outputs: Vector64  # the network's, in raw units
     added: Vector64  # by the levels
     answers: Vector64
-    movements: Vector64  # what a late answer's error has beyond this one's, in scales
+    late_answers: Vector64  # the past's
+    scales: Vector64  # the errors to expect, in spreads
     tamed: Vector64  # the targets
     errors: Vector64  # of the outputs, in spreads
     deviations: Vector64  # of the targets from their means, likewise
@@ -153,7 +159,7 @@ class Parts(Workspace):
         self.ring = Ring(scaler, schema.entry_width, rate, self.restart_at)
         self.levels = Levels(targets.units, keys.count, self.delay)
         self.intervals = Intervals(scaler.numbers, scaler.target_scales.shape[1], self.levels.delay)
-        self.novelty = Novelty(scaler.numbers)
+        self.past, self.novelty = Past(), Novelty(scaler.numbers)
         self.prepare()
 
     def worker(self) -> Workspace:
@@ -187,6 +193,7 @@ class Parts(Workspace):
             self.levels = Levels(self.targets.units, self.keys.count, delay)
             self.levels.take_over(old, keeps_gains=False)
             self.intervals.set_delay(self.levels.delay)
+            self.past = Past()
 
     def follow_target_units(self) -> None:
         """The keys hold their targets in the scaler's units."""
@@ -231,7 +238,7 @@ class Parts(Workspace):
         """New keys get their statistics from the live rows, as all do if it `forgets_targets`."""
         schema, targets = schema or self.schema, targets or self.targets
         scaler, keys, ring = self.scaler, self.keys, self.ring
-        levels, intervals, novelty = self.levels, self.intervals, self.novelty
+        levels, intervals, past, novelty = self.levels, self.intervals, self.past, self.novelty
         kept, slots = ring.state(), ring.latest(ring.count)
         values, rest = np.split(kept["rows"], [scaler.numbers], axis=1)
         cells = schema.recoded(self.schema, values[:, : scaler.columns])
@@ -264,6 +271,8 @@ class Parts(Workspace):
             self.levels.take_over(levels, keeps_gains=new_keys.names == keys.names)
         self.intervals.take_over(intervals, origins)
         self.novelty.take_over(novelty, origins)
+        if self.scaler.names == scaler.names:
+            self.past = past
 
         if self.scaler.names != scaler.names and hasattr(self, "network"):
             origins = np.where(is_statistic & (origins < 0), ASIDE, origins)

@@ -62,7 +62,6 @@ class Ring(Struct):
     targets: Vector64
     outputs: Vector64  # only numbers have them, and they are NaN for a row of `fit`
     foreseen: Vector64  # likewise, but 0: how much of its error the levels foresaw
-    age: int
 
     def __init__(
         self, scaler: Scaler, sparse_width: int, rate: float | None, fewest_rows: int = 2
@@ -293,8 +292,7 @@ def _drawn_age(ring: Ring, new_rows: int) -> int:
 @compiled
 def draw_row(ring: Ring, net: Net, values: Vector64) -> float:
     """Put the next draw in `values`, `ring.targets` and the net's entries. Returns its weight."""
-    ring.age = _drawn_age(ring, 0)
-    slot = _slot(ring, ring.count - 1 - ring.age)
+    slot = _slot(ring, ring.count - 1 - _drawn_age(ring, 0))
     kept, numbers = ring.rows[slot], ring.numbers
     if ring.most_entries:
         net.sparse_keys, net.sparse_values = ring.sparse_keys, ring.sparse_values

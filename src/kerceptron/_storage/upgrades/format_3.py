@@ -86,7 +86,7 @@ def _monitor(monitor: State, gains: Array, units: int) -> State:
     report, intervals, novelty = monitor["report"], monitor["intervals"], monitor["novelty"]
     report["counts"] = np.delete(report["counts"], 2)  # the repeated rows
     levels, nothing = intervals["levels"], np.zeros(0, np.int64)
-    intervals["levels"] = np.pad(levels, [(0, 0), (0, 1)])
+    intervals["levels"] = np.pad(levels, [(0, 0), (0, 2)])
     intervals.update(places=nothing, words=nothing, filtered=0, new_rows=0, conflicts=0)
     novelty.update(marks=np.zeros(len(novelty["masses"]), np.int64), offered=0)
     kept = {"report": report, "intervals": intervals, "novelty": novelty}
@@ -110,7 +110,7 @@ def estimator(class_name: str, state: State) -> None:
     units, monitor = len(pipeline["keys"]["priors"]), pipeline["monitor"]
     gains, shares = _gains(monitor and monitor.get("levels"), len(pipeline["keys"]["counts"]))
     _keys(pipeline, shares)
-    pipeline.update(births=np.zeros(units, np.int64), delay=None, logits=[1.0, 0.0])
+    pipeline.update(births=np.zeros(units, np.int64), delay=None, logits=[1.0, 0.0], past={})
     pipeline.update(monitor=monitor and _monitor(monitor, gains, units))
     pipeline["drift"] = _drift(pipeline["drift"], units)
     if class_name == "RBFClassifier":

@@ -1,0 +1,78 @@
+"""What learns from a new row as if its label had come late: the levels' gains and the intervals."""
+
+import math
+
+from kerceptron._core.layout import Net
+from kerceptron._core.loops import call_forward
+from kerceptron._jit.counting import each
+from kerceptron._jit.jit import compiled, inlined
+from kerceptron._jit.structs import Vector64
+from kerceptron._jit.views import length
+from kerceptron._model.answering import find_outputs, learn_noise
+from kerceptron._model.intervals import is_drawn, keep_error, keep_late_error
+from kerceptron._model.levels import add_evidence, end_evidence, find_levels
+from kerceptron._model.parts import Workspace
+from kerceptron._model.scaler import FLOOR, scale_inputs, unit_of
+
+
+@inlined
+def _has_levels(work: Workspace, unit: int) -> bool:
+    """They pull towards the mean, so a loss with another aim goes without them."""
+    return unit_of(work.scaler, unit) > 0 and not work.scaler.is_robust
+
+
+@inlined
+def _late_levels(work: Workspace, unit: int, output: float) -> float:
+    """What those of a delay ago add to an output. They are written to `work.found`."""
+    slots, tag = work.slots[0], work.tags[0]
+    return find_levels(work.levels, work.keys, slots, tag, unit, output, True, work.found)
+
+
+@inlined
+def earn_gains(work: Workspace, weight: float) -> None:
+    """Leaves in `work.answers` the numbers that the levels of a delay ago would have given."""
+    for i in range(work.keys.has_labels, length(work.keys.priors)):
+        work.answers[i] = output = work.outputs[i]
+        if _has_levels(work, i):
+            work.answers[i] += _late_levels(work, i, output)
+            error = work.tamed[i] - output
+            add_evidence(work.levels, i, work.found, error, unit_of(work.scaler, i), weight)
+    end_evidence(work.levels, weight, work.weighted)
+
+
+@inlined
+def _ask_the_past(work: Workspace, net: Net, r: int, answers: Vector64) -> None:
+    """Its copies stand in for the scaler and the layers, for the row at hand."""
+    scaler, layers, outputs = work.scaler, net.layers, work.outputs
+    work.scaler, net.layers, work.outputs = work.past.scaler, work.past.layers, answers
+    scale_inputs(work.scaler, work.scaled, 0, net.layers[0].passes.x[0])
+    call_forward(net.forward_address, net, r, 1, net.depth)
+    find_outputs(work, net, 0)
+    work.scaler, net.layers, work.outputs = scaler, layers, outputs
+    for i in each(length(work.intervals.levels)):
+        answers[i] += _late_levels(work, i, answers[i]) if _has_levels(work, i) else 0.0
+        answers[i] = max(answers[i], scaler.target_scales[FLOOR, i])
+
+
+@compiled
+def calibrate(work: Workspace, net: Net, r: int) -> None:
+    """The scales learn from `work.answers`. The errors kept are of what was served, or would be."""
+    intervals, served, raw = work.intervals, work.rows.served, work.rows.targets[r]
+    for i in each(length(intervals.levels)):
+        work.answers[i] = max(work.answers[i], work.scaler.target_scales[FLOOR, i])
+    learn_noise(work, net, raw, True, False)
+    is_told = length(served) > 0 and not math.isnan(served[r, 0])
+    has_past = work.past.since <= work.weighted < work.past.until
+    is_late = is_told or has_past or work.levels.period == 1
+    if not is_drawn(intervals, work.weighted, is_late):
+        return
+    late = served[r] if is_told else work.late_answers if has_past else work.answers
+    if has_past and not is_told:
+        _ask_the_past(work, net, r, late)
+    for i in each(length(intervals.levels)):
+        spread = unit_of(work.scaler, i) if unit_of(work.scaler, i) > 0 else math.inf
+        error, moved = (raw[i] - late[i]) / spread, (work.answers[i] - late[i]) / spread
+        if is_late:
+            keep_late_error(intervals, i, error, moved, work.scales[i])
+        else:
+            keep_error(intervals, i, error / work.scales[i])
