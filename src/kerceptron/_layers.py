@@ -307,6 +307,7 @@ class DualLayer(Description):
         policy `"project"` and `kernels.Custom`.
     init : Expansion or None, default=None
         The start. By default a last layer is empty, and a hidden one has 32 random points.
+        After the first layer, they pass the inputs on.
     residual : bool, default=False
         Whether the layer's input is added to its sums, for which their widths must agree. Such a
         layer starts empty, as the identity, and learns a correction to it.
@@ -363,7 +364,8 @@ class ExplicitLayer(Description):
     update : str, updates.Momentum or updates.RLS, default="sgd"
         `"sgd"`, `"normalized"` and `"adaptive"` are as for `DualLayer`.
     init : Weights or None, default=None
-        The start. By default a last layer is zero, and a hidden one is random.
+        The start. By default a last layer is zero, a first one is random, and those between pass
+        their inputs on.
     linear_path : LinearPath or None, default=None
         For a hidden layer with `features.Additive`.
     residual : bool, default=False

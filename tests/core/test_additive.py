@@ -18,6 +18,7 @@ from kerceptron import (
     kernels,
 )
 from kerceptron._network.additive import unpacked_keys
+from kerceptron._network.new_inputs import follow_inputs
 
 KNOTS = np.array([[-2.0, -0.5, 0.0, 3.0], [0.0, 0.0, 0.0, 0.0], [-1.0, 0.0, 0.2, 1.0]])
 EMPHASIS = np.array([[1.0, 0.5, 2.0], [3.0, 1.0, 1.0], [0.5, 0.7, 0.0]])
@@ -208,7 +209,7 @@ def test_a_huge_sparse_column_does_not_drown_the_others():
 def test_inputs_that_join_leave_the_function_of_the_others_as_it_is():
     X, net = table(50)[0], network()
     before = net.predict(X)
-    net._engine.follow_inputs(np.array([0, -1, 1, 2, -1]), [2, 4])
+    follow_inputs(net._engine, np.array([0, -1, 1, 2, -1]), [2, 4])
     wider = np.insert(X, [1, 3], [np.nan, 5], axis=1)
     np.testing.assert_allclose(net.predict(wider), before, atol=1e-12)
 

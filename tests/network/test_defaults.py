@@ -3,6 +3,7 @@
 import io
 import pickle
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ from kerceptron import (
     MLKRegressor,
     Network,
     RBFRegressor,
+    Weights,
     compare_cost,
     features,
     kernels,
@@ -61,6 +63,25 @@ def test_a_default_network_learns_numbers(name, depth, activation):
 def test_twelve_sigmoid_layers_learn(units):
     hidden = [LAYERS["perceptron"](units, activation="sigmoid")] * 11
     assert error_after_training([*hidden, LAYERS["perceptron"](1)], *friedman()) < 0.65
+
+
+@pytest.mark.parametrize("activation", ["sigmoid", "relu", "tanh"])
+@pytest.mark.parametrize("units", [3, 12])
+@pytest.mark.parametrize("name", [*LAYERS, "unbiased"])
+def test_sixteen_layers_learn_however_narrow(name, units, activation):
+    layer = LAYERS.get(name, partial(ExplicitLayer, features=features.Identity()))
+    X = np.random.default_rng(0).normal(size=(2000, 8))
+    layers = [*[layer(units, activation=activation)] * 15, layer(1)]
+    assert error_after_training(layers, X, scale(X[:, 0] + np.sin(X[:, 1]))) < 0.8
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_an_inner_layer_starts_by_passing_its_inputs_on(name):
+    X = np.random.default_rng(0).normal(size=(200, 4)) / 2
+    first = ExplicitLayer(4, features.Identity(), activation="tanh", init=Weights(np.eye(4)))
+    last = ExplicitLayer(4, features.Identity(), init=Weights(np.eye(4)))
+    net = Network([first, LAYERS[name](4), last], seed=0)
+    assert np.std(net.predict(X) - np.tanh(X)) < np.std(X) / 5
 
 
 @pytest.mark.parametrize("last", LAYERS)

@@ -42,7 +42,8 @@ from kerceptron._model.report import Report
 from kerceptron._model.ring import Ring
 from kerceptron._model.scaler import CENTRE, HEAVIEST, SPREAD, Scaled, Scaler, ScalerOptions
 from kerceptron._network import Engine
-from kerceptron._network.additive import ASIDE, remove_keys
+from kerceptron._network.additive import remove_keys
+from kerceptron._network.new_inputs import ASIDE, follow_inputs
 from kerceptron.losses import _described
 
 _BLOCK = 32  # the most rows that a network predicts at once
@@ -276,7 +277,7 @@ class Parts(Workspace):
 
         if self.scaler.names != scaler.names and hasattr(self, "network"):
             origins = np.where(is_statistic & (origins < 0), ASIDE, origins)
-            self.network.follow_inputs(origins, self.scaler.categorical)
+            follow_inputs(self.network, origins, self.scaler.categorical)
         if self.scaler.names != scaler.names or forgets_targets:
             self.scaler.counts[is_statistic & ~is_kept] = 0
             self.next_survey = self.weighted + 1

@@ -1,6 +1,5 @@
 """An additive layer's arrays and state: its rows of weights, and the keys that own them."""
 
-import dataclasses
 import functools
 import math
 from collections.abc import Sequence
@@ -32,7 +31,6 @@ from kerceptron.features import Additive
 
 State = dict[str, Array]
 SPARSE = -1  # in place of an input's number, for a sparse column's key
-NEW, ASIDE = -1, -2  # in place of an old position: an input that leads to a unit, or as yet to none
 SEED_NORM = 0.3  # of a new key's random weights
 PER_KEY = ("keys", "uses", "marks", "peaks")
 _FEWEST_SLOTS, _GROWTH, _EVICTED_SHARE = 1024, 4, 1 / 8
@@ -222,7 +220,7 @@ def from_parameters(init: Weights, path_units: int) -> State:
     }
 
 
-def _only(state: State, is_kept: Array) -> State:
+def only_keys(state: State, is_kept: Array) -> State:
     fixed = np.ones(len(state["coefficients"]) - len(is_kept), bool)
     kept = {name: state[name][is_kept] for name in PER_KEY}
     return state | kept | {"coefficients": state["coefficients"][np.append(fixed, is_kept)]}
@@ -238,50 +236,4 @@ def have_effect(state: State) -> Array:
 
 def without_rare_categories(state: State) -> State:
     """The same function, without the categories and words that have no effect yet."""
-    return _only(state, have_effect(state))
-
-
-def following(features: Additive, origins: Array, categorical: Any) -> Additive:
-    """The map for inputs that were at `origins`. A new one gets the usual knots and hats."""
-    fresh = Additive(resolutions=features.resolutions)
-    is_aside, origins = origins == ASIDE, np.maximum(origins, NEW)
-    knots = emphasis = None
-    if features.knots is not None:
-        usual = fresh._knots(1)[0]
-        places = np.linspace(0, len(usual) - 1, features.knots.shape[1])
-        knots = np.vstack([features.knots, np.interp(places, range(len(usual)), usual)])[origins]
-    if features.emphasis is not None:
-        usual = np.maximum(features.emphasis.max(axis=0, initial=0), fresh._emphasis(1))
-        emphasis = np.vstack([features.emphasis, usual])[origins]
-        emphasis[is_aside, 1:] = 0
-    sparse = features.sparse and not len(origins)
-    return dataclasses.replace(
-        features, categorical=categorical, knots=knots, emphasis=emphasis, sparse=sparse
-    )
-
-
-def rearranged(state: State, old: Additive, new: Additive, origins: Array, units: int) -> State:
-    """The same function of the old inputs, under the map `new`.
-
-    A new number's line leads to the next unit in turn, or the kernel would never see it.
-    """
-    old_ids = old._feature_ids(np.arange(len(state["gaps"])))
-    new_ids = new._feature_ids(np.maximum(origins, NEW))
-    _, old_rows, new_rows = np.intersect1d(old_ids, new_ids, return_indices=True)
-    weights = state["coefficients"]
-    fixed = np.zeros((len(new_ids), weights.shape[1]), weights.dtype)
-    fixed[new_rows] = weights[old_rows]
-    joined = np.flatnonzero((origins == NEW) & new._is_number(len(origins)))
-    turns = (old._is_number(len(state["gaps"])).sum() + np.arange(len(joined))) % units
-    fixed[joined, turns] = 1 / state["scale"][turns]
-    moved_to = np.full(len(state["gaps"]) + 1, SPARSE)
-    moved_to[origins[origins >= 0]] = np.flatnonzero(origins >= 0)
-    inputs, codes = unpacked_keys(state["keys"])
-    moved = {
-        **state,
-        "coefficients": np.vstack([fixed, weights[len(old_ids) :]]),
-        "keys": packed_keys(moved_to[inputs], codes),
-        "gaps": np.append(state["gaps"], 0)[np.maximum(origins, NEW)],
-        "census": np.vstack([state["census"], [0, 0]])[np.maximum(origins, NEW)],
-    }
-    return _only(moved, (inputs == SPARSE) | (moved_to[inputs] != SPARSE))
+    return only_keys(state, have_effect(state))

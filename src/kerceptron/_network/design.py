@@ -1,4 +1,4 @@
-"""All that describes a network before it has seen a row: its checks, and where its layers start."""
+"""All that describes a network before it has seen a row: its checks, and what "auto" means."""
 
 import bisect
 import dataclasses
@@ -10,34 +10,30 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kerceptron import kernels
-from kerceptron._description import AUTO, Array, WrongKindError, choice, integer
+from kerceptron._description import AUTO, WrongKindError, choice, integer
 from kerceptron._layers import (
     AnyLayer,
     Budget,
     DualLayer,
-    Expansion,
     ExplicitLayer,
-    Weights,
 )
 from kerceptron._network.additive import map_of, path_units
 from kerceptron.features import Identity, Monomials
 from kerceptron.losses import _NAMED, _Loss
 from kerceptron.updates import RLS, Momentum
 
-_PROBES, _NEAR_ZERO = 32, 0.1
-# The variance of a hidden layer's first sums. It makes up for the activation's mean squared slope.
-_GAINS = {"relu": 2, "sigmoid": 16}
+PROBES = 32  # random rows, on which a kernel or a map is measured
 _UNBOUNDED = "identity", "relu"
 USUAL_RATE = 0.1  # for a row of norm 1, on which a step then corrects a fifth of the error
 Loss = str | _Loss
 
 
-def _form(spec: AnyLayer) -> Any:
+def form_of(spec: AnyLayer) -> Any:
     return spec.kernel if isinstance(spec, DualLayer) else spec.features
 
 
-def _degree(spec: AnyLayer) -> int:
-    return getattr(_form(spec), "degree", 1)
+def degree_of(spec: AnyLayer) -> int:
+    return getattr(form_of(spec), "degree", 1)
 
 
 def implied_inputs(spec: AnyLayer) -> int | None:
@@ -71,59 +67,6 @@ def check_widths(specs: Sequence[AnyLayer], inputs: int | None) -> None:
                     f"but {spec.features!r} gives {size} features"
                 )
         inputs = spec.units
-
-
-def _spread(rows: Array, weights: Array, own_norm: float, spec: AnyLayer) -> Array:
-    """Scale random weights so that the sums have their variance on the probes' rows.
-
-    A kernel so narrow that the probes see nothing is scaled by its own norm instead.
-    """
-    if not np.isfinite(rows).all():
-        raise ValueError(
-            "a hidden layer starts from normal random inputs, on which its kernel or feature map "
-            "is not finite: give it an init"
-        )
-    variance = max(np.mean(np.sum(rows**2, axis=1)), 0.1 * own_norm, 1e-30)
-    return weights * np.sqrt(_GAINS.get(spec.activation, 1) / variance)
-
-
-def starting_parameters(
-    layers: Sequence[AnyLayer], index: int, inputs: int, rng: np.random.Generator
-) -> Expansion | Weights:
-    """Zero for the last layer. A hidden one at zero would map all inputs to one point."""
-    spec, is_last = layers[index], index == len(layers) - 1
-    if spec.init is not None:
-        return spec.init
-    # A polynomial starts linear, or the next layers would raise its tails to their own degrees.
-    starts_linear = _degree(spec) > 1 and _form(spec).coef0 > 0
-    if isinstance(spec, DualLayer):
-        if is_last or spec.residual:
-            return Expansion(np.zeros((0, inputs)), np.zeros((0, spec.units)))
-        support, probes = np.split(rng.standard_normal((2 * _PROBES, inputs)), 2)
-        support *= _NEAR_ZERO if starts_linear else 1.0
-        coefficients = rng.standard_normal((_PROBES, spec.units))
-        if isinstance(spec.budget, Budget) and not np.any(spec.learning_rate):
-            # Pruning at the first row would change a frozen layer.
-            support, coefficients = support[: spec.budget.size], coefficients[: spec.budget.size]
-        if len(support) > 1:
-            coefficients -= coefficients.mean(axis=0)  # or a wide kernel gives a constant
-        rows = spec.kernel._gram(probes, support)
-        rows -= rows.mean(axis=1, keepdims=True)
-        own_norm = 0.0 if starts_linear else spec.kernel._diagonal(probes).mean()
-        return Expansion(support, _spread(rows, coefficients, own_norm, spec))
-    size = spec.features._size(inputs)
-    if is_last or spec.residual:
-        return Weights(np.zeros((size, spec.units)))
-    if map_of(spec):  # as a linear layer: its other features start at zero
-        lines = rng.standard_normal((inputs, spec.units)) / np.sqrt(max(inputs, 1))
-        return Weights(np.pad(lines, [(0, size - inputs), (0, 0)]))
-    rows = spec.features._rows(rng.standard_normal((_PROBES, inputs)))
-    weights = rng.standard_normal((size, spec.units))
-    if index and layers[index - 1].activation == "sigmoid" and size == inputs > 2:
-        weights -= weights.mean(axis=0)  # or the inputs' mean of ½ would saturate the units
-    if starts_linear:
-        rows[:, 0] = rows[:, inputs + 1 :] = weights[0] = weights[inputs + 1 :] = 0
-    return Weights(_spread(rows, weights, float(not starts_linear), spec))
 
 
 def _refusals(
@@ -234,7 +177,7 @@ class Design(NamedTuple):
 def _automatic_rate(spec: AnyLayer, inputs: int) -> float:
     if isinstance(spec.update, RLS) or (isinstance(spec, DualLayer) and spec.update == "adaptive"):
         return USUAL_RATE  # these rules measure the row themselves
-    probes = np.random.default_rng(0).standard_normal((_PROBES, inputs))
+    probes = np.random.default_rng(0).standard_normal((PROBES, inputs))
     with np.errstate(all="ignore"):
         if isinstance(spec, DualLayer):
             norms = spec.kernel._diagonal(probes)
@@ -249,19 +192,22 @@ def _automatic_rate(spec: AnyLayer, inputs: int) -> float:
 def resolved(design: Design, inputs: int) -> Design:
     """With numbers in place of every "auto"."""
     specs: list[AnyLayer] = []
-    stacked = sum(_degree(x) > 1 and x.activation in _UNBOUNDED for x in design.layers[:-1])
+    inner = len(design.layers) - 2
+    stacked = sum(degree_of(x) > 1 and x.activation in _UNBOUNDED for x in design.layers[:-1])
     for spec in design.layers:
         name = "kernel" if isinstance(spec, DualLayer) else "features"
         # Unbounded polynomials multiply their degrees, so each must bend less.
-        flatness = max(stacked * _degree(spec) * (_degree(spec) - 1), 1)
-        if (form := _form(spec)._for(flatness * inputs)) is not _form(spec):
+        flatness = max(stacked * degree_of(spec) * (degree_of(spec) - 1), 1)
+        if (form := form_of(spec)._for(flatness * inputs)) is not form_of(spec):
             spec = dataclasses.replace(spec, **{name: form})
         if spec.learning_rate == AUTO:
             is_limited = spec.update == "sgd" and design.batch_size == 1
             update = "normalized" if is_limited else spec.update
             rate = _automatic_rate(spec, inputs)
-            if spec.activation == "sigmoid" and len(specs) + 1 < len(design.layers):
+            if spec.activation == "sigmoid" and len(specs) <= inner:
                 rate *= 4  # its slope is at most a quarter
+            if 0 < len(specs) <= inner:  # the steps of all these add up
+                rate /= math.sqrt(inner)
             spec = dataclasses.replace(spec, learning_rate=rate, update=update)
         specs.append(spec)
         inputs = spec.units

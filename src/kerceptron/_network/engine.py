@@ -3,7 +3,7 @@
 `Engine` checks no argument. `Network` does, for users, with the functions here.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -202,10 +202,6 @@ class Engine:
             if "uses" in state:
                 state["uses"] = np.minimum(state["uses"], LEAST_USES)
         self.machine = self.machine.rebuilt(states=states)
-
-    def follow_inputs(self, origins: Array, categorical: Sequence[int]) -> None:
-        """Let the additive layer take inputs that were at `origins`, or are `additive.NEW`."""
-        self.machine = self.machine.following(np.asarray(origins), categorical)
 
     def add_output(self) -> None:
         self.machine = self.machine.widened()

@@ -19,10 +19,10 @@ from kerceptron._network.design import (
     check_widths,
     checked_design,
     resolved,
-    starting_parameters,
 )
 from kerceptron._network.layer_state import State
 from kerceptron._network.sparse_rows import SparseRows
+from kerceptron._network.start import starting_parameters
 from kerceptron.losses import _described
 from kerceptron.updates import Momentum
 
@@ -203,16 +203,6 @@ class Machine:
         rows = layer.coefficients[layer.count :]
         additive.remove_keys(layer.slots, rows, layer.slots.evicted_at_once)
         return self, True
-
-    def following(self, origins: Array, categorical: Sequence[int]) -> "Machine":
-        """A copy whose additive layer takes inputs that were at `origins`, or are new, at −1."""
-        old = additive.map_of(self.design.layers[0])
-        assert old is not None
-        new = additive.following(old, origins, categorical)
-        first, *others = self.states()
-        states = [additive.rearranged(first, old, new, origins, self.layers[0].units), *others]
-        design = self.design.with_layer(0, features=new, init=None)
-        return self.rebuilt(design, states, inputs=len(origins))
 
     def changed(self, design: Design) -> "Machine":
         """A copy whose layers have the options of `design`, and are within their budgets."""

@@ -1,0 +1,98 @@
+"""Where a layer without an `init` starts.
+
+The last is zero. The first is random, since at zero it would map all inputs to one point. Those
+between pass their inputs on, since many random layers in a row would lose them.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from kerceptron._description import Array
+from kerceptron._layers import AnyLayer, Budget, DualLayer, Expansion, Weights
+from kerceptron._network.additive import map_of
+from kerceptron._network.design import PROBES, degree_of, form_of
+
+_NEAR_ZERO, _FITTED_ROWS, _RIDGE, _LEAST_SHARE = 0.1, 256, 1e-3, 0.01
+# The variance of the first layer's sums. It makes up for the activation's mean squared slope.
+_GAINS = {"relu": 2, "sigmoid": 16}
+
+
+def _rows(spec: AnyLayer, probes: Array, points: Array) -> tuple[Array, Array, bool]:
+    """The layer's rows for the probes, its support, and whether it starts linear.
+
+    A polynomial does, or the next layers would raise its tails to their own degrees.
+    """
+    is_linear = degree_of(spec) > 1 and form_of(spec).coef0 > 0
+    if isinstance(spec, DualLayer):
+        if isinstance(spec.budget, Budget) and not np.any(spec.learning_rate):
+            points = points[: spec.budget.size]  # or pruning would change a frozen layer
+        points = points * (_NEAR_ZERO if is_linear else 1.0)
+        rows = spec.kernel._gram(probes, points)
+    else:
+        rows = spec.features._rows(probes)
+        rows[:, probes.shape[1] + 1 if is_linear else rows.shape[1] :] = 0
+    if not np.isfinite(rows).all():
+        raise ValueError(
+            "a hidden layer starts from normal random inputs, on which its kernel or feature map "
+            "is not finite: give it an init"
+        )
+    return rows, points, is_linear
+
+
+def _random(spec: AnyLayer, inputs: int, rng: np.random.Generator) -> Expansion | Weights:
+    """A kernel so narrow that the probes see nothing is scaled by its own norm instead."""
+    is_dual = isinstance(spec, DualLayer)
+    drawn = rng.standard_normal(((1 + is_dual) * PROBES, inputs))
+    rows, support, is_linear = _rows(spec, drawn[-PROBES:], drawn[:PROBES])
+    weights, own_norm = rng.standard_normal((rows.shape[1], spec.units)), 1.0
+    if isinstance(spec, DualLayer):
+        weights -= weights.mean(axis=0) * (len(support) > 1)  # or a wide kernel gives a constant
+        rows -= rows.mean(axis=1, keepdims=True)
+        own_norm = spec.kernel._diagonal(drawn[-PROBES:]).mean()
+    elif is_linear:
+        rows[:, 0] = weights[0] = weights[inputs + 1 :] = 0
+    variance = max(np.mean(np.sum(rows**2, axis=1)), 0.1 * own_norm * (not is_linear), 1e-30)
+    weights *= np.sqrt(_GAINS.get(spec.activation, 1) / variance)
+    return Expansion(support, weights) if is_dual else Weights(weights)
+
+
+def _passing_on(
+    spec: AnyLayer, inputs: int, before: str, rng: np.random.Generator
+) -> Expansion | Weights:
+    """A ridge regression of the sums of the layer `before`, as if its activation were a line."""
+    at_zero, slope = {"sigmoid": (0.5, 0.25), "softmax": (1 / inputs,) * 2}.get(before, (0, 1))
+    mean, spread = {"relu": (0.5, 0.7), "tanh": (0, 0.6)}.get(before, (0, 1))
+    earlier = rng.normal(mean, spread, (2 * _FITTED_ROWS, inputs))
+    probes = at_zero + slope * earlier
+    rows, support, _ = _rows(spec, probes, probes[:PROBES])
+    mixing = rng.standard_normal((inputs, max(spec.units - inputs, 0))) / np.sqrt(inputs)
+    sums = np.hstack([earlier[:, : spec.units], earlier @ mixing])
+    known, other = np.split(rows - spec.bias * rows.mean(axis=0), 2)
+    ridge = _RIDGE * _FITTED_ROWS * rows.var(axis=0).sum() / inputs + 1e-30
+    gram = known @ known.T + ridge * np.eye(_FITTED_ROWS)
+    weights = known.T @ np.linalg.solve(gram, sums[:_FITTED_ROWS] - spec.bias * sums.mean(axis=0))
+    if inputs >= PROBES:  # it may pass on only a part of so many, which must then keep their size
+        share = (other @ weights).var(axis=0).sum() / sums[_FITTED_ROWS:].var(axis=0).sum()
+        weights /= np.sqrt(max(share, _LEAST_SHARE))
+    bias = sums.mean(axis=0) - rows.mean(axis=0) @ weights if spec.bias else None
+    is_dual = isinstance(spec, DualLayer)
+    return Expansion(support, weights, bias) if is_dual else Weights(weights, bias)
+
+
+def starting_parameters(
+    layers: Sequence[AnyLayer], index: int, inputs: int, rng: np.random.Generator
+) -> Expansion | Weights:
+    spec = layers[index]
+    if spec.init is not None:
+        return spec.init
+    if index == len(layers) - 1 or spec.residual:
+        if isinstance(spec, DualLayer):
+            return Expansion(np.zeros((0, inputs)), np.zeros((0, spec.units)))
+        return Weights(np.zeros((spec.features._size(inputs), spec.units)))
+    if additive := map_of(spec):  # as a linear layer: its other features start at zero
+        lines = rng.standard_normal((inputs, spec.units)) / np.sqrt(max(inputs, 1))
+        return Weights(np.pad(lines, [(0, additive._size(inputs) - inputs), (0, 0)]))
+    if index:
+        return _passing_on(spec, inputs, layers[index - 1].activation, rng)
+    return _random(spec, inputs, rng)
