@@ -80,6 +80,17 @@ def test_epochs_over_many_ids_with_a_rare_class_beat_a_constant():
     assert log_loss(y[30_000:], found) < log_loss(y[30_000:], np.full(10_000, y.mean()))
 
 
+def test_ids_that_show_late_are_learned_from_the_rows_that_are_kept():
+    rng, model = np.random.default_rng(1), MLKClassifier(random_state=0)
+    chances, rounds_as_ids = 1 / (1 + np.exp(4.5 - 1.5 * rng.normal(size=2000))), 0
+    for ids in rng.integers(2000, size=(40, 1000)):
+        model.partial_fit(ids[:, None], rng.random(len(ids)) < chances[ids])
+        if (rounds_as_ids := rounds_as_ids + len(model._model.keys.ids)) == 6:
+            break
+    found = model.predict_proba(np.arange(2000)[:, None])[:, 1]
+    assert rounds_as_ids == 6 and np.corrcoef(found, chances)[0, 1] > 0.3
+
+
 def test_a_measure_that_repeats_within_groups_is_no_id():
     rng = np.random.default_rng(0)
     sizes, effects = rng.integers(10**6, size=1000), rng.normal(size=1000)

@@ -34,16 +34,16 @@ from kerceptron._model.batch import Call, OneRow
 from kerceptron._model.drift import Drift
 from kerceptron._model.fingerprints import Fingerprints
 from kerceptron._model.intervals import Intervals
-from kerceptron._model.keys import MOST_COLUMNS, MOST_OUTPUTS, PLACES, Keys
+from kerceptron._model.keys import MOST_COLUMNS, MOST_OUTPUTS, NO_VALUE, PLACES, Keys
 from kerceptron._model.levels import Levels, change_units
 from kerceptron._model.novelty import Novelty
 from kerceptron._model.past import Past
 from kerceptron._model.report import Report
 from kerceptron._model.ring import Ring
-from kerceptron._model.scaler import CENTRE, HEAVIEST, SPREAD, Scaled, Scaler, ScalerOptions
+from kerceptron._model.scaler import CENTRE, CODES, HEAVIEST, SPREAD, Scaled, Scaler, ScalerOptions
 from kerceptron._network import Engine
 from kerceptron._network.additive import remove_keys
-from kerceptron._network.new_inputs import ASIDE, follow_inputs
+from kerceptron._network.new_inputs import ASIDE, follow_inputs, introduce
 from kerceptron.losses import _described
 
 _BLOCK = 32  # the most rows that a network predicts at once
@@ -278,12 +278,22 @@ class Parts(Workspace):
         if self.scaler.names != scaler.names and hasattr(self, "network"):
             origins = np.where(is_statistic & (origins < 0), ASIDE, origins)
             follow_inputs(self.network, origins, self.scaler.categorical)
+            for column in sorted({*new_keys.ids} - {*keys.ids}):
+                self._introduce_ids(column)
         if self.scaler.names != scaler.names or forgets_targets:
             self.scaler.counts[is_statistic & ~is_kept] = 0
             self.next_survey = self.weighted + 1
         # The ring shows the statistics of a new key, but not those of a new class.
         if new_keys.outputs != keys.outputs and keys.count:
             self.unsettled = self.weighted
+
+    def _introduce_ids(self, column: int) -> None:
+        """The keys have counted the ring's rows, so rehearsal can teach their weights at once."""
+        keys, place = self.keys, self.keys.places[column]
+        values, places = np.divmod(keys.entries()["keys"], PLACES)
+        own = (places == place) & (values != NO_VALUE)
+        j, codes = self.scaler.names.index(("id", column)), values[own] % int(CODES)
+        introduce(self.network, j, codes, keys.entries(own), keys.census[place])
 
 
 def held_codes(parts: Parts, counting_only: bool = False) -> dict[int, Array]:

@@ -76,3 +76,16 @@ def follow_inputs(network: Engine, origins: Array, categorical: Sequence[int]) -
     states = [_rearranged(first, old, new, origins, machine.layers[0].units), *others]
     design = machine.design.with_layer(0, features=new, init=None)
     network.machine = machine.rebuilt(design, states, inputs=len(origins))
+
+
+def introduce(network: Engine, j: int, codes: Array, counted: State, census: Array) -> None:
+    """Tell it the `uses` and `marks` that a new input's categories have had, as far as they fit."""
+    (first, *others), slots = network.states(), network.machine.layers[0].slots
+    some = np.unique(codes, return_index=True)[1][: slots.most - slots.used]
+    added = {name: counted[name][some] for name in ("uses", "marks")}
+    first |= {name: np.append(first[name], added[name]) for name in added}
+    first["keys"] = np.append(first["keys"], packed_keys(j, codes[some]))
+    first["peaks"] = np.pad(first["peaks"], (0, len(some)))
+    first["coefficients"] = np.pad(first["coefficients"], [(0, len(some)), (0, 0)])
+    first["census"][j] = census
+    network.machine = network.machine.rebuilt(states=[first, *others])
