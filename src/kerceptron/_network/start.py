@@ -30,8 +30,8 @@ def _rows(spec: AnyLayer, probes: Array, points: Array) -> tuple[Array, Array, b
         points = points * (_NEAR_ZERO if is_linear else 1.0)
         rows = spec.kernel._gram(probes, points)
     else:
-        rows = spec.features._rows(probes)
-        rows[:, probes.shape[1] + 1 if is_linear else rows.shape[1] :] = 0
+        used, parts = probes.shape[1] + 1 if is_linear else None, len(probes) // PROBES
+        rows = np.vstack([spec.features._rows(x)[:, :used].copy() for x in np.split(probes, parts)])
     if not np.isfinite(rows).all():
         raise ValueError(
             "a hidden layer starts from normal random inputs, on which its kernel or feature map "
@@ -40,10 +40,18 @@ def _rows(spec: AnyLayer, probes: Array, points: Array) -> tuple[Array, Array, b
     return rows, points, is_linear
 
 
+def _as_start(
+    spec: AnyLayer, support: Array, weights: Array, bias: Array | None
+) -> Expansion | Weights:
+    if isinstance(spec, DualLayer):
+        return Expansion(support, weights, bias)
+    unused = spec.features._size(support.shape[1]) - len(weights)
+    return Weights(np.pad(weights, [(0, unused), (0, 0)]), bias)
+
+
 def _random(spec: AnyLayer, inputs: int, rng: np.random.Generator) -> Expansion | Weights:
     """A kernel so narrow that the probes see nothing is scaled by its own norm instead."""
-    is_dual = isinstance(spec, DualLayer)
-    drawn = rng.standard_normal(((1 + is_dual) * PROBES, inputs))
+    drawn = rng.standard_normal(((1 + isinstance(spec, DualLayer)) * PROBES, inputs))
     rows, support, is_linear = _rows(spec, drawn[-PROBES:], drawn[:PROBES])
     weights, own_norm = rng.standard_normal((rows.shape[1], spec.units)), 1.0
     if isinstance(spec, DualLayer):
@@ -51,10 +59,10 @@ def _random(spec: AnyLayer, inputs: int, rng: np.random.Generator) -> Expansion 
         rows -= rows.mean(axis=1, keepdims=True)
         own_norm = spec.kernel._diagonal(drawn[-PROBES:]).mean()
     elif is_linear:
-        rows[:, 0] = weights[0] = weights[inputs + 1 :] = 0
+        rows[:, 0] = weights[0] = 0
     variance = max(np.mean(np.sum(rows**2, axis=1)), 0.1 * own_norm * (not is_linear), 1e-30)
     weights *= np.sqrt(_GAINS.get(spec.activation, 1) / variance)
-    return Expansion(support, weights) if is_dual else Weights(weights)
+    return _as_start(spec, support, weights, None)
 
 
 def _passing_on(
@@ -76,8 +84,7 @@ def _passing_on(
         share = (other @ weights).var(axis=0).sum() / sums[_FITTED_ROWS:].var(axis=0).sum()
         weights /= np.sqrt(max(share, _LEAST_SHARE))
     bias = sums.mean(axis=0) - rows.mean(axis=0) @ weights if spec.bias else None
-    is_dual = isinstance(spec, DualLayer)
-    return Expansion(support, weights, bias) if is_dual else Weights(weights, bias)
+    return _as_start(spec, support, weights, bias)
 
 
 def starting_parameters(
