@@ -86,7 +86,7 @@ def test_bands_hold_where_a_days_rows_share_a_surprise(shops, days, has_time, de
             low, high = model.predict_interval(X).T
             covered.append(np.mean((low <= y) & (y <= high)))
         model.partial_fit(X, y, served=model.predict(X) if tells and day else None)
-    assert 0.78 < np.mean(covered) < 0.97  # a hundred days give it a deviation of 0.03
+    assert 0.8 < np.mean(covered) < 0.97  # a hundred days give it a deviation of 0.03
 
 
 @pytest.mark.parametrize("options", [{}, {"delay": 3}, {"delay": 300, "update": "rls"}])
@@ -100,6 +100,55 @@ def test_neither_cuts_nor_checkpoints_change_late_bands(options, tmp_path):
         cut.save(tmp_path / "model.npz", checkpoint=True)
         cut = load(tmp_path / "model.npz")
     np.testing.assert_array_equal(cut.predict_interval(X), whole.predict_interval(X))
+
+
+def served_bands(X, y, lag, reloads=False, **options):
+    """Whether each row was covered, when so many are answered and then learned."""
+    model, covered = MLKRegressor(random_state=0, **options), np.zeros(len(y), bool)
+    for start in range(0, len(y), lag):
+        part = slice(start, start + lag)
+        if start:
+            low, high = model.predict_interval(X[part]).T
+            covered[part] = (low <= y[part]) & (y[part] <= high)
+        model.partial_fit(X[part], y[part])
+        model = pickle.loads(pickle.dumps(model)) if reloads else model
+    return covered
+
+
+def test_bands_hold_for_a_daily_job_that_loads_a_plain_save():
+    X, surprises = inputs(60_000), np.repeat(inputs(200, 1, seed=1)[:, 0], 300)
+    y = X[:, 0] + surprises + 0.3 * inputs(60_000, 1, seed=2)[:, 0]
+    assert 0.82 < served_bands(X, y, 300, reloads=True)[20_000:].mean() < 0.97
+
+
+def test_bands_open_soon_after_a_long_run_of_zeros():
+    X = inputs(35_000)
+    y = (X[:, 0] + 0.3 * inputs(35_000, 1, seed=1)[:, 0]) * (np.arange(35_000) >= 30_000)
+    assert served_bands(X, y, 500)[31_000:].mean() > 0.85
+
+
+@pytest.mark.parametrize(("surprise", "least", "most"), [(0, 0.82, 0.95), (0.3, 0.76, 0.97)])
+def test_shops_of_every_size_are_covered_alike(surprise, least, most):
+    rng, shops = np.random.default_rng(0), np.tile(np.arange(200), 250)
+    X = pd.DataFrame({"shop": [f"shop {k}" for k in shops], "x": rng.normal(size=len(shops))})
+    noise = 0.1 * rng.normal(size=len(shops)) + surprise * np.repeat(rng.normal(size=250), 200)
+    y = np.geomspace(1, 1000, 200)[shops] * (1 + 0.2 * X["x"].to_numpy() + noise)
+    by_size = served_bands(X, y, 200)[15_000:].reshape(-1, 5, 40).mean(axis=(0, 2))
+    assert least < by_size.min() and by_size.max() < most
+
+
+def test_cuts_change_no_band_while_categories_are_evicted():
+    rng = np.random.default_rng(0)
+    codes = rng.zipf(1.3, 6000) % 50 + np.arange(6000) // 100 * 5
+    X = pd.DataFrame({"x": rng.normal(size=6000), "kind": [f"kind {k}" for k in codes]})
+    y, bands = X["x"].to_numpy() + rng.normal(size=999)[codes], []
+    for size in (300, 6000):
+        model = MLKRegressor(max_categories=32, delay=400, random_state=0)
+        model.partial_fit(X[:300], y[:300])
+        for start in range(300, 6000, size):
+            model.partial_fit(X[start : start + size], y[start : start + size])
+        bands.append(model.predict_interval(X[-200:]))
+    np.testing.assert_array_equal(*bands)
 
 
 def test_late_labels_widen_the_intervals():

@@ -81,6 +81,13 @@ def own_scale(
     return max(scale, _MEAN_ERROR) if is_blind else scale
 
 
+@inlined
+def band_scale(work: Workspace, net: Net, b: int, cells: Vector64, unit: int) -> float:
+    """That of a late answer, in raw units."""
+    scale = own_scale(work, net, b, cells, unit, doubt(work.keys, work.slots[b]))
+    return work.scaler.target_scales[SPREAD, unit] * late_scale(work.intervals, unit, scale)
+
+
 @compiled
 def learn_noise(work: Workspace, net: Net, raw: Vector64, learns: bool, keeps: bool) -> None:
     """The scales learn the errors of `work.answers`, and the intervals keep them, as asked.
@@ -173,10 +180,7 @@ def _give(work: Workspace, net: Net, r: int, b: int, task: int) -> None:
     for i in each(last.units):
         out[i] = work.answers[i]
         if task == BOUND:
-            doubted = doubt(work.keys, work.slots[b])
-            scale = own_scale(work, net, b, work.rows.cells[r], i, doubted)
-            scale = late_scale(work.intervals, i, scale)
-            out[last.units + i] = work.scaler.target_scales[SPREAD, i] * scale
+            out[last.units + i] = band_scale(work, net, b, work.rows.cells[r], i)
         elif task == LOGITS:
             out[i] = _logit(work, np.float64(last.passes.sums[b, i]), out[i])
 

@@ -8,9 +8,10 @@ A poor scale costs only width, since the quantiles of the scaled errors give the
 Where the noise is steady, following it only makes the scale jitter. So the level counts, and the
 splines hurry, only as far as the latest errors have foretold the next: that is the unrest.
 
-That scale is of the error just before learning. A late answer also lacks the model's *movement*
-since it was given, whose usual size is added in quadrature. The errors kept are those of late
-answers. Within a delay they are much alike, so only a sample is kept, which spans many delays.
+That scale is of the error just before learning. A late answer's is larger by a factor, whose
+logarithm is the *lateness*. It tilts with the scale, since a surprise may add to all rows alike or
+multiply them. The errors kept are those of late answers, in the scales that came with them. Within
+a delay they are much alike, so only a sample is kept, which spans many delays.
 
 A row that comes again, as in a second epoch, has too small an error. A Bloom filter keeps it out.
 """
@@ -47,9 +48,10 @@ _LARGEST_GRADIENT = 4.0
 _LOWEST_LOG, _HIGHEST_LOG = -14.0, 5.0
 _UNREST_RATE, _CALM_STEP_FACTOR = 0.04, 0.15
 # The columns of `Intervals.levels`.
-SLOW, QUICK, UNREST, MOVEMENT, _MOVEMENT_WEIGHT, _LEVELS = range(6)
+SLOW, QUICK, UNREST, _LATENESS, _TILT, _USUAL_LOG, _LEVELS = range(7)
 _DELAYS_KEPT = 32
-_WILD_MOVEMENT, _FIRST_MOVEMENTS = 10.0, 16  # scales; rows
+_STAND_IN_STRIDE, _WIDEST_EXCESS = 8, 3.0
+_LATENESS_DELAYS, _HIGHEST_LATENESS_RATE = 12, 0.005  # its memory
 _YOUNG_ROWS = 200
 _QUICK_ROWS = 14  # the quick level's memory
 
@@ -61,6 +63,7 @@ class Intervals(Struct):
     levels: Saved[Matrix64]  # a row for each target
     errors: Saved[Matrix64]  # a ring, (rows, targets)
     recorded: Saved[int]  # how many rows have entered it
+    drawn: Saved[int]  # those of a stream, since its targets were last constant
     filter: Integers  # two Bloom filters, in alternate words
     filtered: int  # hashes
     filter_room: int  # for so many, before it must grow
@@ -240,22 +243,33 @@ def learn_scale(
 
 
 @inlined
+def _excess(levels: Vector64, scale: float) -> float:
+    """Of this scale's logarithm over the usual one."""
+    return min(max(math.log(scale) - levels[_USUAL_LOG], -_WIDEST_EXCESS), _WIDEST_EXCESS)
+
+
+@inlined
 def late_scale(intervals: Intervals, target: int, scale: float) -> float:
-    return math.sqrt(scale**2 + intervals.levels[target, MOVEMENT] ** 2)
+    """`scale` is in spreads."""
+    levels = intervals.levels[target]
+    return scale * math.exp(levels[_LATENESS] + levels[_TILT] * _excess(levels, scale))
+
+
+@inlined
+def _stride(intervals: Intervals) -> float:
+    """It doubles each time that the ring has filled."""
+    rounds = min(intervals.drawn // KEPT_ERRORS, 32)
+    return max(min(1 << rounds, _DELAYS_KEPT * intervals.delay / KEPT_ERRORS), 1.0)
 
 
 @inlined
 def is_drawn(intervals: Intervals, position: int, is_late: bool) -> bool:
     """Whether to keep the error of the row at this position in the stream.
 
-    The stride doubles each time that the ring has filled. An error just before learning stands in
-    for a late one only at first, or as far as the delay is very short.
+    Once the ring is full, an error just before learning seldom stands in for a late one.
     """
-    rounds = min(intervals.recorded // KEPT_ERRORS, 32)
-    stride = min(1 << rounds, _DELAYS_KEPT * intervals.delay / KEPT_ERRORS)
-    if rounds and not is_late:
-        stride = intervals.delay**2
-    return (mixed(position + 1) >> 31) * stride < 2.0**32
+    factor = 1 if is_late or intervals.drawn < KEPT_ERRORS else _STAND_IN_STRIDE
+    return (mixed(position + 1) >> 31) * _stride(intervals) * factor < 2.0**32
 
 
 @inlined
@@ -267,16 +281,17 @@ def keep_error(intervals: Intervals, target: int, scaled_error: float) -> None:
 
 
 @inlined
-def keep_late_error(
-    intervals: Intervals, target: int, error: float, moved: float, scale: float
+def learn_lateness(
+    intervals: Intervals, target: int, late: float, now: float, scale: float, delay: int
 ) -> None:
-    """The usual movement is added to every row's scale, so the calmest rows count most for it."""
-    scale, levels = late_scale(intervals, target, scale), intervals.levels[target]
-    keep_error(intervals, target, error / scale)
-    weight = 1.0 / scale**2
-    levels[_MOVEMENT_WEIGHT] += weight - levels[_MOVEMENT_WEIGHT] / KEPT_ERRORS
-    share = weight / (levels[_MOVEMENT_WEIGHT] + _FIRST_MOVEMENTS * weight)
-    levels[MOVEMENT] += share * (min(abs(moved), _WILD_MOVEMENT * scale) - levels[MOVEMENT])
+    """A drawn row's two errors, each in its own scale, should be equally large."""
+    levels = intervals.levels[target]
+    rate = min(_stride(intervals) / (_LATENESS_DELAYS * max(delay, 1)), _HIGHEST_LATENESS_RATE)
+    step = rate * (min(abs(late), _LARGEST_GRADIENT) - min(abs(now), _LARGEST_GRADIENT))
+    share = 1.0 / min(intervals.drawn + 1, KEPT_ERRORS)
+    levels[_USUAL_LOG] += share * (math.log(scale) - levels[_USUAL_LOG])
+    levels[_LATENESS] = min(max(levels[_LATENESS] + step, -_HIGHEST_LOG), -_LOWEST_LOG)
+    levels[_TILT] = min(max(levels[_TILT] + step * _excess(levels, scale), -1.0), 1.0)
 
 
 @inlined

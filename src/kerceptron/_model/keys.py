@@ -70,6 +70,7 @@ NO_VALUE = -(2**54)  # "missing" is a value like any other
 PER_KEY = ("keys", "uses", "marks", "records")
 _FARTHEST = 1e12  # units, so that a float32 holds the sums
 _SAMPLE = 4096
+_KNOWN = 16  # rows, from which on a key is in little doubt
 ROWS_A_NEW_KEY = 16  # one in so many is learned as if its keys were new
 
 
@@ -345,11 +346,14 @@ def describe(keys: Keys, slots: Integers, tag: int, out: Vector64, at: int) -> N
 
 @compiled
 def doubt(keys: Keys, slots: Integers) -> float:
-    """The variance, in squared units, of what the row's least known key may still add."""
+    """The variance, in squared units, of what the row's least known key may still add.
+
+    It soon fades altogether, or it would swamp the errors of a key that is far smaller than most.
+    """
     largest = 0.0
     for k in each(length(keys.columns)):
         rows = keys.slots.uses[slots[k]] if known(keys, slots, k) else 0
-        largest = max(largest, keys.spreads[k] ** 2 / (1.0 + rows))
+        largest = max(largest, keys.spreads[k] ** 2 / ((1.0 + rows) * (1.0 + (rows / _KNOWN) ** 4)))
     return largest
 
 

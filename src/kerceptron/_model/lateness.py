@@ -6,13 +6,15 @@ from kerceptron._core.layout import Net
 from kerceptron._core.loops import call_forward
 from kerceptron._jit.counting import each
 from kerceptron._jit.jit import compiled, inlined
-from kerceptron._jit.structs import Vector64
 from kerceptron._jit.views import length
-from kerceptron._model.answering import find_outputs, learn_noise
-from kerceptron._model.intervals import is_drawn, keep_error, keep_late_error
+from kerceptron._model.answering import band_scale, find_outputs, learn_noise
+from kerceptron._model.intervals import is_drawn, keep_error, late_scale, learn_lateness
 from kerceptron._model.levels import add_evidence, end_evidence, find_levels
 from kerceptron._model.parts import Workspace
 from kerceptron._model.scaler import FLOOR, scale_inputs, unit_of
+
+# Of a scale since the past. A greater one is a change of the noise, which will not come again soon.
+_MOST_RISE = 3.0
 
 
 @inlined
@@ -41,17 +43,19 @@ def earn_gains(work: Workspace, weight: float) -> None:
 
 
 @inlined
-def _ask_the_past(work: Workspace, net: Net, r: int, answers: Vector64) -> None:
-    """Its copies stand in for the scaler and the layers, for the row at hand."""
-    scaler, layers, outputs = work.scaler, net.layers, work.outputs
-    work.scaler, net.layers, work.outputs = work.past.scaler, work.past.layers, answers
+def _ask_the_past(work: Workspace, net: Net, r: int) -> None:
+    """Its copies stand in for the model's own parts, and give the band of the row at hand."""
+    scaler, intervals, layers, outputs = work.scaler, work.intervals, net.layers, work.outputs
+    work.scaler, work.intervals = work.past.scaler, work.past.intervals
+    net.layers, work.outputs = work.past.layers, work.late_answers
     scale_inputs(work.scaler, work.scaled, 0, net.layers[0].passes.x[0])
     call_forward(net.forward_address, net, r, 1, net.depth)
     find_outputs(work, net, 0)
-    work.scaler, net.layers, work.outputs = scaler, layers, outputs
-    for i in each(length(work.intervals.levels)):
-        answers[i] += _late_levels(work, i, answers[i]) if _has_levels(work, i) else 0.0
-        answers[i] = max(answers[i], scaler.target_scales[FLOOR, i])
+    for i in each(length(intervals.levels)):
+        added = _late_levels(work, i, work.outputs[i]) if _has_levels(work, i) else 0.0
+        work.late_answers[i] = max(work.outputs[i] + added, scaler.target_scales[FLOOR, i])
+        work.late_scales[i] = band_scale(work, net, 0, work.scaled.values, i)
+    work.scaler, work.intervals, net.layers, work.outputs = scaler, intervals, layers, outputs
 
 
 @compiled
@@ -66,13 +70,18 @@ def calibrate(work: Workspace, net: Net, r: int) -> None:
     is_late = is_told or has_past or work.levels.period == 1
     if not is_drawn(intervals, work.weighted, is_late):
         return
-    late = served[r] if is_told else work.late_answers if has_past else work.answers
-    if has_past and not is_told:
-        _ask_the_past(work, net, r, late)
+    if has_past:
+        _ask_the_past(work, net, r)
+    answers = served[r] if is_told else work.late_answers if has_past else work.answers
+    intervals.drawn += 1
     for i in each(length(intervals.levels)):
-        spread = unit_of(work.scaler, i) if unit_of(work.scaler, i) > 0 else math.inf
-        error, moved = (raw[i] - late[i]) / spread, (work.answers[i] - late[i]) / spread
+        spread = unit_of(work.scaler, i)
+        scale = spread * work.scales[i]
+        band = spread * late_scale(intervals, i, work.scales[i])
+        band = max(work.late_scales[i], band / _MOST_RISE) if has_past else band
+        if scale == 0:  # the errors on a constant say nothing of those to come
+            scale, band, intervals.drawn = math.inf, math.inf, 0
+        now, late = (raw[i] - work.answers[i]) / scale, (raw[i] - answers[i]) / band
+        keep_error(intervals, i, late if is_late else now)
         if is_late:
-            keep_late_error(intervals, i, error, moved, work.scales[i])
-        else:
-            keep_error(intervals, i, error / work.scales[i])
+            learn_lateness(intervals, i, late, now, work.scales[i], work.past.delay)

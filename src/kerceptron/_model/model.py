@@ -285,7 +285,8 @@ class Model(Parts):
                 self.add_class(self.targets.with_unit(batch.new_labels[row], batch.label_dtype))
                 stream_rows.weigh(self)
             elif status == NEEDS_PAST:
-                self.past.renew(self.network, self.scaler, self.weighted, self.delay)
+                parts = self.network, self.scaler, self.intervals
+                self.past.renew(*parts, self.weighted, self.delay)
             elif status == NEEDS_ROOM:
                 self.make_room()
             elif self.network.resume(row):
@@ -361,7 +362,7 @@ class Model(Parts):
         model.sharpness, model.midpoint = (number("the logits' line", x) for x in state["logits"])
         model.scaler.restore(state["scaler"])
         model.drift.restore(state["drift"])
-        model.past.restore_beside(network, model.scaler, state["past"])
+        model.past.restore_beside(network, model.scaler, model.intervals, state["past"])
         model.set_replay(rate and number("the replay's rate", rate, highest=MOST_RATE))
         model.ring.restore(state["replay"])
         schema.add_tags(model.ring.rows[: model.ring.count])

@@ -48,7 +48,7 @@ from kerceptron.losses import _described
 
 _BLOCK = 32  # the most rows that a network predicts at once
 _BY_UNIT = (
-    *("outputs", "added", "answers", "late_answers", "scales"),
+    *("outputs", "added", "answers", "scales", "late_answers", "late_scales"),
     *("tamed", "errors", "deviations", "boosts"),
 )
 
@@ -103,8 +103,9 @@ class Workspace(Struct):
     outputs: Vector64  # the network's, in raw units
     added: Vector64  # by the levels
     answers: Vector64
-    late_answers: Vector64  # the past's
     scales: Vector64  # the errors to expect, in spreads
+    late_answers: Vector64  # the past's
+    late_scales: Vector64  # likewise, in raw units
     tamed: Vector64  # the targets
     errors: Vector64  # of the outputs, in spreads
     deviations: Vector64  # of the targets from their means, likewise
@@ -313,7 +314,7 @@ def _is_lost(net: Net, column: int, code: int) -> bool:
 
 @entry_point(lambda real: (types.int64, real, types.int64))
 def _mark_lost(address: int, like: float, net_address: int) -> int:
-    """The ring's cells lose their codes, and the keys get uses of −1. Returns how many keys do."""
+    """The ring and the past lose their codes, and the keys get uses of −1. Returns how many do."""
     work, net, lost = find_workspace(address, like), find_net(net_address, like), 0
     keys, ring, categories = work.keys, work.ring, work.scaler.category_columns
     for slot in range(keys.slots.used):
@@ -325,6 +326,10 @@ def _mark_lost(address: int, like: float, net_address: int) -> int:
         ):
             keys.slots.uses[slot] = -1
             lost += 1
+    for k in each(min(length(work.past.layers), 1)):
+        earlier = work.past.layers[k].slots
+        for slot in range(earlier.used):
+            earlier.uses[slot] *= find(net.layers[0].slots, earlier.keys[slot]) >= 0
     for age in range(ring.count):
         cells = ring.rows[(ring.oldest + age) % length(ring.rows)]
         for c in each(length(categories)):
@@ -335,7 +340,7 @@ def _mark_lost(address: int, like: float, net_address: int) -> int:
 
 
 def forget_evicted(parts: Parts) -> None:
-    """The keys and the ring lose the categories that the network lost: others may get the codes."""
+    """The other parts lose the categories that the network lost, since others may get the codes."""
     if _mark_lost[parts.scaler.dtype](parts.address, 0.0, parts.network.machine.address):
         remove_keys(parts.keys.slots, parts.keys.records, 0)
     parts.has_evicted = True

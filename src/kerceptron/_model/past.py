@@ -1,4 +1,4 @@
-"""A copy of the network and its scaler from a while ago, which gives what a late answer would be.
+"""A copy of the network and its scales from a while ago, which gives the bands of late answers.
 
 The network itself cannot show that. Within a few rows it takes in a surprise that many share, such
 as a day's weather, and its errors on the others are then far smaller than those that were served.
@@ -12,7 +12,8 @@ import numpy as np
 
 from kerceptron._core.layout import Layer
 from kerceptron._description import Array
-from kerceptron._jit.structs import LINK, Saved, Struct
+from kerceptron._jit.structs import LINK, Saved, Struct, restored
+from kerceptron._model.intervals import Intervals
 from kerceptron._model.levels import LONG_DELAY
 from kerceptron._model.scaler import Scaler
 from kerceptron._network import Engine
@@ -23,8 +24,10 @@ _LEARNED = {
     *("gaps", "census", "buckets", "keys", "uses", "marks", "peaks"),
     *("gradient_sizes", "clock", "pending", "pending_bias", "factor", "covariance", "solution"),
 }
-_DELAYS_SEEN = 40  # a young stream that was told no delay assumes one that it has seen so often
+_SCALES = ("by_input", "by_output", "by_category", "levels")  # of the intervals
+_DELAYS_SEEN = 32  # a young stream that was told no delay assumes one that it has seen so often
 _FIRST_ROW = 256
+_PAUSE = 0.382  # delays, or the copies of a daily service would all be made at the same hour
 # A copy takes time. If the delay is short, the next waits for so many rows, or for the keys' share.
 _USUAL_GAP, _KEYS_A_ROW = 256, 8
 _Part = TypeVar("_Part", bound=Struct)
@@ -58,6 +61,8 @@ class Past(Struct):
 
     layers: Annotated[Any, 1, Layer]
     scaler: Annotated[Scaler, LINK]
+    intervals: Annotated[Intervals, LINK]
+    delay: Saved[int]
     since: Saved[int]
     until: Saved[int]
     due: Saved[int]  # the row at which the next copy is made
@@ -68,20 +73,22 @@ class Past(Struct):
         self._pairs: _Pairs = []
         self.due = _FIRST_ROW
 
-    def _copy(self, network: Engine, scaler: Scaler) -> None:
-        self._originals, self._pairs = (scaler, *network.machine.layers), []
-        self.scaler = _copied(scaler, self._pairs)
+    def _copy(self, network: Engine, scaler: Scaler, intervals: Intervals) -> None:
+        self._originals, self._pairs = (scaler, intervals, *network.machine.layers), []
+        self.scaler, self.intervals = _copied(scaler, self._pairs), _copied(intervals, self._pairs)
         layers = [_copied(layer, self._pairs) for layer in network.machine.layers]
         self._network = copy.copy(network)
         self._network.machine = copy.copy(network.machine)
         self._network.machine.layers = layers
         self.layers = np.array([layer.address for layer in layers], np.int64)
 
-    def renew(self, network: Engine, scaler: Scaler, row: int, delay: int | None) -> None:
+    def renew(
+        self, network: Engine, scaler: Scaler, intervals: Intervals, row: int, delay: int | None
+    ) -> None:
         """While the parts are the same ones, it allocates nothing."""
-        layers = network.machine.layers
-        if (scaler, *layers) != self._originals:
-            self._copy(network, scaler)
+        layers, is_first = network.machine.layers, not self._originals
+        if (scaler, intervals, *layers) != self._originals:
+            self._copy(network, scaler, intervals)
         for own, original in self._pairs:
             own[...] = original
         for own_layer, layer in zip(self._network.machine.layers, layers, strict=True):
@@ -90,17 +97,21 @@ class Past(Struct):
         young = row // _DELAYS_SEEN
         delay = min(LONG_DELAY, young) if delay is None else min(delay, row // 4)
         gap = max(min(2 * young, _USUAL_GAP), layers[0].slots.used // _KEYS_A_ROW)
-        self.since, self.until = row + delay, row + 2 * delay
-        self.due = max(self.until, row + gap)
+        # A model that was saved without its past is likely to have served as it was loaded.
+        self.since, self.until = row + delay * (not is_first), row + 2 * delay
+        self.delay, self.due = delay, max(self.until + int(_PAUSE * delay), row + gap)
 
     def state(self, checkpoint: bool = True) -> dict[str, Any]:
         """Only a checkpoint holds the copy."""
         if not (checkpoint and self._originals):
             return {}
         network = self._network.state() | {"rows_seen": 0, "skipped_error": 0.0}
-        return super().state() | {"network": network, "scaler": self.scaler.state()}
+        scales = {name: getattr(self.intervals, name).copy() for name in _SCALES}
+        return super().state() | scales | {"network": network, "scaler": self.scaler.state()}
 
-    def restore_beside(self, present: Engine, scaler: Scaler, state: Mapping[str, Any]) -> None:
+    def restore_beside(
+        self, present: Engine, scaler: Scaler, intervals: Intervals, state: Mapping[str, Any]
+    ) -> None:
         """The state may come from a file."""
         if not state:
             return
@@ -111,6 +122,9 @@ class Past(Struct):
         ]
         if shapes[0] != shapes[1]:
             raise ValueError("the network's earlier copy has another shape")
-        self._copy(network, scaler)
+        self._copy(network, scaler, intervals)
         self.scaler.restore(state["scaler"])
+        for name in _SCALES:
+            own = getattr(self.intervals, name)
+            own[...] = restored(name, state[name], own)
         self.restore(state)

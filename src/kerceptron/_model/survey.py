@@ -103,7 +103,6 @@ def _rescale_targets(parts: Parts, centres: Array, spreads: Array) -> bool:
     parts.levels.rescale(min(shrinking.min(), 1.0))
     shrinking = np.clip(shrinking, 0.1, 10)
     parts.intervals.levels[:, intervals.SLOW] += np.log(shrinking)
-    parts.intervals.levels[:, intervals.MOVEMENT] *= shrinking
     parts.drift.rescale(shrinking.mean())
     return bool(is_lost.any())
 
