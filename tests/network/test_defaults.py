@@ -171,8 +171,9 @@ def test_deep_forms_with_an_exact_map_learn_the_same_at_their_own_costs():
     assert (last["Monomials"]["size"], last["dual"]["size"]) == (10 + 15 + 6, 256 + 2 * (32 + 255))
 
 
-def test_every_deep_gaussian_form_learns():
-    options = {"rows": 3000, "budgets": 128, "n_features": 256, "repeats": 1, "hidden": 8}
+@pytest.mark.parametrize("hidden", [8, (4,) * 12])
+def test_every_deep_gaussian_form_learns(hidden):
+    options = {"rows": 3000, "budgets": 128, "n_features": 256, "repeats": 1, "hidden": hidden}
     last = {x["form"]: x for x in compare_cost(kernel=kernels.Gaussian(), **options).rows}
     assert len(last) == 4
     assert all(row["error"] < 0.8 * row["baseline"] for row in last.values())

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from kerceptron._description import Array
 from kerceptron._layers import AnyLayer, Budget, DualLayer, Expansion, ExplicitLayer
 from kerceptron._network.design import resolved_policy
 from kerceptron._network.explicit import exact_map, explicit_weights
+from kerceptron._network.start import FITTED_ROWS, passing_on
 
 MOST_FEATURES = 10**7
 _STARTING_POINTS = 32
@@ -39,23 +40,33 @@ def stable_rate(kernel: kernels.Kernel, X: Array) -> float:
     return 0.25 / mean
 
 
+def _first_start(layer: DualLayer, X: Array, rng: np.random.Generator) -> Expansion:
+    """Its mean ‖sums‖² is 1, as that of the inputs is, so one kernel suits all layers."""
+    support = X[:_STARTING_POINTS].astype(np.float64)
+    alphas = rng.standard_normal((len(support), layer.units))
+    alphas -= alphas.mean(axis=0)
+    sums = layer.kernel._gram(X[:_SAMPLE].astype(np.float64), support) @ alphas
+    return Expansion(support, alphas / (np.sqrt(np.mean(np.sum(sums**2, axis=1))) or 1.0))
+
+
 def growing_dual(
     kernel: kernels.Kernel, stream: Stream, hidden: Sequence[int], rows: int, seed: int
 ) -> list[tuple[DualLayer, Array]]:
-    """Each layer, with what it receives at the start: all inputs, or the first `rows` of outputs.
-
-    A hidden layer starts with a mean ‖sums‖² of 1, as the inputs have, so one kernel suits all.
-    """
+    """Each layer, with what it receives at the start: all inputs, or the first `rows` outputs."""
     layers, X, rng = [], stream.X, np.random.default_rng(seed)
-    for units in hidden:
-        support = X[:_STARTING_POINTS].astype(np.float64)
-        rate, alphas = stable_rate(kernel, X), rng.standard_normal((len(support), units))
-        alphas -= alphas.mean(axis=0)
-        sums = kernel._gram(X[: max(rows, _SAMPLE)].astype(np.float64), support) @ alphas
-        norm = np.sqrt(np.mean(np.sum(sums[:_SAMPLE] ** 2, axis=1))) or 1.0
-        options: dict[str, Any] = {"activation": "tanh", "init": Expansion(support, alphas / norm)}
-        layers.append((DualLayer(units, kernel, learning_rate=rate, **options), X))
-        X = np.tanh(sums / norm).astype(X.dtype)
+    for index, units in enumerate(hidden):
+        # The inner layers' steps add up, and so does the noise that they leave.
+        rate = stable_rate(kernel, X) / (len(hidden) ** 2 if index else 1.0)
+        layer = DualLayer(units, kernel, learning_rate=rate, activation="tanh")
+        some = X[: max(rows, _SAMPLE)].astype(np.float64)
+        if index:
+            probes = some[rng.integers(len(some), size=2 * FITTED_ROWS)]
+            init = passing_on(layer, probes, probes, rng)
+        else:
+            init = _first_start(layer, X, rng)
+        assert isinstance(init, Expansion)
+        layers.append((replace(layer, init=init), X))
+        X = np.tanh(kernel._gram(some, init.support) @ init.coefficients).astype(X.dtype)
     layers.append((DualLayer(stream.Y.shape[1], kernel, learning_rate=stable_rate(kernel, X)), X))
     # On a rare row of large norm, "normalized" cuts the step alike in both forms.
     return [(replace(layer, update="normalized"), X) for layer, X in layers]

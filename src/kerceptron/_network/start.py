@@ -13,7 +13,7 @@ from kerceptron._layers import AnyLayer, Budget, DualLayer, Expansion, Weights
 from kerceptron._network.additive import map_of
 from kerceptron._network.design import PROBES, degree_of, form_of
 
-_NEAR_ZERO, _FITTED_ROWS, _RIDGE, _LEAST_SHARE = 0.1, 256, 1e-3, 0.01
+_NEAR_ZERO, FITTED_ROWS, _RIDGE, _LEAST_SHARE = 0.1, 256, 1e-3, 0.01
 # The variance of the first layer's sums. It makes up for the activation's mean squared slope.
 _GAINS = {"relu": 2, "sigmoid": 16}
 
@@ -65,23 +65,20 @@ def _random(spec: AnyLayer, inputs: int, rng: np.random.Generator) -> Expansion 
     return _as_start(spec, support, weights, None)
 
 
-def _passing_on(
-    spec: AnyLayer, inputs: int, before: str, rng: np.random.Generator
+def passing_on(
+    spec: AnyLayer, probes: Array, earlier: Array, rng: np.random.Generator
 ) -> Expansion | Weights:
-    """A ridge regression of the sums of the layer `before`, as if its activation were a line."""
-    at_zero, slope = {"sigmoid": (0.5, 0.25), "softmax": (1 / inputs,) * 2}.get(before, (0, 1))
-    mean, spread = {"relu": (0.5, 0.7), "tanh": (0, 0.6)}.get(before, (0, 1))
-    earlier = rng.normal(mean, spread, (2 * _FITTED_ROWS, inputs))
-    probes = at_zero + slope * earlier
+    """A ridge regression of the `earlier` layer's sums on its outputs: twice `FITTED_ROWS`."""
+    inputs = probes.shape[1]
     rows, support, _ = _rows(spec, probes, probes[:PROBES])
     mixing = rng.standard_normal((inputs, max(spec.units - inputs, 0))) / np.sqrt(inputs)
     sums = np.hstack([earlier[:, : spec.units], earlier @ mixing])
     known, other = np.split(rows - spec.bias * rows.mean(axis=0), 2)
-    ridge = _RIDGE * _FITTED_ROWS * rows.var(axis=0).sum() / inputs + 1e-30
-    gram = known @ known.T + ridge * np.eye(_FITTED_ROWS)
-    weights = known.T @ np.linalg.solve(gram, sums[:_FITTED_ROWS] - spec.bias * sums.mean(axis=0))
+    ridge = _RIDGE * FITTED_ROWS * rows.var(axis=0).sum() / inputs + 1e-30
+    gram = known @ known.T + ridge * np.eye(FITTED_ROWS)
+    weights = known.T @ np.linalg.solve(gram, sums[:FITTED_ROWS] - spec.bias * sums.mean(axis=0))
     if inputs >= PROBES:  # it may pass on only a part of so many, which must then keep their size
-        share = (other @ weights).var(axis=0).sum() / sums[_FITTED_ROWS:].var(axis=0).sum()
+        share = (other @ weights).var(axis=0).sum() / sums[FITTED_ROWS:].var(axis=0).sum()
         weights /= np.sqrt(max(share, _LEAST_SHARE))
     bias = sums.mean(axis=0) - rows.mean(axis=0) @ weights if spec.bias else None
     return _as_start(spec, support, weights, bias)
@@ -100,6 +97,10 @@ def starting_parameters(
     if additive := map_of(spec):  # as a linear layer: its other features start at zero
         lines = rng.standard_normal((inputs, spec.units)) / np.sqrt(max(inputs, 1))
         return Weights(np.pad(lines, [(0, additive._size(inputs) - inputs), (0, 0)]))
-    if index:
-        return _passing_on(spec, inputs, layers[index - 1].activation, rng)
-    return _random(spec, inputs, rng)
+    if not index:
+        return _random(spec, inputs, rng)
+    before = layers[index - 1].activation  # taken for a line
+    at_zero, slope = {"sigmoid": (0.5, 0.25), "softmax": (1 / inputs,) * 2}.get(before, (0, 1))
+    mean, spread = {"relu": (0.5, 0.7), "tanh": (0, 0.6)}.get(before, (0, 1))
+    earlier = rng.normal(mean, spread, (2 * FITTED_ROWS, inputs))
+    return passing_on(spec, at_zero + slope * earlier, earlier, rng)
