@@ -48,6 +48,7 @@ def _bands(title: str, error: Callable[[np.random.Generator], float]) -> Situati
 NOISE = Situation("Mostly noise: RMSE from the truth", situations.mostly_noise)
 WANDERING = Situation("A wandering level, with `delay=0`: RMSE", situations.wandering_level)
 CUSTOMERS = Situation("Numbered customers: RMSE", situations.numbered_customers)
+LONG_DAYS = _bands("Days of 1,000 rows that share a surprise", situations.bands_of_long_days)
 MECHANISMS = (
     Mechanism("Rehearsal", {"ring._USUAL_RATE": 0.0, "ring._YOUNG_RATE": 0.0}, None, True),
     Mechanism("More of it while young", {"ring._YOUTH": 0.0}),
@@ -116,6 +117,19 @@ MECHANISMS = (
         "A copy of the network from a delay ago",
         {"past._FIRST_ROW": 2**60},
         _bands("A day's shared surprise", situations.bands_of_shared_surprises),
+    ),
+    Mechanism("Making the copies at varied hours", {"past._PAUSE": 0.0}, LONG_DAYS),
+    Mechanism("The tilt of the late errors' scale", {"intervals._TILT_PACE": 0.0}, LONG_DAYS, True),
+    Mechanism(
+        "The limit on that scale's rise",
+        {"lateness._MOST_RISE": math.inf},
+        Situation("After a rise of the noise: the bands' width", situations.bands_after_more_noise),
+        True,
+    ),
+    Mechanism(
+        "Holding 0 where it is likely",
+        {"bands.reach_of_zero": _giving(-math.inf)},
+        _bands("Mostly zeros, the worst 1,000 rows", situations.bands_of_mostly_zeros),
     ),
     Mechanism(
         "The filter for rows that come again",

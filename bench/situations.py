@@ -105,16 +105,42 @@ def new_class(rng: Rng) -> float:
     return float(100 * np.mean(model.predict(centres[2] + rng.normal(size=(1000, 3))) != 2))
 
 
+def _served_bands(X: Any, y: np.ndarray, lag: int, **options: Any) -> np.ndarray:
+    """So many rows are answered, and then learned. The first of them get no band."""
+    model, bands = _regressor(**options).partial_fit(X[:lag], y[:lag]), np.zeros((len(y), 2))
+    for start in range(lag, len(y), lag):
+        rows = slice(start, start + lag)
+        bands[rows] = model.predict_interval(X[rows])
+        model.partial_fit(X[rows], y[rows])
+    return bands
+
+
 def bands_of_shared_surprises(rng: Rng) -> float:
-    """Each day's 200 rows are answered, and then learned."""
-    model, missed = _regressor(), []
-    for day in pd.date_range("2024-01-01", periods=300):
-        X, y = _rows(rng, 200)
-        X, y = pd.DataFrame(X).add_prefix("x").assign(day=day), y + rng.normal()
-        if day.month > 3:
-            missed.append(_uncovered(model.predict_interval(X), y))
-        model.partial_fit(X, y)
-    return float(np.mean(missed))
+    X, y = _rows(rng, 300 * 200)
+    days = pd.date_range("2024-01-01", periods=300).repeat(200)
+    X, y = pd.DataFrame(X).add_prefix("x").assign(day=days), y + rng.normal(size=300).repeat(200)
+    return _uncovered(_served_bands(X, y, 200)[18_000:], y[18_000:])
+
+
+def bands_of_long_days(rng: Rng) -> float:
+    X, y = _rows(rng, 120 * 1000)
+    y += rng.normal(size=120).repeat(1000)
+    return _uncovered(_served_bands(X, y, 1000, delay=1000)[40_000:], y[40_000:])
+
+
+def bands_after_more_noise(rng: Rng) -> float:
+    X, y = _rows(rng, 20_000)
+    y[8000:] += 5 * rng.normal(size=12_000)
+    return float(np.mean(np.diff(_served_bands(X, y, 200)[10_000:])))
+
+
+def bands_of_mostly_zeros(rng: Rng) -> float:
+    """A few rows are thirty times as large. The worst block counts."""
+    X = np.column_stack([rng.normal(size=(30_000, 2)), rng.random(30_000) < 0.01])
+    y = np.exp(0.7 * X[:, 0]) * 30 ** X[:, 2] * rng.gamma(4, size=30_000)
+    y *= rng.random(30_000) < 0.1
+    bands = _served_bands(X, y, 1000)
+    return max(map(_uncovered, np.split(bands, 30)[5:], np.split(y, 30)[5:]))
 
 
 def bands_after_epochs(rng: Rng) -> float:

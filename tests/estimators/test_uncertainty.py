@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from problems import KINDS, inputs, problem, quick, wave
+from sklearn.isotonic import IsotonicRegression
 
 from kerceptron import MLKRegressor, features, load
+from kerceptron._model.bands import reach_of_zero
 
 learning = pytest.mark.parametrize("method", ["fit", "partial_fit"])
 
@@ -119,6 +121,44 @@ def test_bands_hold_for_a_daily_job_that_loads_a_plain_save():
     X, surprises = inputs(60_000), np.repeat(inputs(200, 1, seed=1)[:, 0], 300)
     y = X[:, 0] + surprises + 0.3 * inputs(60_000, 1, seed=2)[:, 0]
     assert 0.82 < served_bands(X, y, 300, reloads=True)[20_000:].mean() < 0.97
+
+
+def test_quiet_rows_are_covered_where_a_surprise_is_shared():
+    """A day's surprise adds to all rows alike, so they need nearly as wide a band as the others."""
+    X, surprises = inputs(80_000), np.repeat(inputs(160, 1, seed=1)[:, 0], 500)
+    y = X[:, 0] + surprises + 0.3 * np.exp(0.7 * X[:, 2]) * inputs(80_000, 1, seed=2)[:, 0]
+    covered, is_quiet = served_bands(X, y, 500, delay=500)[30_000:], X[30_000:, 2] < -1
+    assert covered[is_quiet].mean() > 0.8
+
+
+@pytest.mark.parametrize("signs", [[1], [-1], [-1, 1, 1]])
+def test_bands_of_mostly_zeros_hold_wherever_the_stream_is_stopped(signs):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([inputs(20_000, 2), rng.random(20_000) < 0.01])
+    y = np.exp(0.7 * X[:, 0]) * 30 ** X[:, 2] * rng.gamma(4, size=20_000)
+    y *= rng.choice(signs, 20_000) * (rng.random(20_000) < 0.1)
+    assert served_bands(X, y, 1000)[1000:].reshape(-1, 1000).mean(axis=1).min() > 0.87
+
+
+@learning
+def test_only_the_rows_that_may_be_zero_have_it_in_their_bands(method):
+    X = inputs(8000)
+    y = np.random.default_rng(0).poisson(np.exp(1 + 1.5 * np.clip(X[:, 0], -2, 2)))
+    low, _ = getattr(MLKRegressor(random_state=0), method)(X, y).predict_interval(X).T
+    assert np.mean(low[X[:, 0] < -0.5] == 0) > 0.99  # the chance of 0 is above 27%
+    assert np.mean(low[X[:, 0] > 1] > 0) > 0.99  # it is below one in 100,000
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_reach_of_zero_is_that_of_an_isotonic_regression(seed):
+    rng = np.random.default_rng(seed)
+    sizes, tail = rng.exponential(3, 500), rng.uniform(0.01, 0.3)
+    is_zero = rng.random(500) < np.exp(-sizes * rng.uniform(0.1, 1))
+    sizes_and_one_more = np.append(sizes, 1e9)
+    regression = IsotonicRegression(increasing=False)
+    chances = regression.fit_transform(sizes_and_one_more, np.append(is_zero, True))
+    reach = reach_of_zero(np.where(is_zero, -sizes, sizes), tail)
+    np.testing.assert_array_equal(sizes_and_one_more <= reach, chances > tail)
 
 
 def test_bands_open_soon_after_a_long_run_of_zeros():

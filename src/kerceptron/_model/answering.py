@@ -82,9 +82,8 @@ def own_scale(
 
 
 @inlined
-def band_scale(work: Workspace, net: Net, b: int, cells: Vector64, unit: int) -> float:
-    """That of a late answer, in raw units."""
-    scale = own_scale(work, net, b, cells, unit, doubt(work.keys, work.slots[b]))
+def band_scale(work: Workspace, unit: int, scale: float) -> float:
+    """That of a late answer, in raw units, for a row with this `own_scale`."""
     return work.scaler.target_scales[SPREAD, unit] * late_scale(work.intervals, unit, scale)
 
 
@@ -102,7 +101,7 @@ def learn_noise(work: Workspace, net: Net, raw: Vector64, learns: bool, keeps: b
         scale = work.scales[i] = own_scale(work, net, 0, values, i, doubted)
         error = (raw[i] - work.answers[i]) / spread if spread > 0 else 0.0
         if keeps:
-            keep_error(intervals, i, error / scale)
+            keep_error(intervals, i, raw[i], work.answers[i], spread * scale or math.inf)
         if learns and spread > 0:
             share = 1.0 - _MEAN_ERROR**2 * doubted / (scale * scale)
             gradient += learn_scale(intervals, z, i, float(sums[i]), error, scale, share)
@@ -180,7 +179,8 @@ def _give(work: Workspace, net: Net, r: int, b: int, task: int) -> None:
     for i in each(last.units):
         out[i] = work.answers[i]
         if task == BOUND:
-            out[last.units + i] = band_scale(work, net, b, work.rows.cells[r], i)
+            scale = own_scale(work, net, b, work.rows.cells[r], i, doubt(work.keys, work.slots[b]))
+            out[last.units + i] = band_scale(work, i, scale)
         elif task == LOGITS:
             out[i] = _logit(work, np.float64(last.passes.sums[b, i]), out[i])
 

@@ -33,8 +33,6 @@ from kerceptron._jit.views import bits_of, length, prefetch
 from kerceptron._model.fingerprints import VALUE_TAGS, value_tag
 
 KEPT_ERRORS = 2048
-FEWEST_ROWS = 20
-MORE_ROWS = "Let it learn more rows with partial_fit or predict_then_fit, or call fit again."
 _CATEGORY_TERMS = 1024
 FILTER_WORDS, FILTER_ROWS = 1 << 15, 1 << 15  # each of two filters has half the words
 _FULL = 2 * FILTER_ROWS  # hashes
@@ -52,6 +50,7 @@ SLOW, QUICK, UNREST, _LATENESS, _TILT, _USUAL_LOG, _LEVELS = range(7)
 _DELAYS_KEPT = 32
 _STAND_IN_STRIDE, _WIDEST_EXCESS = 8, 3.0
 _LATENESS_DELAYS, _HIGHEST_LATENESS_RATE = 12, 0.005  # its memory
+_TILT_PACE = 3.0  # since the scales' logarithms differ by much less than 1
 _YOUNG_ROWS = 200
 _QUICK_ROWS = 14  # the quick level's memory
 
@@ -62,6 +61,7 @@ class Intervals(Struct):
     by_category: Saved[Vector64]  # hashed, a power of two of them
     levels: Saved[Matrix64]  # a row for each target
     errors: Saved[Matrix64]  # a ring, (rows, targets)
+    sizes: Saved[Matrix64]  # of the same rows' answers, with a minus sign where the target was 0
     recorded: Saved[int]  # how many rows have entered it
     drawn: Saved[int]  # those of a stream, since its targets were last constant
     filter: Integers  # two Bloom filters, in alternate words
@@ -89,7 +89,7 @@ class Intervals(Struct):
         self.by_output = padded_zeros(FLOAT64, OUTPUT_KNOTS, targets)
         self.by_category = np.zeros(_CATEGORY_TERMS)
         self.levels = np.zeros((targets, _LEVELS))
-        self.errors = np.zeros((KEPT_ERRORS, targets))
+        self.errors, self.sizes = np.zeros((2, KEPT_ERRORS, targets))
         self.filter = np.zeros(_FIRST_WORDS if targets else 0, np.int64)
         self.filter_room = _FIRST_WORDS // 2
         self.output_knots, self.output_spacing = np.arange(-3.0, 5.0), 0.7
@@ -135,34 +135,11 @@ class Intervals(Struct):
         self.by_input[:, kept] = old.by_input[:, origins[kept]]
         self.restore(old.state() | {"by_input": self.by_input})
 
-    def held_errors(self) -> tuple[Array, int]:
-        return self.errors.copy(), self.recorded
+    def held_errors(self) -> tuple[Array, Array, int]:
+        return self.errors.copy(), self.sizes.copy(), self.recorded
 
-    def take_errors(self, errors: Array, recorded: int) -> None:
-        self.errors[:], self.recorded = errors, recorded
-
-    def bounds(self, coverage: float) -> Array:
-        """The quantiles of the latest errors, in scales: `(targets, 2)`."""
-        needed = max(FEWEST_ROWS, math.ceil(1 / (1 - coverage) - 1e-9))
-        if needed > KEPT_ERRORS:
-            raise ValueError(
-                f"coverage must be at most {1 - 1 / KEPT_ERRORS:.4f}, since the model keeps "
-                f"its last {KEPT_ERRORS:,} errors"
-            )
-        count = min(self.recorded, KEPT_ERRORS)
-        if count < needed:
-            raise ValueError(
-                f"a coverage of {coverage:g} needs the errors of {needed} rows that were predicted "
-                f"before they were learned, and the model has {count}. {MORE_ROWS}"
-            )
-        errors = self.errors.take(np.arange(self.recorded - count, self.recorded) % KEPT_ERRORS, 0)
-        errors.sort(axis=0)
-        # At rank p·(n + 1), a new error falls below with probability p.
-        ranks = np.array([1 - coverage, 1 + coverage]) / 2 * (count + 1) - 1
-        lower, upper = np.transpose([np.interp(ranks, np.arange(count), each) for each in errors.T])
-        # Where most targets are 0, their errors are nearly one value, which a quantile just misses.
-        lower = np.minimum(lower, (1 + coverage) * errors[count // 2])
-        return np.column_stack([np.minimum(lower, 0), np.maximum(upper, 0)])
+    def take_errors(self, errors: Array, sizes: Array, recorded: int) -> None:
+        self.errors[:], self.sizes[:], self.recorded = errors, sizes, recorded
 
 
 @inlined
@@ -273,25 +250,30 @@ def is_drawn(intervals: Intervals, position: int, is_late: bool) -> bool:
 
 
 @inlined
-def keep_error(intervals: Intervals, target: int, scaled_error: float) -> None:
+def keep_error(intervals: Intervals, target: int, y: float, answer: float, scale: float) -> None:
     """A row's targets come in their order. The ring's length is a power of two."""
     intervals.recorded += target == 0
     place = (intervals.recorded - 1) & (length(intervals.errors) - 1)
-    intervals.errors[place, target] = min(max(scaled_error, -LARGEST), LARGEST)
+    intervals.errors[place, target] = min(max((y - answer) / scale, -LARGEST), LARGEST)
+    intervals.sizes[place, target] = math.copysign(answer, -1.0 if y == 0 else 1.0)
 
 
 @inlined
 def learn_lateness(
     intervals: Intervals, target: int, late: float, now: float, scale: float, delay: int
 ) -> None:
-    """A drawn row's two errors, each in its own scale, should be equally large."""
+    """A drawn row's two errors, each in its own scale, should be equally large.
+
+    `scale` is the one from which the late answer's band was made.
+    """
     levels = intervals.levels[target]
     rate = min(_stride(intervals) / (_LATENESS_DELAYS * max(delay, 1)), _HIGHEST_LATENESS_RATE)
     step = rate * (min(abs(late), _LARGEST_GRADIENT) - min(abs(now), _LARGEST_GRADIENT))
     share = 1.0 / min(intervals.drawn + 1, KEPT_ERRORS)
     levels[_USUAL_LOG] += share * (math.log(scale) - levels[_USUAL_LOG])
     levels[_LATENESS] = min(max(levels[_LATENESS] + step, -_HIGHEST_LOG), -_LOWEST_LOG)
-    levels[_TILT] = min(max(levels[_TILT] + step * _excess(levels, scale), -1.0), 1.0)
+    tilt = levels[_TILT] + _TILT_PACE * step * _excess(levels, scale)
+    levels[_TILT] = min(max(tilt, -1.0), 1.0)
 
 
 @inlined

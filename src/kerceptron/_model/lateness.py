@@ -7,8 +7,9 @@ from kerceptron._core.loops import call_forward
 from kerceptron._jit.counting import each
 from kerceptron._jit.jit import compiled, inlined
 from kerceptron._jit.views import length
-from kerceptron._model.answering import band_scale, find_outputs, learn_noise
+from kerceptron._model.answering import band_scale, find_outputs, learn_noise, own_scale
 from kerceptron._model.intervals import is_drawn, keep_error, late_scale, learn_lateness
+from kerceptron._model.keys import doubt
 from kerceptron._model.levels import add_evidence, end_evidence, find_levels
 from kerceptron._model.parts import Workspace
 from kerceptron._model.scaler import FLOOR, scale_inputs, unit_of
@@ -51,10 +52,12 @@ def _ask_the_past(work: Workspace, net: Net, r: int) -> None:
     scale_inputs(work.scaler, work.scaled, 0, net.layers[0].passes.x[0])
     call_forward(net.forward_address, net, r, 1, net.depth)
     find_outputs(work, net, 0)
+    doubted = doubt(work.keys, work.slots[0])
     for i in each(length(intervals.levels)):
         added = _late_levels(work, i, work.outputs[i]) if _has_levels(work, i) else 0.0
         work.late_answers[i] = max(work.outputs[i] + added, scaler.target_scales[FLOOR, i])
-        work.late_scales[i] = band_scale(work, net, 0, work.scaled.values, i)
+        work.late_scales[i] = own_scale(work, net, 0, work.scaled.values, i, doubted)
+        work.late_bands[i] = band_scale(work, i, work.late_scales[i])
     work.scaler, work.intervals, net.layers, work.outputs = scaler, intervals, layers, outputs
 
 
@@ -73,15 +76,16 @@ def calibrate(work: Workspace, net: Net, r: int) -> None:
     if has_past:
         _ask_the_past(work, net, r)
     answers = served[r] if is_told else work.late_answers if has_past else work.answers
+    scales = work.late_scales if has_past else work.scales
     intervals.drawn += 1
     for i in each(length(intervals.levels)):
         spread = unit_of(work.scaler, i)
         scale = spread * work.scales[i]
         band = spread * late_scale(intervals, i, work.scales[i])
-        band = max(work.late_scales[i], band / _MOST_RISE) if has_past else band
+        band = max(work.late_bands[i], band / _MOST_RISE) if has_past else band
         if scale == 0:  # the errors on a constant say nothing of those to come
             scale, band, intervals.drawn = math.inf, math.inf, 0
         now, late = (raw[i] - work.answers[i]) / scale, (raw[i] - answers[i]) / band
-        keep_error(intervals, i, late if is_late else now)
+        keep_error(intervals, i, raw[i], answers[i], band if is_late else scale)
         if is_late:
-            learn_lateness(intervals, i, late, now, work.scales[i], work.past.delay)
+            learn_lateness(intervals, i, late, now, scales[i], work.past.delay)

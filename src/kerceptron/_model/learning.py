@@ -267,8 +267,8 @@ def _learn_rows(work: Workspace, net: Net) -> int:
             return ALARM
         if work.weighted >= work.next_survey:
             return SURVEY
-        has_past = work.is_watched and length(work.intervals.levels) and work.levels.period > 1
-        if has_past and work.weighted >= work.past.due:
+        keeps_past = work.is_watched and length(work.intervals.levels) and work.levels.period > 1
+        if keeps_past and work.weighted >= work.past.due:
             return NEEDS_PAST
         r = progress.done
         has_labels = work.scaler.target_kind == LABELS and r < progress.stop

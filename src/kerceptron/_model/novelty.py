@@ -16,7 +16,7 @@ from kerceptron._jit.jit import compiled
 from kerceptron._jit.simd import filled, fma, greatest, load, maximum, store
 from kerceptron._jit.structs import Integers, Matrix64, Saved, Struct, Vector64
 from kerceptron._jit.views import length
-from kerceptron._model.intervals import FEWEST_ROWS, MORE_ROWS
+from kerceptron._model.bands import FEWEST_ROWS, MORE_ROWS
 from kerceptron._model.scaler import Scaled, Scaler
 
 SAMPLE = 1024

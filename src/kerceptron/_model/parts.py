@@ -48,7 +48,7 @@ from kerceptron.losses import _described
 
 _BLOCK = 32  # the most rows that a network predicts at once
 _BY_UNIT = (
-    *("outputs", "added", "answers", "scales", "late_answers", "late_scales"),
+    *("outputs", "added", "answers", "scales", "late_answers", "late_scales", "late_bands"),
     *("tamed", "errors", "deviations", "boosts"),
 )
 
@@ -105,7 +105,8 @@ class Workspace(Struct):
     answers: Vector64
     scales: Vector64  # the errors to expect, in spreads
     late_answers: Vector64  # the past's
-    late_scales: Vector64  # likewise, in raw units
+    late_scales: Vector64
+    late_bands: Vector64  # what it made of those scales, in raw units
     tamed: Vector64  # the targets
     errors: Vector64  # of the outputs, in spreads
     deviations: Vector64  # of the targets from their means, likewise

@@ -16,6 +16,7 @@ from kerceptron._estimators.mlk.recipe import MLKRecipe
 from kerceptron._layers import AnyLayer, Budget
 from kerceptron._model import Backtest
 from kerceptron._model.answering import BOUND, STRANGENESS
+from kerceptron._model.bands import calibration
 from kerceptron._model.explanation import importances
 from kerceptron._model.novelty import novelty_shares
 from kerceptron._model.report import StreamReport
@@ -382,11 +383,11 @@ class MLKRegressor(RegressorMixin, MLK):
             raise ValueError("coverage must be below 1, such as 0.9")
         model, threads = self._model, thread_count(self._learner.wanted["n_jobs"])
         with model.held():
-            bounds = model.intervals.bounds(coverage)
+            calibrated = calibration(model.intervals, coverage)
             found, targets = model.answer(self._learner.reader(X, is_one), BOUND, None, threads)
             floors = model.scaler.target_scales[FLOOR, :, None].copy()
-        answers, scales = found[:, : targets.units, None], found[:, targets.units :, None]
-        return as_given(np.maximum(answers + scales * bounds, floors), targets)
+        bands = calibrated.bands(found[:, : targets.units], found[:, targets.units :])
+        return as_given(np.maximum(bands, floors), targets)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -1,0 +1,63 @@
+"""From the errors that the intervals keep to a band around each answer."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from kerceptron._description import Array
+from kerceptron._model.intervals import KEPT_ERRORS, Intervals
+
+FEWEST_ROWS = 20
+MORE_ROWS = "Let it learn more rows with partial_fit or predict_then_fit, or call fit again."
+
+
+class Calibration(NamedTuple):
+    """Each has a number for each target."""
+
+    lower: Array  # quantiles of the latest errors, in scales
+    upper: Array
+    reaches: Array  # the band of an answer that is no larger holds 0
+
+    def bands(self, answers: Array, scales: Array) -> Array:
+        """`(rows, targets, 2)`."""
+        lower, upper = answers + scales * self.lower, answers + scales * self.upper
+        may_be_zero = np.abs(answers) <= self.reaches
+        np.minimum(lower, 0, out=lower, where=may_be_zero)
+        np.maximum(upper, 0, out=upper, where=may_be_zero)
+        return np.stack([lower, upper], axis=2)
+
+
+def reach_of_zero(sizes: Array, tail: float) -> float:
+    """The largest answer at which 0 is likelier than `tail`, by isotonic regression.
+
+    A bound that just misses 0 would lose all those rows at once. One more 0 is counted beyond the
+    largest answer, so that a few rows cannot rule it out there.
+    """
+    if not np.signbit(sizes).any():
+        return -math.inf
+    sizes = np.append(sizes[np.argsort(np.abs(sizes))], -math.inf)
+    surplus = np.cumsum(np.signbit(sizes) - tail)
+    return float(abs(sizes[surplus.argmax()])) if surplus.max() > 0 else -math.inf
+
+
+def calibration(intervals: Intervals, coverage: float) -> Calibration:
+    needed = max(FEWEST_ROWS, math.ceil(1 / (1 - coverage) - 1e-9))
+    if needed > KEPT_ERRORS:
+        raise ValueError(
+            f"coverage must be at most {1 - 1 / KEPT_ERRORS:.4f}, since the model keeps "
+            f"its last {KEPT_ERRORS:,} errors"
+        )
+    count = min(intervals.recorded, KEPT_ERRORS)
+    if count < needed:
+        raise ValueError(
+            f"a coverage of {coverage:g} needs the errors of {needed} rows that were predicted "
+            f"before they were learned, and the model has {count}. {MORE_ROWS}"
+        )
+    latest = np.arange(intervals.recorded - count, intervals.recorded) % KEPT_ERRORS
+    errors, sizes = np.sort(intervals.errors[latest].T), intervals.sizes[latest].T
+    # At rank p·(n + 1), a new error falls below with probability p.
+    ranks = np.array([1 - coverage, 1 + coverage]) / 2 * (count + 1) - 1
+    lower, upper = np.transpose([np.interp(ranks, np.arange(count), each) for each in errors])
+    reaches = np.array([reach_of_zero(each, (1 - coverage) / 2) for each in sizes])
+    return Calibration(np.minimum(lower, 0), np.maximum(upper, 0), reaches)
