@@ -127,8 +127,8 @@ MECHANISMS = (
         True,
     ),
     Mechanism(
-        "Holding 0 where it is likely",
-        {"bands.reach_of_zero": _giving(-math.inf)},
+        "Holding 0, or the usual value, where it is likely",
+        {"bands.reach_of_atom": _giving(-math.inf)},
         _bands("Mostly zeros, the worst 1,000 rows", situations.bands_of_mostly_zeros),
     ),
     Mechanism(

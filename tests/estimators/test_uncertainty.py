@@ -9,7 +9,7 @@ from problems import KINDS, inputs, problem, quick, wave
 from sklearn.isotonic import IsotonicRegression
 
 from kerceptron import MLKRegressor, features, load
-from kerceptron._model.bands import reach_of_zero
+from kerceptron._model.bands import reach_of_atom
 
 learning = pytest.mark.parametrize("method", ["fit", "partial_fit"])
 
@@ -131,13 +131,15 @@ def test_quiet_rows_are_covered_where_a_surprise_is_shared():
     assert covered[is_quiet].mean() > 0.8
 
 
-@pytest.mark.parametrize("signs", [[1], [-1], [-1, 1, 1]])
-def test_bands_of_mostly_zeros_hold_wherever_the_stream_is_stopped(signs):
+@pytest.mark.parametrize(
+    ("usual", "signs"), [(0, [1]), (0, [-1]), (0, [-1, 1, 1]), (1, [1]), (5.3, [-1])]
+)
+def test_bands_hold_on_every_day_where_most_targets_are_one_value(usual, signs):
     rng = np.random.default_rng(0)
     X = np.column_stack([inputs(20_000, 2), rng.random(20_000) < 0.01])
     y = np.exp(0.7 * X[:, 0]) * 30 ** X[:, 2] * rng.gamma(4, size=20_000)
     y *= rng.choice(signs, 20_000) * (rng.random(20_000) < 0.1)
-    assert served_bands(X, y, 1000)[1000:].reshape(-1, 1000).mean(axis=1).min() > 0.87
+    assert served_bands(X, usual + y, 1000)[1000:].reshape(-1, 1000).mean(axis=1).min() > 0.87
 
 
 @learning
@@ -150,14 +152,14 @@ def test_only_the_rows_that_may_be_zero_have_it_in_their_bands(method):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_the_reach_of_zero_is_that_of_an_isotonic_regression(seed):
+def test_the_reach_of_an_atom_is_that_of_an_isotonic_regression(seed):
     rng = np.random.default_rng(seed)
     sizes, tail = rng.exponential(3, 500), rng.uniform(0.01, 0.3)
     is_zero = rng.random(500) < np.exp(-sizes * rng.uniform(0.1, 1))
     sizes_and_one_more = np.append(sizes, 1e9)
     regression = IsotonicRegression(increasing=False)
     chances = regression.fit_transform(sizes_and_one_more, np.append(is_zero, True))
-    reach = reach_of_zero(np.where(is_zero, -sizes, sizes), tail)
+    reach = reach_of_atom(np.where(is_zero, -sizes, sizes), tail)
     np.testing.assert_array_equal(sizes_and_one_more <= reach, chances > tail)
 
 

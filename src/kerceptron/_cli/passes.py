@@ -84,7 +84,7 @@ class Training:
         self.order = None if self.shuffles else OrderWatch(reader)
         self.report: Any = None  # of the first pass
         self._late = Backtest(options.delay or 0)
-        self._fair_errors: tuple[Array, Array, int] | None = None  # those of the fit
+        self._fair_errors: dict[str, Any] | None = None  # those of the fit
         self._read = 0  # rows with a target
         self._waiting: Rows | None = None
         self._placeholders = 0 if options.resume else 1 + self._late.delay  # predictions to come
@@ -179,5 +179,5 @@ class Training:
             for number in range(1, self.options.passes or 1):
                 self.one_pass(number)
             if self._fair_errors:  # a shuffled stream cannot judge new groups, or later rows
-                self._intervals().take_errors(*self._fair_errors)
+                self._intervals().take_errors(self._fair_errors)
         return score

@@ -17,28 +17,29 @@ class Calibration(NamedTuple):
 
     lower: Array  # quantiles of the latest errors, in scales
     upper: Array
-    reaches: Array  # the band of an answer that is no larger holds 0
+    atoms: Array
+    reaches: Array  # the band of an answer that is so near to the atom holds it
 
     def bands(self, answers: Array, scales: Array) -> Array:
         """`(rows, targets, 2)`."""
         lower, upper = answers + scales * self.lower, answers + scales * self.upper
-        may_be_zero = np.abs(answers) <= self.reaches
-        np.minimum(lower, 0, out=lower, where=may_be_zero)
-        np.maximum(upper, 0, out=upper, where=may_be_zero)
+        is_near = np.abs(answers - self.atoms) <= self.reaches
+        np.minimum(lower, self.atoms, out=lower, where=is_near)
+        np.maximum(upper, self.atoms, out=upper, where=is_near)
         return np.stack([lower, upper], axis=2)
 
 
-def reach_of_zero(sizes: Array, tail: float) -> float:
-    """The largest answer at which 0 is likelier than `tail`, by isotonic regression.
+def reach_of_atom(distances: Array, tail: float) -> float:
+    """The greatest distance at which the atom is likelier than `tail`, by isotonic regression.
 
-    A bound that just misses 0 would lose all those rows at once. One more 0 is counted beyond the
-    largest answer, so that a few rows cannot rule it out there.
+    A bound that just misses it would lose all its rows at once. One more of them is counted beyond
+    the farthest answer, so that a few rows cannot rule it out there.
     """
-    if not np.signbit(sizes).any():
+    if not np.signbit(distances).any():
         return -math.inf
-    sizes = np.append(sizes[np.argsort(np.abs(sizes))], -math.inf)
-    surplus = np.cumsum(np.signbit(sizes) - tail)
-    return float(abs(sizes[surplus.argmax()])) if surplus.max() > 0 else -math.inf
+    distances = np.append(distances[np.argsort(np.abs(distances))], -math.inf)
+    surplus = np.cumsum(np.signbit(distances) - tail)
+    return float(abs(distances[surplus.argmax()])) if surplus.max() > 0 else -math.inf
 
 
 def calibration(intervals: Intervals, coverage: float) -> Calibration:
@@ -55,9 +56,9 @@ def calibration(intervals: Intervals, coverage: float) -> Calibration:
             f"before they were learned, and the model has {count}. {MORE_ROWS}"
         )
     latest = np.arange(intervals.recorded - count, intervals.recorded) % KEPT_ERRORS
-    errors, sizes = np.sort(intervals.errors[latest].T), intervals.sizes[latest].T
+    errors, distances = np.sort(intervals.errors[latest].T), intervals.distances[latest].T
     # At rank p·(n + 1), a new error falls below with probability p.
     ranks = np.array([1 - coverage, 1 + coverage]) / 2 * (count + 1) - 1
     lower, upper = np.transpose([np.interp(ranks, np.arange(count), each) for each in errors])
-    reaches = np.array([reach_of_zero(each, (1 - coverage) / 2) for each in sizes])
-    return Calibration(np.minimum(lower, 0), np.maximum(upper, 0), reaches)
+    reaches = np.array([reach_of_atom(each, (1 - coverage) / 2) for each in distances])
+    return Calibration(np.minimum(lower, 0), np.maximum(upper, 0), intervals.atoms.copy(), reaches)

@@ -61,7 +61,8 @@ class Intervals(Struct):
     by_category: Saved[Vector64]  # hashed, a power of two of them
     levels: Saved[Matrix64]  # a row for each target
     errors: Saved[Matrix64]  # a ring, (rows, targets)
-    sizes: Saved[Matrix64]  # of the same rows' answers, with a minus sign where the target was 0
+    atoms: Saved[Vector64]  # by target: the value that most rows have, or else 0
+    distances: Saved[Matrix64]  # from it to the ring's answers, negative where it was the target
     recorded: Saved[int]  # how many rows have entered it
     drawn: Saved[int]  # those of a stream, since its targets were last constant
     filter: Integers  # two Bloom filters, in alternate words
@@ -89,7 +90,8 @@ class Intervals(Struct):
         self.by_output = padded_zeros(FLOAT64, OUTPUT_KNOTS, targets)
         self.by_category = np.zeros(_CATEGORY_TERMS)
         self.levels = np.zeros((targets, _LEVELS))
-        self.errors, self.sizes = np.zeros((2, KEPT_ERRORS, targets))
+        self.errors, self.distances = np.zeros((2, KEPT_ERRORS, targets))
+        self.atoms = np.zeros(targets)
         self.filter = np.zeros(_FIRST_WORDS if targets else 0, np.int64)
         self.filter_room = _FIRST_WORDS // 2
         self.output_knots, self.output_spacing = np.arange(-3.0, 5.0), 0.7
@@ -135,11 +137,19 @@ class Intervals(Struct):
         self.by_input[:, kept] = old.by_input[:, origins[kept]]
         self.restore(old.state() | {"by_input": self.by_input})
 
-    def held_errors(self) -> tuple[Array, Array, int]:
-        return self.errors.copy(), self.sizes.copy(), self.recorded
+    def find_atoms(self, Y: Array) -> None:
+        middles = np.partition(Y, len(Y) // 2, axis=0)[len(Y) // 2]
+        atoms = np.where(2 * np.count_nonzero(middles == Y, axis=0) > len(Y), middles, 0)
+        np.abs(self.distances, out=self.distances, where=atoms != self.atoms)
+        self.atoms[:] = atoms
 
-    def take_errors(self, errors: Array, sizes: Array, recorded: int) -> None:
-        self.errors[:], self.sizes[:], self.recorded = errors, sizes, recorded
+    def held_errors(self) -> dict[str, Any]:
+        """A part of the state, which may later replace that of another."""
+        state = self.state(checkpoint=False)
+        return {name: state[name] for name in ("errors", "atoms", "distances", "recorded")}
+
+    def take_errors(self, held: dict[str, Any]) -> None:
+        self.restore(self.state() | held)
 
 
 @inlined
@@ -255,7 +265,8 @@ def keep_error(intervals: Intervals, target: int, y: float, answer: float, scale
     intervals.recorded += target == 0
     place = (intervals.recorded - 1) & (length(intervals.errors) - 1)
     intervals.errors[place, target] = min(max((y - answer) / scale, -LARGEST), LARGEST)
-    intervals.sizes[place, target] = math.copysign(answer, -1.0 if y == 0 else 1.0)
+    atom = intervals.atoms[target]
+    intervals.distances[place, target] = math.copysign(answer - atom, -1.0 if y == atom else 1.0)
 
 
 @inlined

@@ -150,6 +150,8 @@ def _measure_targets(parts: Parts, rows: Rows) -> bool:
         scales[FLOOR] = np.where(rows.Y.min(axis=0) < 0, -LARGEST, 0)
     if len(parts.report.constants) and may_shrink:  # its baseline, where that is not the mean
         parts.report.constants[:] = scaler.own_loss._best_constant(rows.Y)
+    if may_shrink:
+        parts.intervals.find_atoms(rows.Y)
     return is_lost
 
 
