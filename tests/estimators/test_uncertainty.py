@@ -193,13 +193,15 @@ def test_cuts_change_no_band_while_categories_are_evicted():
     np.testing.assert_array_equal(*bands)
 
 
-def test_late_labels_widen_the_intervals():
+@pytest.mark.parametrize(("delay", "most"), [(50, 0.96), (None, 0.98)])
+def test_late_labels_widen_the_intervals(delay, most):
+    """The labels are 50 rows late on average. The default allows for more than that."""
     X, walk = inputs(8000), np.cumsum(inputs(8000, 1, seed=1)[:, 0])
-    late, covered = quick(MLKRegressor).partial_fit(X[:1000], walk[:1000]), []
+    late, covered = quick(MLKRegressor, delay=delay).partial_fit(X[:1000], walk[:1000]), []
     for part in np.split(np.arange(1000, 8000), 70):
         covered.append(coverage_of(late.predict_interval(X[part]), walk[part]))
         late.partial_fit(X[part], walk[part])
-    assert np.mean(covered[10:]) == pytest.approx(0.9, abs=0.06)
+    assert 0.84 <= np.mean(covered[10:]) <= most
     at_once = quick(MLKRegressor, delay=0)
     at_once.predict_then_fit(X, walk)
     assert (
