@@ -118,6 +118,7 @@ MECHANISMS = (
         {"past._FIRST_ROW": 2**60},
         _bands("A day's shared surprise", situations.bands_of_shared_surprises),
     ),
+    Mechanism("Widening for errors that are alike", {"bands._WIDENING": 0.0}, LONG_DAYS),
     Mechanism("Making the copies at varied hours", {"past._PAUSE": 0.0}, LONG_DAYS),
     Mechanism("The tilt of the late errors' scale", {"intervals._TILT_PACE": 0.0}, LONG_DAYS, True),
     Mechanism(

@@ -9,7 +9,7 @@ from problems import KINDS, inputs, problem, quick, wave
 from sklearn.isotonic import IsotonicRegression
 
 from kerceptron import MLKRegressor, features, load
-from kerceptron._model.bands import reach_of_atom
+from kerceptron._model.bands import reach_of_atom, widening
 
 learning = pytest.mark.parametrize("method", ["fit", "partial_fit"])
 
@@ -161,6 +161,14 @@ def test_the_reach_of_an_atom_is_that_of_an_isotonic_regression(seed):
     chances = regression.fit_transform(sizes_and_one_more, np.append(is_zero, True))
     reach = reach_of_atom(np.where(is_zero, -sizes, sizes), tail)
     np.testing.assert_array_equal(sizes_and_one_more <= reach, chances > tail)
+
+
+@pytest.mark.parametrize("independent", [16, 64, 2048])
+def test_bands_widen_inversely_with_the_number_of_independent_errors(independent):
+    coins = np.random.default_rng(0).random((500, independent)) < 0.5
+    factors = [widening(np.repeat(each, 2048 // independent)) for each in coins]
+    expected = 6 * (1 / independent - 1 / 2048)
+    assert np.mean(factors) - 1 == pytest.approx(expected, rel=0.05, abs=1e-3)
 
 
 def test_bands_open_soon_after_a_long_run_of_zeros():

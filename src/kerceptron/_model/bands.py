@@ -10,6 +10,9 @@ from kerceptron._model.intervals import KEPT_ERRORS, Intervals
 
 FEWEST_ROWS = 20
 MORE_ROWS = "Let it learn more rows with partial_fit or predict_then_fit, or call fit again."
+_RANKS = np.arange(float(KEPT_ERRORS))
+_BLOCKS = 16
+_WIDENING = 6.0  # a band grows by this over the number of independent errors
 
 
 class Calibration(NamedTuple):
@@ -42,6 +45,31 @@ def reach_of_atom(distances: Array, tail: float) -> float:
     return float(abs(distances[surplus.argmax()])) if surplus.max() > 0 else -math.inf
 
 
+def widening(is_high: Array) -> float:
+    """Quantiles of few independent errors are too narrow, and a stream's may be alike for long.
+
+    `is_high` tells which are above their median, in the order of time. The variance of its mean,
+    estimated from the means of blocks, is a quarter over the number of independent errors.
+    """
+    size = len(is_high) // _BLOCKS
+    if not size:
+        return 1.0
+    counts = is_high[-size * _BLOCKS :].reshape(_BLOCKS, size).sum(axis=1)
+    deviations = (counts - counts.sum() / _BLOCKS) / size
+    variance = float(deviations @ deviations) / (_BLOCKS * (_BLOCKS - 1))
+    return 1 + _WIDENING * max(4 * variance - 1 / len(is_high), 0)
+
+
+def _bounds(errors: Array, drawn: int, coverage: float) -> tuple[float, float]:
+    """The last errors were `drawn` from a stream."""
+    count, ordered = len(errors), np.sort(errors)
+    # At rank p·(n + 1), a new error falls below with probability p.
+    ranks = [(1 + side) / 2 * (count + 1) - 1 for side in (-coverage, 0, coverage)]
+    lower, median, upper = np.interp(ranks, _RANKS[:count], ordered).tolist()
+    factor = widening(errors[max(count - drawn, 0) :] > median)
+    return min(factor * lower, 0), max(factor * upper, 0)
+
+
 def calibration(intervals: Intervals, coverage: float) -> Calibration:
     needed = max(FEWEST_ROWS, math.ceil(1 / (1 - coverage) - 1e-9))
     if needed > KEPT_ERRORS:
@@ -55,10 +83,8 @@ def calibration(intervals: Intervals, coverage: float) -> Calibration:
             f"a coverage of {coverage:g} needs the errors of {needed} rows that were predicted "
             f"before they were learned, and the model has {count}. {MORE_ROWS}"
         )
-    latest = np.arange(intervals.recorded - count, intervals.recorded) % KEPT_ERRORS
-    errors, distances = np.sort(intervals.errors[latest].T), intervals.distances[latest].T
-    # At rank p·(n + 1), a new error falls below with probability p.
-    ranks = np.array([1 - coverage, 1 + coverage]) / 2 * (count + 1) - 1
-    lower, upper = np.transpose([np.interp(ranks, np.arange(count), each) for each in errors])
-    reaches = np.array([reach_of_atom(each, (1 - coverage) / 2) for each in distances])
-    return Calibration(np.minimum(lower, 0), np.maximum(upper, 0), intervals.atoms.copy(), reaches)
+    oldest = intervals.recorded % count
+    in_order = np.concatenate([intervals.errors[oldest:count], intervals.errors[:oldest]])
+    lower, upper = np.array([_bounds(each, intervals.drawn, coverage) for each in in_order.T]).T
+    reaches = [reach_of_atom(each, (1 - coverage) / 2) for each in intervals.distances[:count].T]
+    return Calibration(lower, upper, intervals.atoms.copy(), np.array(reaches))

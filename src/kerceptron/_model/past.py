@@ -25,7 +25,7 @@ _LEARNED = {
     *("gradient_sizes", "clock", "pending", "pending_bias", "factor", "covariance", "solution"),
 }
 _SCALES = ("by_input", "by_output", "by_category", "levels")  # of the intervals
-_DELAYS_SEEN = 32  # a young stream that was told no delay assumes one that it has seen so often
+_DELAYS_SEEN = 48  # a young stream that was told no delay assumes one that it has seen so often
 _FIRST_ROW = 256
 _PAUSE = 0.382  # delays, or the copies of a daily service would all be made at the same hour
 # A copy takes time. If the delay is short, the next waits for so many rows, or for the keys' share.
