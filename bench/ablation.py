@@ -88,18 +88,23 @@ MECHANISMS = (
     ),
     Mechanism("Noticing a change", {"drift.THRESHOLD": math.inf}, _shock("One term changes"), True),
     Mechanism(
+        "Noticing a fall that raises no alarm",
+        {"change.follow_fall": _giving(None)},
+        Situation("Dated sales, mostly 0, after a fall: RMSE", situations.after_a_quiet_fall),
+    ),
+    Mechanism(
         "Keeping the rows if an input has jumped",
-        {"stream_rows._have_moved": _giving(False)},
+        {"change._have_moved": _giving(False)},
         Situation("After a sale: RMSE", situations.after_a_sale),
     ),
     Mechanism(
         "Trying the new rows' own scales",
-        {"stream_rows._follows_other_units": _giving(False)},
+        {"change._follows_other_units": _giving(False)},
         _shock("A column changes its unit"),
     ),
     Mechanism(
         "Starting afresh",
-        {"stream_rows.start_afresh": _giving(None)},
+        {"change.start_afresh": _giving(None), "stream_rows.start_afresh": _giving(None)},
         _shock("The target changes sign"),
     ),
     Mechanism(

@@ -62,6 +62,16 @@ def after_a_sale(rng: Rng) -> float:
     return _rmse(model.predict(np.column_stack([X, np.zeros(len(y))])), y)
 
 
+def after_a_quiet_fall(rng: Rng) -> float:
+    """They fall to a tenth. The error is from the truth, on later days."""
+    X = pd.DataFrame({"x": rng.normal(size=40_000)})
+    X["time"] = pd.date_range("2024-01-01", periods=len(X), freq="2min")
+    means = np.exp(0.7 * X["x"].to_numpy()) * np.where(X.index < 15_000, 10, 1)
+    y = means * (rng.random(len(X)) < 0.1) * rng.gamma(4, 2.5, len(X))
+    model = _regressor().partial_fit(X[:30_000], y[:30_000])
+    return _rmse(model.predict(X[30_000:]), means[30_000:])
+
+
 def mostly_noise(rng: Rng) -> float:
     model, X = _regressor().partial_fit(*_rows(rng, 20_000, noise=4.0)), _rows(rng, 2000)[0]
     return _rmse(model.predict(X), law(X))

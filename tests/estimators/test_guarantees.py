@@ -200,6 +200,30 @@ def test_a_fall_is_followed_like_a_rise(loss, factor, seed):
     assert model.predict(X[-2000:]).mean() == pytest.approx(rates[-2000:].mean(), rel=0.2)
 
 
+def dated_sales(rng, factors):
+    """Nine tenths of them are 0. Returns their means too."""
+    X = pd.DataFrame({"x": rng.normal(size=len(factors))})
+    X["time"] = pd.date_range("2024-01-01", periods=len(X), freq="min")
+    means = factors * np.exp(0.7 * X["x"].to_numpy())
+    return X, means * (rng.random(len(X)) < 0.1) * rng.gamma(4, 2.5, len(X)), means
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_fall_that_noise_hides_is_followed(seed):
+    X, y, means = dated_sales(np.random.default_rng(seed), np.repeat([10, 1], [12_000, 24_000]))
+    model = MLKRegressor(random_state=0).partial_fit(X[:32_000], y[:32_000])
+    assert model._model.ring.live <= 20_000
+    assert rmse(model.predict(X[32_000:]), means[32_000:]) < means[32_000:].std()
+
+
+@seeded
+def test_a_quiet_weekend_leaves_the_week_in_place(seed):
+    factors = np.tile(np.repeat([10, 1], [5 * 1440, 2 * 1440]), 3)
+    X, y, _ = dated_sales(np.random.default_rng(seed), factors)
+    model = MLKRegressor(random_state=0).partial_fit(X, y)
+    assert model.stream_report_["drifts"] == 0
+
+
 @seeded
 @pytest.mark.parametrize("level", [0.9, 0.99])
 def test_a_high_quantile_raises_few_alarms_and_follows_a_fall(level, seed):

@@ -14,7 +14,7 @@ from kerceptron._columns.table import Table
 from kerceptron._columns.targets import KINDS, Labels, Targets
 from kerceptron._description import Array, integer, number
 from kerceptron._jit.structs import restored
-from kerceptron._model import explanation, stream_rows
+from kerceptron._model import change, explanation, stream_rows
 from kerceptron._model.answering import ANSWER, BOUND, INPUTS, STRANGENESS, answer_call
 from kerceptron._model.batch import NO_ENTRIES, NO_ROWS, NO_WEIGHTS, Batch, ManyRows, rows_of
 from kerceptron._model.keys import Keys
@@ -278,8 +278,9 @@ class Model(Parts):
         with uninterrupted():
             if status == SURVEY:
                 stream_rows.survey_stream(self)
+                change.follow_fall(self)
             elif status == ALARM:
-                stream_rows.follow_change(self)
+                change.follow_alarm(self)
             elif status == NEEDS_UNIT:
                 assert batch and isinstance(self.targets, Labels)
                 self.add_class(self.targets.with_unit(batch.new_labels[row], batch.label_dtype))

@@ -1,4 +1,4 @@
-"""What a stream does between two rows: it surveys its latest ones, and follows a change."""
+"""What a stream does between two rows: it surveys its latest ones."""
 
 from typing import Any
 
@@ -8,10 +8,9 @@ from kerceptron._core.additive import TAILS
 from kerceptron._core.codes import NUMBERS
 from kerceptron._description import Array
 from kerceptron._model import ids, measuring
-from kerceptron._model.drift import BLOCK
 from kerceptron._model.parts import Parts
 from kerceptron._model.ring import SURVEYED_ROWS
-from kerceptron._model.survey import FEW_ROWS, TRUSTED_ROWS, Rows, is_far, survey, trust
+from kerceptron._model.survey import FEW_ROWS, TRUSTED_ROWS, Rows, survey, trust
 from kerceptron.losses import _described
 
 _LONGEST_GAP, _STEADY_GAP = 8192, 32768  # rows between two surveys
@@ -153,83 +152,4 @@ def survey_stream(parts: Parts) -> None:
         _solve_level(parts, slots)
     schedule(parts, _STEADY_GAP if is_steady and memory >= _STEADY_GAP else _LONGEST_GAP)
     if is_lost:
-        start_afresh(parts)
-
-
-# What a stream does when its errors show a lasting change. It stops rehearsing the rows from
-# before, and starts afresh if it has become worse than a constant. But if some input tells the new
-# rows from the earlier ones, as on a night or in a sale, the network can learn both, and all rows
-# stay.
-
-_APART = 3.0  # spreads
-_BETTER = 0.7  # of the squared error
-_STEP = 0.5  # of the targets' variance
-
-
-def _errors(parts: Parts, slots: Array) -> tuple[float, float]:
-    """On some kept rows: of the network, and of their best constant. A robust loss has its own."""
-    scaler, Y = parts.scaler, parts.ring.Y(slots)
-    outputs = scaler.predictions(outputs_of(parts, slots))
-    Y = scaler.tamed(Y) if len(scaler.target_scales.T) else scaler.targets(Y)
-    loss = scaler.own_loss if scaler.is_robust else _described("squared")
-    ours, constant = (loss._values(x, Y, "identity") for x in (outputs, loss._best_constant(Y)))
-    return float(ours.mean()), float(constant.mean())
-
-
-def _have_moved(parts: Parts, new: Array, before: Array) -> bool:
-    """Whether some column has jumped between these rows. A steady climb, as of a time, is none."""
-    if not len(before):
-        return False
-    was, now = (parts.ring.values(slots)[:, : parts.schema.count] for slots in (before, new))
-    old, own, first, second = (
-        measuring.input_scales(measuring.moments_of(rows))
-        for rows in (was, now, *np.array_split(now, 2))
-    )
-    usual = own.spreads + 2 * np.abs(second.centres - first.centres)
-    has_spread = own.spreads > _APART**2 * parts.scaler.scales.spreads[: parts.schema.count]
-    return bool(((np.abs(own.centres - old.centres) > _APART * usual) | has_spread).any())
-
-
-def _follows_other_units(parts: Parts, new: Array) -> bool:
-    """Whether the network is better on the new rows when it gets them in their own scales."""
-    scaler = parts.scaler
-    kept, old, error = scaler.state(), scaler.scales, _errors(parts, new)[0]
-    own = scaler.measured(parts.ring.values(new))[0]
-    is_other = np.fromiter(map(is_far, *old, *own), bool) & (own.spreads > 0)
-    scaler.scales = measuring.Scales(*np.where(is_other, own, old))
-    is_better = _errors(parts, new)[0] < _BETTER * error
-    scaler.restore(kept)
-    return is_better
-
-
-def _rows_since_a_step(parts: Parts, count: int) -> int:
-    """Of so many latest rows. The evidence may have begun to rise earlier, by chance."""
-    Y = parts.scaler.targets(parts.scaler.tamed(parts.ring.Y(parts.ring.latest(count))))
-    Y, before = Y - Y.mean(axis=0), np.arange(1, count - BLOCK + 1)
-    explained = (
-        np.sum(Y.cumsum(axis=0)[: len(before)] ** 2, axis=1) * count / (before * (count - before))
-    )
-    is_step = explained.max(initial=0) > _STEP * np.sum(Y**2)
-    return count - int(before[explained.argmax()]) if is_step else count
-
-
-def follow_change(parts: Parts) -> None:
-    ring, rows = parts.ring, min(parts.drift.alarm, parts.ring.live)
-    parts.drift.calm_down()
-    parts.next_survey = parts.weighted
-    if parts.options.freezes or rows < 2 * BLOCK:
-        return
-    # The first rows of the rise may still be from before the change.
-    live = _rows_since_a_step(parts, rows // 2)
-    new = ring.latest(live)[-SURVEYED_ROWS:]
-    before = ring.latest(rows + BLOCK)[:-rows]
-    is_kept = _have_moved(parts, ring.latest(rows - BLOCK)[:SURVEYED_ROWS], before)
-    if is_kept and not _follows_other_units(parts, new):
-        return
-    ring.live = live
-    parts.unsettled = parts.weighted - ring.live
-    parts.drift.notice(parts.learned)
-    survey_stream(parts)
-    ours, constant = _errors(parts, new)
-    if ours > constant:
         start_afresh(parts)

@@ -1,0 +1,135 @@
+"""What a stream does about a lasting change.
+
+It stops rehearsing the rows from before, and starts afresh if it has become worse than a constant.
+But if some input tells the new rows from the earlier ones, as on a night or in a sale, the network
+can learn both, and all rows stay.
+"""
+
+import numpy as np
+
+from kerceptron._core.codes import NUMBERS
+from kerceptron._description import Array
+from kerceptron._model import measuring
+from kerceptron._model.drift import BLOCK
+from kerceptron._model.parts import Parts
+from kerceptron._model.ring import SURVEYED_ROWS
+from kerceptron._model.stream_rows import outputs_of, start_afresh, survey_stream
+from kerceptron._model.survey import is_far
+from kerceptron.losses import _described
+
+_APART = 3.0  # spreads
+_BETTER = 0.7  # of the squared error
+_STEP = 0.5  # of the targets' variance
+_STRETCH, _QUIETER = 16, 3.0  # blocks; times the targets' mean deviation within them
+_LASTING_ROWS = 8192  # fewer quiet ones may well be the first night or weekend
+
+
+def _errors(parts: Parts, slots: Array) -> tuple[float, float]:
+    """On some kept rows: of the network, and of their best constant. A robust loss has its own."""
+    scaler, Y = parts.scaler, parts.ring.Y(slots)
+    outputs = scaler.predictions(outputs_of(parts, slots))
+    Y = scaler.tamed(Y) if len(scaler.target_scales.T) else scaler.targets(Y)
+    loss = scaler.own_loss if scaler.is_robust else _described("squared")
+    ours, constant = (loss._values(x, Y, "identity") for x in (outputs, loss._best_constant(Y)))
+    return float(ours.mean()), float(constant.mean())
+
+
+def _have_moved(parts: Parts, new: Array, before: Array) -> bool:
+    """Whether some column has jumped between these rows. A steady climb, as of a time, is none."""
+    if not len(before):
+        return False
+    was, now = (parts.ring.values(slots)[:, : parts.schema.count] for slots in (before, new))
+    old, own, first, second = (
+        measuring.input_scales(measuring.moments_of(rows))
+        for rows in (was, now, *np.array_split(now, 2))
+    )
+    usual = own.spreads + 2 * np.abs(second.centres - first.centres)
+    has_spread = own.spreads > _APART**2 * parts.scaler.scales.spreads[: parts.schema.count]
+    return bool(((np.abs(own.centres - old.centres) > _APART * usual) | has_spread).any())
+
+
+def _follows_other_units(parts: Parts, new: Array) -> bool:
+    """Whether the network is better on the new rows when it gets them in their own scales."""
+    scaler = parts.scaler
+    kept, old, error = scaler.state(), scaler.scales, _errors(parts, new)[0]
+    own = scaler.measured(parts.ring.values(new))[0]
+    is_other = np.fromiter(map(is_far, *old, *own), bool) & (own.spreads > 0)
+    scaler.scales = measuring.Scales(*np.where(is_other, own, old))
+    is_better = _errors(parts, new)[0] < _BETTER * error
+    scaler.restore(kept)
+    return is_better
+
+
+def _rows_since_a_step(parts: Parts, count: int) -> int:
+    """Of so many latest rows. The evidence may have begun to rise earlier, by chance."""
+    Y = parts.scaler.targets(parts.scaler.tamed(parts.ring.Y(parts.ring.latest(count))))
+    Y, before = Y - Y.mean(axis=0), np.arange(1, count - BLOCK + 1)
+    explained = (
+        np.sum(Y.cumsum(axis=0)[: len(before)] ** 2, axis=1) * count / (before * (count - before))
+    )
+    is_step = explained.max(initial=0) > _STEP * np.sum(Y**2)
+    return count - int(before[explained.argmax()]) if is_step else count
+
+
+def _likeliest_step(sizes: Array) -> int:
+    """How many of them follow it, if each side is exponential and a stretch long."""
+    after = np.arange(_STRETCH, len(sizes) - _STRETCH + 1)
+    sums = np.cumsum(sizes[::-1])[after - 1]
+    sides = (after, sums), (len(sizes) - after, np.maximum(sizes.sum() - sums, 0))
+    return int(after[np.argmin(sum(n * np.log(total / n + 1e-30) for n, total in sides))])
+
+
+def _rows_since_a_fall(parts: Parts) -> int:
+    """So many latest targets vary far less than those of any stretch before them; or 0."""
+    ring, scaler, count = parts.ring, parts.scaler, parts.ring.count // BLOCK
+    Y = scaler.targets(scaler.tamed(ring.Y(ring.latest(count * BLOCK)))).reshape(count, BLOCK, -1)
+    sizes = np.abs(Y - Y.mean(axis=1, keepdims=True)).mean(axis=(1, 2), dtype=float)
+    quiet = _likeliest_step(sizes[count - ring.live // BLOCK :])
+    least = np.convolve(sizes[:-quiet], np.ones(_STRETCH), "valid").min() / _STRETCH
+    return quiet * BLOCK if _QUIETER * sizes[-quiet:].mean() < least else 0
+
+
+def _is_told_apart(parts: Parts, rows: int) -> bool:
+    """Whether an input has jumped within a block of so many rows ago."""
+    ring = parts.ring
+    before = ring.latest(rows + BLOCK)[:-rows]
+    return _have_moved(parts, ring.latest(rows - BLOCK)[:SURVEYED_ROWS], before)
+
+
+def _is_beaten(parts: Parts, live: int) -> bool:
+    """Whether a constant is better than the network on the latest of so many rows."""
+    ours, constant = _errors(parts, parts.ring.latest(min(live, SURVEYED_ROWS)))
+    return ours > constant
+
+
+def _keep_only(parts: Parts, live: int) -> None:
+    parts.ring.live = live
+    parts.unsettled = parts.weighted - live
+    parts.drift.notice(parts.learned)
+    survey_stream(parts)
+    if _is_beaten(parts, live):
+        start_afresh(parts)
+
+
+def follow_alarm(parts: Parts) -> None:
+    ring, rows = parts.ring, min(parts.drift.alarm, parts.ring.live)
+    parts.drift.calm_down()
+    parts.next_survey = parts.weighted
+    if parts.options.freezes or rows < 2 * BLOCK:
+        return
+    # The first rows of the rise may still be from before the change.
+    live = _rows_since_a_step(parts, rows // 2)
+    new = ring.latest(min(live, SURVEYED_ROWS))
+    if not _is_told_apart(parts, rows) or _follows_other_units(parts, new):
+        _keep_only(parts, live)
+
+
+def follow_fall(parts: Parts) -> None:
+    """Its errors are small and may raise no alarm, yet the old rows' noise drowns the new ones."""
+    has_rows = parts.ring.live >= _LASTING_ROWS + _STRETCH * BLOCK
+    if parts.targets.kind != NUMBERS or parts.options.freezes or not has_rows:
+        return
+    rows = _rows_since_a_fall(parts)
+    if rows >= _LASTING_ROWS and _is_beaten(parts, rows) and not _is_told_apart(parts, rows):
+        parts.drift.calm_down()
+        _keep_only(parts, rows - BLOCK)
