@@ -13,6 +13,7 @@ from scipy import sparse
 from scipy.stats import norm
 
 from kerceptron import MLKClassifier, MLKRegressor, load, losses
+from kerceptron._model import change
 from kerceptron._network.machine import Machine
 
 both = pytest.mark.parametrize("kind", KINDS)
@@ -214,6 +215,15 @@ def test_a_fall_that_noise_hides_is_followed(seed):
     model = MLKRegressor(random_state=0).partial_fit(X[:32_000], y[:32_000])
     assert model._model.ring.live <= 20_000
     assert rmse(model.predict(X[32_000:]), means[32_000:]) < means[32_000:].std()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_survey_leaves_a_fall_that_an_input_explains_alone(seed, monkeypatch):
+    monkeypatch.setattr(change, "follow_alarm", lambda parts: parts.drift.calm_down())
+    factors = np.repeat([10, 1], [12_000, 20_000])
+    X, y, _ = dated_sales(np.random.default_rng(seed), factors)
+    model = MLKRegressor(random_state=0).partial_fit(X.assign(sale=factors > 1), y)
+    assert model._model.ring.live == len(X)
 
 
 @seeded

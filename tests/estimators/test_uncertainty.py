@@ -142,6 +142,41 @@ def test_bands_hold_on_every_day_where_most_targets_are_one_value(usual, signs):
     assert served_bands(X, usual + y, 1000)[1000:].reshape(-1, 1000).mean(axis=1).min() > 0.87
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_bands_follow_the_value_that_most_targets_have(seed):
+    rng, X = np.random.default_rng(seed), inputs(55_000, 2, seed=seed)
+    extras = np.exp(0.7 * X[:, 0]) * rng.gamma(4, size=len(X)) * (rng.random(len(X)) < 0.1)
+    y = np.repeat([5.3, 5.2], [40_000, 15_000]) + extras
+    assert served_bands(X, y, 1000)[41_000:].reshape(-1, 1000).mean(axis=1).min() > 0.87
+
+
+@pytest.mark.parametrize("coverage", [0.9, 0.99])
+def test_an_outage_of_zeros_leaves_no_later_band_at_zero(coverage):
+    X = inputs(20_000, 2)
+    y = 100 + X[:, 0] + 0.3 * inputs(20_000, 1, seed=1)[:, 0]
+    y[8000:8300] = 0
+    model = MLKRegressor(random_state=0).partial_fit(X, y)
+    assert model.predict_interval(X, coverage=coverage).min() > 50
+
+
+def test_a_large_count_of_a_small_table_has_no_zero_in_its_band():
+    X = np.linspace(-2, 2, 300)[np.random.default_rng(0).permutation(300), None]
+    y = np.random.default_rng(1).poisson(np.exp(3 + 2 * X[:, 0]))
+    model = MLKRegressor(loss="poisson", random_state=0).fit(X, y)
+    assert model.predict_interval([[2.0]], coverage=0.99)[0, 0] > 700  # the mean is 1,097
+
+
+def test_a_constant_target_leaves_the_late_bands_of_another_alone():
+    X, surprises = inputs(60_000), np.repeat(inputs(200, 1, seed=1)[:, 0], 300)
+    Y = np.column_stack([X[:, 0] + surprises, np.zeros(len(X))])
+    model, covered = MLKRegressor(delay=300, random_state=0), []
+    for day, rows in enumerate(np.split(np.arange(len(X)), 200)):
+        if day > 60:
+            covered.append(coverage_of(model.predict_interval(X[rows]), Y[rows])[0])
+        model.partial_fit(X[rows], Y[rows])
+    assert np.mean(covered) > 0.8
+
+
 @learning
 def test_only_the_rows_that_may_be_zero_have_it_in_their_bands(method):
     X = inputs(8000)

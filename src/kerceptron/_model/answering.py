@@ -29,6 +29,7 @@ from kerceptron._model.intervals import (
     keep_error,
     late_scale,
     learn_scale,
+    vote,
 )
 from kerceptron._model.keys import describe, doubt, look_up
 from kerceptron._model.levels import LEAST_SHARE, find_levels
@@ -100,6 +101,8 @@ def learn_noise(work: Workspace, net: Net, raw: Vector64, learns: bool, keeps: b
         spread = work.scaler.target_scales[SPREAD, i]
         scale = work.scales[i] = own_scale(work, net, 0, values, i, doubted)
         error = (raw[i] - work.answers[i]) / spread if spread > 0 else 0.0
+        if learns:
+            vote(intervals, i, raw[i])
         if keeps:
             keep_error(intervals, i, raw[i], work.answers[i], spread * scale or math.inf)
         if learns and spread > 0:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kerceptron._description import Array
-from kerceptron._model.intervals import KEPT_ERRORS, Intervals
+from kerceptron._model.intervals import KEPT_ERRORS, UNKNOWN, Intervals
 
 FEWEST_ROWS = 20
 MORE_ROWS = "Let it learn more rows with partial_fit or predict_then_fit, or call fit again."
@@ -27,6 +27,8 @@ class Calibration(NamedTuple):
         """`(rows, targets, 2)`."""
         lower, upper = answers + scales * self.lower, answers + scales * self.upper
         is_near = np.abs(answers - self.atoms) <= self.reaches
+        # A bound that is further than the band's width from it does not miss it by chance.
+        is_near &= (2 * lower - upper <= self.atoms) & (self.atoms <= 2 * upper - lower)
         np.minimum(lower, self.atoms, out=lower, where=is_near)
         np.maximum(upper, self.atoms, out=upper, where=is_near)
         return np.stack([lower, upper], axis=2)
@@ -40,6 +42,7 @@ def reach_of_atom(distances: Array, tail: float) -> float:
     """
     if not np.signbit(distances).any():
         return -math.inf
+    distances = distances[distances != UNKNOWN]
     distances = np.append(distances[np.argsort(np.abs(distances))], -math.inf)
     surplus = np.cumsum(np.signbit(distances) - tail)
     return float(abs(distances[surplus.argmax()])) if surplus.max() > 0 else -math.inf

@@ -22,6 +22,7 @@ _BETTER = 0.7  # of the squared error
 _STEP = 0.5  # of the targets' variance
 _STRETCH, _QUIETER = 16, 3.0  # blocks; times the targets' mean deviation within them
 _LASTING_ROWS = 8192  # fewer quiet ones may well be the first night or weekend
+_MARGIN = 4 * BLOCK  # rows, by which noise may misplace a fall
 
 
 def _errors(parts: Parts, slots: Array) -> tuple[float, float]:
@@ -89,11 +90,10 @@ def _rows_since_a_fall(parts: Parts) -> int:
     return quiet * BLOCK if _QUIETER * sizes[-quiet:].mean() < least else 0
 
 
-def _is_told_apart(parts: Parts, rows: int) -> bool:
-    """Whether an input has jumped within a block of so many rows ago."""
-    ring = parts.ring
-    before = ring.latest(rows + BLOCK)[:-rows]
-    return _have_moved(parts, ring.latest(rows - BLOCK)[:SURVEYED_ROWS], before)
+def _is_told_apart(parts: Parts, most: int, fewest: int) -> bool:
+    """Whether an input has jumped between so many rows ago."""
+    before = parts.ring.latest(most + BLOCK)[:-most]
+    return _have_moved(parts, parts.ring.latest(fewest)[:SURVEYED_ROWS], before)
 
 
 def _is_beaten(parts: Parts, live: int) -> bool:
@@ -120,7 +120,7 @@ def follow_alarm(parts: Parts) -> None:
     # The first rows of the rise may still be from before the change.
     live = _rows_since_a_step(parts, rows // 2)
     new = ring.latest(min(live, SURVEYED_ROWS))
-    if not _is_told_apart(parts, rows) or _follows_other_units(parts, new):
+    if not _is_told_apart(parts, rows, rows - BLOCK) or _follows_other_units(parts, new):
         _keep_only(parts, live)
 
 
@@ -130,6 +130,8 @@ def follow_fall(parts: Parts) -> None:
     if parts.targets.kind != NUMBERS or parts.options.freezes or not has_rows:
         return
     rows = _rows_since_a_fall(parts)
-    if rows >= _LASTING_ROWS and _is_beaten(parts, rows) and not _is_told_apart(parts, rows):
+    if rows < _LASTING_ROWS or _is_told_apart(parts, rows + _MARGIN, rows - _MARGIN):
+        return
+    if _is_beaten(parts, rows):
         parts.drift.calm_down()
-        _keep_only(parts, rows - BLOCK)
+        _keep_only(parts, rows - _MARGIN)

@@ -46,7 +46,9 @@ _LARGEST_GRADIENT = 4.0
 _LOWEST_LOG, _HIGHEST_LOG = -14.0, 5.0
 _UNREST_RATE, _CALM_STEP_FACTOR = 0.04, 0.15
 # The columns of `Intervals.levels`.
-SLOW, QUICK, UNREST, _LATENESS, _TILT, _USUAL_LOG, _LEVELS = range(7)
+SLOW, QUICK, UNREST, _LATENESS, _TILT, _USUAL_LOG, _CANDIDATE, _VOTES, _LEVELS = range(9)
+_ELECTED = 64  # votes
+UNKNOWN = LARGEST  # a distance from an earlier atom
 _DELAYS_KEPT = 32
 _STAND_IN_STRIDE, _WIDEST_EXCESS = 8, 3.0
 _LATENESS_DELAYS, _HIGHEST_LATENESS_RATE = 12, 0.005  # its memory
@@ -61,10 +63,10 @@ class Intervals(Struct):
     by_category: Saved[Vector64]  # hashed, a power of two of them
     levels: Saved[Matrix64]  # a row for each target
     errors: Saved[Matrix64]  # a ring, (rows, targets)
-    atoms: Saved[Vector64]  # by target: the value that most rows have, or else 0
+    atoms: Saved[Vector64]  # by target: 0, or the value that most rows have had of late
     distances: Saved[Matrix64]  # from it to the ring's answers, negative where it was the target
     recorded: Saved[int]  # how many rows have entered it
-    drawn: Saved[int]  # those of a stream, since its targets were last constant
+    drawn: Saved[int]  # those of a stream, since one of its targets last began to vary
     filter: Integers  # two Bloom filters, in alternate words
     filtered: int  # hashes
     filter_room: int  # for so many, before it must grow
@@ -122,7 +124,10 @@ class Intervals(Struct):
             "words": self.filter[places],
             "filtered": self.filtered * checkpoint,
         }
-        return super().state() | own
+        state = super().state()
+        if not checkpoint:  # a candidate may be one row's target
+            state["levels"][:, _CANDIDATE] = self.atoms
+        return state | own
 
     def restore(self, state: Mapping[str, Any]) -> None:
         super().restore(state)
@@ -136,12 +141,6 @@ class Intervals(Struct):
         kept = np.flatnonzero(origins >= 0)
         self.by_input[:, kept] = old.by_input[:, origins[kept]]
         self.restore(old.state() | {"by_input": self.by_input})
-
-    def find_atoms(self, Y: Array) -> None:
-        middles = np.partition(Y, len(Y) // 2, axis=0)[len(Y) // 2]
-        atoms = np.where(2 * np.count_nonzero(middles == Y, axis=0) > len(Y), middles, 0)
-        np.abs(self.distances, out=self.distances, where=atoms != self.atoms)
-        self.atoms[:] = atoms
 
     def held_errors(self) -> dict[str, Any]:
         """A part of the state, which may later replace that of another."""
@@ -257,6 +256,19 @@ def is_drawn(intervals: Intervals, position: int, is_late: bool) -> bool:
     """
     factor = 1 if is_late or intervals.drawn < KEPT_ERRORS else _STAND_IN_STRIDE
     return (mixed(position + 1) >> 31) * _stride(intervals) * factor < 2.0**32
+
+
+@inlined
+def vote(intervals: Intervals, target: int, y: float) -> None:
+    """Boyer and Moore's majority vote, with a short memory. Without a majority, a 0 wins."""
+    levels, atom = intervals.levels[target], intervals.atoms[target]
+    if levels[_VOTES] <= 0:
+        levels[_CANDIDATE], atom = y, 0.0 if y == 0 else atom
+    levels[_VOTES] = min(levels[_VOTES] + (1.0 if y == levels[_CANDIDATE] else -1.0), _ELECTED)
+    atom = levels[_CANDIDATE] if levels[_VOTES] == _ELECTED else atom
+    for place in each(length(intervals.distances) * (atom != intervals.atoms[target])):
+        intervals.distances[place, target] = UNKNOWN
+    intervals.atoms[target] = atom
 
 
 @inlined

@@ -83,8 +83,8 @@ def calibrate(work: Workspace, net: Net, r: int) -> None:
         scale = spread * work.scales[i]
         band = spread * late_scale(intervals, i, work.scales[i])
         band = max(work.late_bands[i], band / _MOST_RISE) if has_past else band
-        if scale == 0:  # the errors on a constant say nothing of those to come
-            scale, band, intervals.drawn = math.inf, math.inf, 0
+        if scale == 0:  # the target is constant
+            scale = band = math.inf
         now, late = (raw[i] - work.answers[i]) / scale, (raw[i] - answers[i]) / band
         keep_error(intervals, i, raw[i], answers[i], band if is_late else scale)
         if is_late:

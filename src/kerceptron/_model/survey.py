@@ -103,6 +103,8 @@ def _rescale_targets(parts: Parts, centres: Array, spreads: Array) -> bool:
     parts.levels.rescale(min(shrinking.min(), 1.0))
     shrinking = np.clip(shrinking, 0.1, 10)
     parts.intervals.levels[:, intervals.SLOW] += np.log(shrinking)
+    if np.any((old_spreads == 0) & (spreads > 0)):  # the errors kept so far say nothing
+        parts.intervals.drawn = 0
     parts.drift.rescale(shrinking.mean())
     return bool(is_lost.any())
 
@@ -150,8 +152,6 @@ def _measure_targets(parts: Parts, rows: Rows) -> bool:
         scales[FLOOR] = np.where(rows.Y.min(axis=0) < 0, -LARGEST, 0)
     if len(parts.report.constants) and may_shrink:  # its baseline, where that is not the mean
         parts.report.constants[:] = scaler.own_loss._best_constant(rows.Y)
-    if may_shrink:
-        parts.intervals.find_atoms(rows.Y)
     return is_lost
 
 

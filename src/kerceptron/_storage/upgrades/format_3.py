@@ -86,7 +86,7 @@ def _monitor(monitor: State, gains: Array, units: int) -> State:
     report, intervals, novelty = monitor["report"], monitor["intervals"], monitor["novelty"]
     report["counts"] = np.delete(report["counts"], 2)  # the repeated rows
     levels, nothing = intervals["levels"], np.zeros(0, np.int64)
-    intervals["levels"] = np.pad(levels, [(0, 0), (0, 3)])
+    intervals["levels"] = np.pad(levels, [(0, 0), (0, 5)])
     intervals.update(atoms=np.zeros(len(levels)), distances=np.zeros_like(intervals["errors"]))
     intervals.update(places=nothing, words=nothing, filtered=0, new_rows=0, conflicts=0, drawn=0)
     novelty.update(marks=np.zeros(len(novelty["masses"]), np.int64), offered=0)
