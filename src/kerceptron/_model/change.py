@@ -13,7 +13,7 @@ from kerceptron._model import measuring
 from kerceptron._model.drift import BLOCK
 from kerceptron._model.parts import Parts
 from kerceptron._model.ring import SURVEYED_ROWS
-from kerceptron._model.stream_rows import outputs_of, start_afresh, survey_stream
+from kerceptron._model.stream_rows import outputs_of, start_afresh, survey_stream, targets_of
 from kerceptron._model.survey import is_far
 from kerceptron.losses import _described
 
@@ -63,7 +63,7 @@ def _follows_other_units(parts: Parts, new: Array) -> bool:
 
 def _rows_since_a_step(parts: Parts, count: int) -> int:
     """Of so many latest rows. The evidence may have begun to rise earlier, by chance."""
-    Y = parts.scaler.targets(parts.scaler.tamed(parts.ring.Y(parts.ring.latest(count))))
+    Y = targets_of(parts, parts.ring.latest(count))
     Y, before = Y - Y.mean(axis=0), np.arange(1, count - BLOCK + 1)
     explained = (
         np.sum(Y.cumsum(axis=0)[: len(before)] ** 2, axis=1) * count / (before * (count - before))
@@ -82,8 +82,8 @@ def _likeliest_step(sizes: Array) -> int:
 
 def _rows_since_a_fall(parts: Parts) -> int:
     """So many latest targets vary far less than those of any stretch before them; or 0."""
-    ring, scaler, count = parts.ring, parts.scaler, parts.ring.count // BLOCK
-    Y = scaler.targets(scaler.tamed(ring.Y(ring.latest(count * BLOCK)))).reshape(count, BLOCK, -1)
+    ring, count = parts.ring, parts.ring.count // BLOCK
+    Y = targets_of(parts, ring.latest(count * BLOCK)).reshape(count, BLOCK, -1)
     sizes = np.abs(Y - Y.mean(axis=1, keepdims=True)).mean(axis=(1, 2), dtype=float)
     quiet = _likeliest_step(sizes[count - ring.live // BLOCK :])
     least = np.convolve(sizes[:-quiet], np.ones(_STRETCH), "valid").min() / _STRETCH

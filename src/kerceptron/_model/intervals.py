@@ -266,9 +266,10 @@ def vote(intervals: Intervals, target: int, y: float) -> None:
         levels[_CANDIDATE], atom = y, 0.0 if y == 0 else atom
     levels[_VOTES] = min(levels[_VOTES] + (1.0 if y == levels[_CANDIDATE] else -1.0), _ELECTED)
     atom = levels[_CANDIDATE] if levels[_VOTES] == _ELECTED else atom
-    for place in each(length(intervals.distances) * (atom != intervals.atoms[target])):
-        intervals.distances[place, target] = UNKNOWN
-    intervals.atoms[target] = atom
+    if atom != intervals.atoms[target]:
+        intervals.atoms[target] = atom
+        for place in each(length(intervals.distances)):
+            intervals.distances[place, target] = UNKNOWN
 
 
 @inlined

@@ -62,6 +62,11 @@ def outputs_of(parts: Parts, slots: Array) -> Array:
     return network.hidden(inputs, entries, len(network.layers))
 
 
+def targets_of(parts: Parts, slots: Array) -> Array:
+    """Tamed, and in the network's units."""
+    return parts.scaler.targets(parts.scaler.tamed(parts.ring.Y(slots)))
+
+
 def start_afresh(parts: Parts) -> None:
     """Forget all that the targets have taught, and learn the live rows as a young stream does."""
     parts.network.forget_outputs()
@@ -78,7 +83,7 @@ def _follow_trends(parts: Parts, slots: Array) -> None:
     for j in () if scaler.own_loss._has_log_link else scaler.time_columns.tolist():
         z = (parts.ring.rows[slots, j] - scaler.centres[j]) * scaler.inverse_spreads[j]
         is_known = np.abs(z) < scaler.reaches[j]
-        z, Y = z[is_known], scaler.targets(scaler.tamed(parts.ring.Y(slots[is_known])))
+        z, Y = z[is_known], targets_of(parts, slots[is_known])
         spans = [(z, Y), *zip(np.array_split(z, 2), np.array_split(Y, 2), strict=True)]
         if len(z) >= FEW_ROWS // 4 and all(np.ptp(x) for x, _ in spans):
             each = [measuring.dot(x - x.mean(), y) / (len(x) * x.var()) for x, y in spans]
