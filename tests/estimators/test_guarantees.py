@@ -217,11 +217,13 @@ def test_a_fall_that_noise_hides_is_followed(seed):
     assert rmse(model.predict(X[32_000:]), means[32_000:]) < means[32_000:].std()
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_a_survey_leaves_a_fall_that_an_input_explains_alone(seed, monkeypatch):
+@pytest.mark.parametrize(("seed", "share"), [*((seed, 1) for seed in range(6)), (11, 0.3)])
+def test_a_survey_leaves_a_fall_that_an_input_explains_alone(seed, share, monkeypatch):
+    """With that share of the sales, noise misplaces the fall by more than a block."""
     monkeypatch.setattr(change, "follow_alarm", lambda parts: parts.drift.calm_down())
-    factors = np.repeat([10, 1], [12_000, 20_000])
-    X, y, _ = dated_sales(np.random.default_rng(seed), factors)
+    rng, factors = np.random.default_rng(seed), np.repeat([10, 1], [12_000, 20_000])
+    X, y, _ = dated_sales(rng, factors)
+    y *= rng.random(len(y)) < share
     model = MLKRegressor(random_state=0).partial_fit(X.assign(sale=factors > 1), y)
     assert model._model.ring.live == len(X)
 
