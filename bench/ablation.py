@@ -94,12 +94,17 @@ MECHANISMS = (
     ),
     Mechanism(
         "Keeping the rows if an input has jumped",
-        {"change._have_moved": _giving(False)},
+        {"causes.jumped_columns": _giving([])},
         Situation("After a sale: RMSE", situations.after_a_sale),
     ),
     Mechanism(
+        "Keeping them, or taking them back, if the change recurs",
+        {"causes.has_recurred": _giving(False)},
+        Situation("Idle nights, with 20,000 rows a day: RMSE", situations.idle_nights),
+    ),
+    Mechanism(
         "Trying the new rows' own scales",
-        {"change._follows_other_units": _giving(False)},
+        {"change._have_other_units": _giving(False)},
         _shock("A column changes its unit"),
     ),
     Mechanism(

@@ -62,6 +62,14 @@ def after_a_sale(rng: Rng) -> float:
     return _rmse(model.predict(np.column_stack([X, np.zeros(len(y))])), y)
 
 
+def idle_nights(rng: Rng) -> float:
+    X, y = _rows(rng, 100_000)
+    y = (y + 5) * (np.arange(len(y)) % 20_000 < 10_000)
+    times = pd.date_range("2024-01-01 07:00", periods=len(y), freq="4320ms")
+    X = pd.DataFrame(X).add_prefix("x").assign(time=times)
+    return _rmse(_regressor().predict_then_fit(X, y, delay=200)[25_000:], y[25_000:])
+
+
 def after_a_quiet_fall(rng: Rng) -> float:
     """They fall to a tenth. The error is from the truth, on later days."""
     X = pd.DataFrame({"x": rng.normal(size=40_000)})

@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.stats import norm
 
 from kerceptron import MLKClassifier, MLKRegressor, load, losses
-from kerceptron._model import change
+from kerceptron._model import stream_rows
 from kerceptron._network.machine import Machine
 
 both = pytest.mark.parametrize("kind", KINDS)
@@ -217,15 +217,64 @@ def test_a_fall_that_noise_hides_is_followed(seed):
     assert rmse(model.predict(X[32_000:]), means[32_000:]) < means[32_000:].std()
 
 
-@pytest.mark.parametrize(("seed", "share"), [*((seed, 1) for seed in range(6)), (11, 0.3)])
-def test_a_survey_leaves_a_fall_that_an_input_explains_alone(seed, share, monkeypatch):
-    """With that share of the sales, noise misplaces the fall by more than a block."""
-    monkeypatch.setattr(change, "follow_alarm", lambda parts: parts.drift.calm_down())
-    rng, factors = np.random.default_rng(seed), np.repeat([10, 1], [12_000, 20_000])
+@pytest.mark.parametrize("factors", [(10, 1), (1, 10)], ids=str)
+@pytest.mark.parametrize(("seed", "share"), [*((seed, 1) for seed in (4, 12, 16, 21)), (11, 0.3)])
+def test_a_change_that_an_input_explains_leaves_all_rows_in_place(seed, share, factors):
+    """With that share of the sales, noise misplaces a fall by more than a block."""
+    rng, factors = np.random.default_rng(seed), np.repeat(factors, [12_000, 20_000])
     X, y, _ = dated_sales(rng, factors)
     y *= rng.random(len(y)) < share
     model = MLKRegressor(random_state=0).partial_fit(X.assign(sale=factors > 1), y)
     assert model._model.ring.live == len(X)
+
+
+def marked_sales(rng, lengths, marks=(False, True)):
+    """Usual rows take turns with sales, each of its own size."""
+    turns = np.repeat(np.arange(len(lengths)), lengths)
+    X = pd.DataFrame({"x": rng.normal(size=len(turns)), "sale": [marks[k % 2] for k in turns]})
+    means = np.where(turns % 2, rng.uniform(6, 12, len(lengths))[turns], 1) * np.exp(0.7 * X["x"])
+    return X, means.to_numpy() * rng.gamma(4, 0.25, len(X)), means.to_numpy()
+
+
+@seeded
+@pytest.mark.parametrize("marks", [(False, True), ("none", "spring"), (np.nan, 20.0)], ids=str)
+@pytest.mark.parametrize("lengths", [[9500, 300] * 3 + [2600], [6000, 1500] * 4], ids=len)
+def test_sales_that_recur_leave_all_rows_in_place(lengths, marks, seed):
+    X, y, _ = marked_sales(np.random.default_rng(seed), lengths, marks)
+    assert MLKRegressor(random_state=0).partial_fit(X, y).stream_report_["drifts"] == 0
+
+
+@seeded
+def test_sales_do_not_hide_a_lasting_change(seed):
+    X, y, means = marked_sales(np.random.default_rng(seed), [6000, 1500] * 2 + [9000])
+    y[19_000:] *= 5
+    model = MLKRegressor(random_state=0).partial_fit(X[:22_000], y[:22_000])
+    assert model._model.ring.live <= 3000
+    assert model.predict(X[22_000:]).mean() == pytest.approx(5 * means[22_000:].mean(), rel=0.15)
+
+
+@seeded
+@pytest.mark.parametrize("has_keys", [False, True])
+def test_the_working_day_returns_after_a_first_night(has_keys, seed):
+    """Nothing tells the first night from a lasting fall, until the morning."""
+    rng, rows = np.random.default_rng(seed), np.arange(62_000)
+    X = pd.DataFrame({"x": rng.normal(size=len(rows))})
+    X["time"] = pd.date_range("2024-01-01 07:00", periods=len(X), freq="4320ms")  # 20,000 a day
+    X = X.assign(shop=named(rng.integers(50, size=len(X)))) if has_keys else X
+    means = 1000 + (rows % 20_000 < 10_000) * 5 * np.exp(0.5 * X["x"].to_numpy())
+    model = MLKRegressor(random_state=0)
+    answers = model.predict_then_fit(X, means + rng.normal(0, 0.3, len(X)), delay=200)
+    assert model.stream_report_["drifts"] <= 1 and model._model.ring.live == 32_768
+    assert rmse(answers[22_000:], means[22_000:]) < 0.3 * means.std()
+
+
+def test_rows_that_are_set_aside_keep_sound_statistics():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=9000), "shop": named(rng.integers(50, size=9000))})
+    y = 1000 + X["x"] * np.where(X.index < 8000, 1, -1)
+    parts = MLKRegressor(random_state=0).partial_fit(X, y)._model
+    means = parts.ring.values(parts.ring.latest(9000))[100:, parts.scaler.first_statistic]
+    assert parts.ring.live < 1000 and np.abs(means - 1000).max() < 2
 
 
 @seeded
@@ -263,6 +312,17 @@ def test_rows_of_one_moment_have_no_trend(seed):
     y = X["x"] + 5 * (np.arange(7000) > 5000) + rng.normal(0, 0.3, 7000)
     model = quick(MLKRegressor).partial_fit(X, y)
     assert rmse(model.predict(X[-500:]), y[-500:]) < 0.6
+
+
+@seeded
+def test_constant_targets_have_no_trend(seed):
+    X, y, _ = dated_sales(np.random.default_rng(seed), np.repeat([1, 0], [20_000, 129]))
+    X["time"] = pd.date_range("2024-01-01", periods=len(X), freq="4320ms")
+    model = MLKRegressor(random_state=0).partial_fit(X, y)
+    before = model.predict(X)
+    for rows in range(100, 130):
+        stream_rows._follow_trends(model._model, model._model.ring.latest(rows))
+    assert np.array_equal(model.predict(X), before)
 
 
 @seeded

@@ -1,15 +1,15 @@
 """What a stream does about a lasting change.
 
 It stops rehearsing the rows from before, and starts afresh if it has become worse than a constant.
-But if some input tells the new rows from the earlier ones, as on a night or in a sale, the network
-can learn both, and all rows stay.
+But if an input explains the change, the network can learn both kinds of rows, and all stay. Those
+that were set aside return if they show that, as yesterday's do after a first night.
 """
 
 import numpy as np
 
 from kerceptron._core.codes import NUMBERS
 from kerceptron._description import Array
-from kerceptron._model import measuring
+from kerceptron._model import causes, measuring
 from kerceptron._model.drift import BLOCK
 from kerceptron._model.parts import Parts
 from kerceptron._model.ring import SURVEYED_ROWS
@@ -17,7 +17,6 @@ from kerceptron._model.stream_rows import outputs_of, start_afresh, survey_strea
 from kerceptron._model.survey import is_far
 from kerceptron.losses import _described
 
-_APART = 3.0  # spreads
 _BETTER = 0.7  # of the squared error
 _STEP = 0.5  # of the targets' variance
 _STRETCH, _QUIETER = 16, 3.0  # blocks; times the targets' mean deviation within them
@@ -35,26 +34,13 @@ def _errors(parts: Parts, slots: Array) -> tuple[float, float]:
     return float(ours.mean()), float(constant.mean())
 
 
-def _have_moved(parts: Parts, new: Array, before: Array) -> bool:
-    """Whether some column has jumped between these rows. A steady climb, as of a time, is none."""
-    if not len(before):
-        return False
-    was, now = (parts.ring.values(slots)[:, : parts.schema.count] for slots in (before, new))
-    old, own, first, second = (
-        measuring.input_scales(measuring.moments_of(rows))
-        for rows in (was, now, *np.array_split(now, 2))
-    )
-    usual = own.spreads + 2 * np.abs(second.centres - first.centres)
-    has_spread = own.spreads > _APART**2 * parts.scaler.scales.spreads[: parts.schema.count]
-    return bool(((np.abs(own.centres - old.centres) > _APART * usual) | has_spread).any())
-
-
-def _follows_other_units(parts: Parts, new: Array) -> bool:
-    """Whether the network is better on the new rows when it gets them in their own scales."""
+def _have_other_units(parts: Parts, new: Array, columns: Array) -> bool:
+    """Whether the network is better on the new rows when it gets these in their own scales."""
     scaler = parts.scaler
     kept, old, error = scaler.state(), scaler.scales, _errors(parts, new)[0]
-    own = scaler.measured(parts.ring.values(new))[0]
-    is_other = np.fromiter(map(is_far, *old, *own), bool) & (own.spreads > 0)
+    own, found = scaler.measured(parts.ring.values(new))
+    is_other = np.fromiter(map(is_far, *old, *own), bool) & (found[:, measuring.DISTINCT] > 2)
+    is_other &= np.isin(np.arange(len(is_other)), columns)
     scaler.scales = measuring.Scales(*np.where(is_other, own, old))
     is_better = _errors(parts, new)[0] < _BETTER * error
     scaler.restore(kept)
@@ -87,13 +73,20 @@ def _rows_since_a_fall(parts: Parts) -> int:
     sizes = np.abs(Y - Y.mean(axis=1, keepdims=True)).mean(axis=(1, 2), dtype=float)
     quiet = _likeliest_step(sizes[count - ring.live // BLOCK :])
     least = np.convolve(sizes[:-quiet], np.ones(_STRETCH), "valid").min() / _STRETCH
-    return quiet * BLOCK if _QUIETER * sizes[-quiet:].mean() < least else 0
+    since = max(sizes[-quiet:].mean(), sizes[-_MARGIN // BLOCK :].mean())  # it may be over
+    return quiet * BLOCK if _QUIETER * since < least else 0
 
 
-def _is_told_apart(parts: Parts, most: int, fewest: int) -> bool:
-    """Whether an input has jumped between so many rows ago."""
-    before = parts.ring.latest(most + BLOCK)[:-most]
-    return _have_moved(parts, parts.ring.latest(fewest)[:SURVEYED_ROWS], before)
+def _needed_rows(parts: Parts, new: int, doubtful: int) -> int:
+    """How many to rehearse, if the `new` ones seem to differ from those before the `doubtful`."""
+    ring, jumped = parts.ring, causes.jumped_columns(parts, new)
+    if len(jumped) and _have_other_units(parts, ring.latest(min(new, SURVEYED_ROWS)), jumped):
+        return new
+    for span in sorted({ring.live, ring.count}):
+        old = ring.latest(span)[: -new - doubtful]
+        if len(old) >= BLOCK and causes.has_recurred(parts, old, ring.latest(new)):
+            return span
+    return ring.live if len(jumped) else new
 
 
 def _is_beaten(parts: Parts, live: int) -> bool:
@@ -102,26 +95,29 @@ def _is_beaten(parts: Parts, live: int) -> bool:
     return ours > constant
 
 
-def _keep_only(parts: Parts, live: int) -> None:
-    parts.ring.live = live
-    parts.unsettled = parts.weighted - live
-    parts.drift.notice(parts.learned)
-    survey_stream(parts)
-    if _is_beaten(parts, live):
-        start_afresh(parts)
+def _follow(parts: Parts, new: int, doubtful: int) -> None:
+    ring, before = parts.ring, parts.ring.live
+    ring.live = _needed_rows(parts, new, doubtful)
+    if ring.live > before:
+        parts.next_survey = parts.weighted
+    elif ring.live < before:
+        parts.unsettled = parts.weighted - new
+        parts.drift.calm_down()
+        parts.drift.notice(parts.learned)
+        survey_stream(parts)
+        if _is_beaten(parts, new):
+            start_afresh(parts)
 
 
 def follow_alarm(parts: Parts) -> None:
-    ring, rows = parts.ring, min(parts.drift.alarm, parts.ring.live)
+    rows = min(parts.drift.alarm, parts.ring.live)
     parts.drift.calm_down()
     parts.next_survey = parts.weighted
     if parts.options.freezes or rows < 2 * BLOCK:
         return
     # The first rows of the rise may still be from before the change.
-    live = _rows_since_a_step(parts, rows // 2)
-    new = ring.latest(min(live, SURVEYED_ROWS))
-    if not _is_told_apart(parts, rows, rows - BLOCK) or _follows_other_units(parts, new):
-        _keep_only(parts, live)
+    new = _rows_since_a_step(parts, rows // 2)
+    _follow(parts, new, rows - new)
 
 
 def follow_fall(parts: Parts) -> None:
@@ -130,8 +126,5 @@ def follow_fall(parts: Parts) -> None:
     if parts.targets.kind != NUMBERS or parts.options.freezes or not has_rows:
         return
     rows = _rows_since_a_fall(parts)
-    if rows < _LASTING_ROWS or _is_told_apart(parts, rows + _MARGIN, rows - _MARGIN):
-        return
-    if _is_beaten(parts, rows):
-        parts.drift.calm_down()
-        _keep_only(parts, rows - _MARGIN)
+    if rows >= _LASTING_ROWS and _is_beaten(parts, rows):
+        _follow(parts, rows - _MARGIN, 2 * _MARGIN)

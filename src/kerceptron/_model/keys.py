@@ -250,10 +250,14 @@ class Keys(Struct):
         A few get those of new keys, or the network would not learn what to answer for such.
         """
         statistics = self.known_of(table)
-        priors = np.pad(self.priors[self.has_labels :], (0, 1))[: self.outputs]
         as_new = sample_of(len(statistics), len(statistics) // ROWS_A_NEW_KEY)
-        statistics[as_new] = np.tile([*priors, 1.0], self.count)
+        statistics[as_new] = self.of_new_keys()
         return statistics
+
+    def of_new_keys(self) -> Array:
+        """The statistics of a row none of whose keys has come before."""
+        priors = np.pad(self.priors[self.has_labels :], (0, 1))[: self.outputs]
+        return np.tile([*priors, 1.0], self.count)
 
     # Saving.
 

@@ -258,6 +258,7 @@ class Parts(Workspace):
             new_keys.take_priors(tamed[live], weights[live])
             table = Table(cells, ring.batch(slots).table.sparse if ring.sparse_width else None)
             statistics = new_keys.tally(table, Y, tamed, weights, live)
+            statistics[: ring.count - ring.live] = new_keys.of_new_keys()  # they may return
         if not forgets_targets:
             new_keys.take_over(keys)
         else:

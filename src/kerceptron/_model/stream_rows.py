@@ -56,10 +56,14 @@ def _reweigh(parts: Parts, slots: Array) -> Array:
     return weights
 
 
-def outputs_of(parts: Parts, slots: Array) -> Array:
+def outputs_of(parts: Parts, slots: Array, as_now: bool = False) -> Array:
+    """If `as_now`, each has the time of the last one, and its keys' present statistics."""
     batch, rows, network = parts.ring.batch(slots), np.arange(len(slots)), parts.network
-    inputs, entries = parts.scaler.inputs(*batch.cells(rows)), batch.table.take_sparse(rows)
-    return network.hidden(inputs, entries, len(network.layers))
+    (cells, statistics), entries = batch.cells(rows), batch.table.take_sparse(rows)
+    if as_now:
+        statistics = parts.keys.known_of(batch.table)
+        cells[:, parts.scaler.time_columns] = cells[-1, parts.scaler.time_columns]
+    return network.hidden(parts.scaler.inputs(cells, statistics), entries, len(network.layers))
 
 
 def targets_of(parts: Parts, slots: Array) -> Array:
@@ -84,6 +88,7 @@ def _follow_trends(parts: Parts, slots: Array) -> None:
         z = (parts.ring.rows[slots, j] - scaler.centres[j]) * scaler.inverse_spreads[j]
         is_known = np.abs(z) < scaler.reaches[j]
         z, Y = z[is_known], targets_of(parts, slots[is_known])
+        Y = Y - Y[:1]  # or rounding would give constant targets a slope, and no variance
         spans = [(z, Y), *zip(np.array_split(z, 2), np.array_split(Y, 2), strict=True)]
         if len(z) >= FEW_ROWS // 4 and all(np.ptp(x) for x, _ in spans):
             each = [measuring.dot(x - x.mean(), y) / (len(x) * x.var()) for x, y in spans]
