@@ -150,13 +150,18 @@ def test_bands_follow_the_value_that_most_targets_have(seed):
     assert served_bands(X, y, 1000)[41_000:].reshape(-1, 1000).mean(axis=1).min() > 0.87
 
 
-@pytest.mark.parametrize("coverage", [0.9, 0.99])
-def test_an_outage_of_zeros_leaves_no_later_band_at_zero(coverage):
+@pytest.mark.parametrize("start", range(7000, 9000, 250))
+def test_an_outage_of_zeros_leaves_no_later_band_at_zero(start, monkeypatch):
+    """The zeros are 1.5% of the rows, so a 99% band may reach them, but only by its quantiles."""
     X = inputs(20_000, 2)
     y = 100 + X[:, 0] + 0.3 * inputs(20_000, 1, seed=1)[:, 0]
-    y[8000:8300] = 0
+    y[start : start + 300] = 0
     model = MLKRegressor(random_state=0).partial_fit(X, y)
-    assert model.predict_interval(X, coverage=coverage).min() > 50
+    assert model.predict_interval(X).min() > 50
+    wide = model.predict_interval(X, coverage=0.99)
+    monkeypatch.setattr("kerceptron._model.bands.reach_of_atom", lambda *_: -np.inf)
+    is_far = (plain := model.predict_interval(X, coverage=0.99))[:, 0] > 60
+    assert np.array_equal(wide[is_far], plain[is_far])
 
 
 def test_a_large_count_of_a_small_table_has_no_zero_in_its_band():
