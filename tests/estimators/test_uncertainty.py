@@ -55,10 +55,13 @@ def test_each_target_has_its_own_interval(method):
 
 
 def test_intervals_follow_a_change_of_the_noise():
-    X, noise = inputs(9000), inputs(9000, 1, seed=1)[:, 0]
-    y = X[:, 0] + noise * np.where(np.arange(9000) < 6000, 0.1, 1)
-    model = quick(MLKRegressor).partial_fit(X[:7000], y[:7000])
-    assert coverage_of(model.predict_interval(X[7000:]), y[7000:]) == pytest.approx(0.9, abs=0.07)
+    """They are too wide for a while if the network's earlier copy met the change."""
+    X, noise, covered = inputs(9000), inputs(9000, 1, seed=1)[:, 0], []
+    for change in range(5400, 6100, 100):
+        y = X[:, 0] + noise * np.where(np.arange(9000) < change, 0.1, 1)
+        model = quick(MLKRegressor).partial_fit(X[:7000], y[:7000])
+        covered.append(coverage_of(model.predict_interval(X[7000:]), y[7000:]))
+    assert min(covered) > 0.83 and np.mean(covered) < 0.97
 
 
 def shops_days(shops, days, has_time, seed=0):
