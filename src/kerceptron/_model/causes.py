@@ -1,7 +1,7 @@
 """Whether an input explains why the latest rows differ from the earlier ones.
 
 It does if it jumped when they began to, as at a first sale, or if the earlier rows that are like
-them in that input differ in the same way, as on another night.
+them in that input have like targets, as on another night.
 """
 
 import numpy as np
@@ -59,21 +59,14 @@ def jumped_columns(parts: Parts, new: int) -> Array:
     return np.flatnonzero(jumps & (np.abs(left).max(axis=1) < _LEFT * np.abs(plain).max()))
 
 
-def _chance(old: Array, new: Array) -> Array:
-    """By column: how far the means of two samples may differ by chance."""
-    return _CHANCE * np.sqrt(old.var(axis=0) / len(old) + new.var(axis=0) / len(new))
-
-
 def _like_rows(values: Array, signs: Array, count: int) -> Array:
-    """Of the first `count`, those that are as the others: all, none, or a range of one value."""
+    """Of the first `count` rows: those in the others' range of a value that explains them."""
     (was, now), gaps = np.split(values, [count]), signs[:count] - signs[count:].mean(axis=0)
-    plain = np.abs(gaps.mean(axis=0))
-    if np.all(plain <= _chance(signs[:count], signs[count:])):
-        return np.arange(count)
+    plain = np.abs(gaps.mean(axis=0)).max()
     is_like = (now.min(axis=0) <= was) & (was <= now.max(axis=0))
-    is_like = is_like[:, np.sqrt(is_like.sum(axis=0)) * plain.max() > _CHANCE]  # or too few tell
+    is_like = is_like[:, np.sqrt(is_like.sum(axis=0)) * plain > _CHANCE]  # fewer would not tell
     left = np.abs(np.einsum("ij,ik", is_like, gaps)).max(axis=1) / is_like.sum(axis=0)
-    is_explained = left.min(initial=np.inf) < _LEFT * plain.max()
+    is_explained = left.min(initial=plain) < _LEFT * plain
     return np.flatnonzero(is_like[:, left.argmin()]) if is_explained else np.arange(0)
 
 
@@ -92,4 +85,5 @@ def has_recurred(parts: Parts, old: Array, new: Array) -> bool:
         for rows in (like, slice(count, None))
     )
     turns = np.minimum(np.abs(after.mean(axis=0)), np.abs(after.mean(axis=0) - before.mean(axis=0)))
-    return bool(np.all(turns <= _chance(before, after)))
+    variances = before.var(axis=0) / len(before) + after.var(axis=0) / len(after)
+    return bool(np.all(turns <= _CHANCE * np.sqrt(variances)))

@@ -79,7 +79,8 @@ def _rows_since_a_fall(parts: Parts) -> int:
 
 def _needed_rows(parts: Parts, new: int, doubtful: int) -> int:
     """How many to rehearse, if the `new` ones seem to differ from those before the `doubtful`."""
-    ring, jumped = parts.ring, causes.jumped_columns(parts, new)
+    ring, starts = parts.ring, (new, min(new + doubtful, parts.ring.count))  # a sale may be over
+    jumped = np.union1d(*(causes.jumped_columns(parts, rows) for rows in starts))
     if len(jumped) and _have_other_units(parts, ring.latest(min(new, SURVEYED_ROWS)), jumped):
         return new
     for span in sorted({ring.live, ring.count}):
