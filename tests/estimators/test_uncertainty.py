@@ -260,6 +260,27 @@ def test_late_labels_widen_the_intervals(delay, most):
     )
 
 
+def test_a_young_stream_allows_for_very_late_labels():
+    """A walk's labels come 1,000 at a time, so it has only two to nine examples of that delay."""
+    covered = []
+    for seed in range(24):
+        walk = np.cumsum(inputs(10_000, 1, seed=100 + seed)[:, 0])
+        covered.append(served_bands(inputs(10_000, seed=seed), walk, 1000)[2000:].mean())
+    assert np.mean(covered) > 0.8
+
+
+@pytest.mark.parametrize("delay", [None, 200])
+@pytest.mark.parametrize("rows", [500, 1200, 2000])
+def test_bands_hold_while_a_young_streams_errors_fall(rows, delay):
+    covered = []
+    for seed in range(12):
+        X = inputs(rows + 2000, seed=seed)
+        y = X[:, 0] + 0.1 * inputs(len(X), 1, seed=100 + seed)[:, 0]
+        model = quick(MLKRegressor, delay=delay).partial_fit(X[:rows], y[:rows])
+        covered.append(coverage_of(model.predict_interval(X[rows:]), y[rows:]))
+    assert np.mean(covered) > 0.85 and min(covered) > 0.75
+
+
 def test_too_few_rows_and_a_bad_coverage_are_named():
     X, y = problem(MLKRegressor, 60)
     model = quick(MLKRegressor).partial_fit(X[:10], y[:10])

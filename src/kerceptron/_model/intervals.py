@@ -236,9 +236,9 @@ def _excess(levels: Vector64, scale: float) -> float:
 
 @inlined
 def late_scale(intervals: Intervals, target: int, scale: float) -> float:
-    """`scale` is in spreads."""
+    """`scale` is in spreads. A late answer is no better, though it seems so while errors fall."""
     levels = intervals.levels[target]
-    return scale * math.exp(levels[_LATENESS] + levels[_TILT] * _excess(levels, scale))
+    return scale * math.exp(max(levels[_LATENESS] + levels[_TILT] * _excess(levels, scale), 0.0))
 
 
 @inlined
@@ -288,14 +288,14 @@ def learn_lateness(
 ) -> None:
     """A drawn row's two errors, each in its own scale, should be equally large.
 
-    `scale` is the one from which the late answer's band was made.
+    `scale` is the one from which the late answer's band was made. The memory is in `delay`s.
     """
     levels = intervals.levels[target]
     rate = min(_stride(intervals) / (_LATENESS_DELAYS * max(delay, 1)), _HIGHEST_LATENESS_RATE)
     step = rate * (min(abs(late), _LARGEST_GRADIENT) - min(abs(now), _LARGEST_GRADIENT))
     share = 1.0 / min(intervals.drawn + 1, KEPT_ERRORS)
     levels[_USUAL_LOG] += share * (math.log(scale) - levels[_USUAL_LOG])
-    levels[_LATENESS] = min(max(levels[_LATENESS] + step, -_HIGHEST_LOG), -_LOWEST_LOG)
+    levels[_LATENESS] = min(max(levels[_LATENESS] + step, 0.0), -_LOWEST_LOG)
     tilt = levels[_TILT] + _TILT_PACE * step * _excess(levels, scale)
     levels[_TILT] = min(max(tilt, -1.0), 1.0)
 

@@ -25,7 +25,8 @@ _LEARNED = {
     *("gradient_sizes", "clock", "pending", "pending_bias", "factor", "covariance", "solution"),
 }
 _SCALES = ("by_input", "by_output", "by_category", "levels")  # of the intervals
-_DELAYS_SEEN = 48  # a young stream that was told no delay assumes one that it has seen so often
+# A young stream that was told no delay assumes one that it has seen so often, or else a short one.
+DELAYS_SEEN, _SHORT_DELAY = 64, 256
 _FIRST_ROW = 256
 _PAUSE = 0.382  # delays, or the copies of a daily service would all be made at the same hour
 # A copy takes time. If the delay is short, the next waits for so many rows, or for the keys' share.
@@ -94,8 +95,9 @@ class Past(Struct):
         for own_layer, layer in zip(self._network.machine.layers, layers, strict=True):
             own_layer.count, own_layer.slots.used = layer.count, layer.slots.used
         self.scaler.heaviest = scaler.heaviest
-        young = row // _DELAYS_SEEN
-        delay = min(LONG_DELAY, young) if delay is None else min(delay, row // 4)
+        young = row // DELAYS_SEEN
+        delay = min(max(young, _SHORT_DELAY), LONG_DELAY) if delay is None else delay
+        delay = min(delay, row // 4)
         gap = max(min(2 * young, _USUAL_GAP), layers[0].slots.used // _KEYS_A_ROW)
         # A model that was saved without its past is likely to have served as it was loaded.
         self.since, self.until = row + delay * (not is_first), row + 2 * delay
