@@ -99,7 +99,7 @@ MECHANISMS = (
     ),
     Mechanism(
         "Keeping them, or taking them back, if the change recurs",
-        {"causes.has_recurred": _giving(False)},
+        {"causes._CHANCE": math.inf},
         Situation("Idle nights, with 20,000 rows a day: RMSE", situations.idle_nights),
     ),
     Mechanism(

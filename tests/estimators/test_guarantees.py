@@ -254,6 +254,33 @@ def test_sales_do_not_hide_a_lasting_change(seed):
 
 
 @seeded
+@pytest.mark.parametrize("column", ["idle flag", "idle shift", "sale", "hour"])
+def test_an_input_that_jumps_by_chance_hides_no_other_law(column, seed):
+    rng, rows = np.random.default_rng(seed), np.arange(16_000)
+    X, is_after = rng.normal(size=(len(rows), 3)), rows >= 12_000
+    X[:, 2] = {
+        "idle flag": (rows - 50 * seed) % 3000 > 1500,
+        "idle shift": X[:, 2] + 3 * is_after,
+        "sale": (rows + 500) % 4000 > 3000,
+        "hour": rows // 200 % 24,
+    }[column]
+    law = (X[:, 0] + np.sin(2 * X[:, 1])) * np.where(is_after, -1, 1)
+    y = law + 4 * X[:, 2] * (column == "sale") + rng.normal(0, 0.3, len(X))
+    model = MLKRegressor(random_state=0).partial_fit(X[:14_000], y[:14_000])
+    assert model._model.ring.live <= 2000
+    assert rmse(model.predict(X[14_000:14_400]), law[14_000:14_400]) < 0.4
+
+
+@seeded
+def test_the_end_of_a_change_that_nothing_explains_brings_no_rows_back(seed):
+    """The hours that it spared match the earlier rows, but those that it struck do not."""
+    rng, rows = np.random.default_rng(seed), np.arange(14_000)
+    X = np.column_stack([rng.normal(size=(len(rows), 2)), rows // 200 % 24])
+    y = X[:, 0] + 3 * ((rows > 8000) & (rows < 12_000)) + rng.normal(0, 0.3, len(X))
+    assert MLKRegressor(random_state=0).partial_fit(X, y)._model.ring.live <= 2000
+
+
+@seeded
 @pytest.mark.parametrize("has_keys", [False, True])
 def test_the_working_day_returns_after_a_first_night(has_keys, seed):
     """Nothing tells the first night from a lasting fall, until the morning."""

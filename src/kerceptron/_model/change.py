@@ -77,16 +77,31 @@ def _rows_since_a_fall(parts: Parts) -> int:
     return quiet * BLOCK if _QUIETER * since < least else 0
 
 
+def _have_returned(parts: Parts, new: int, doubtful: int) -> bool:
+    """Whether the rows that were set aside explain the new ones, and do not belie the live ones."""
+    ring, slots = parts.ring, parts.ring.latest(parts.ring.count)
+    aside, old = slots[: ring.count - ring.live], slots[: -new - doubtful]
+    previous = old[len(aside) :][-causes.NEAR_ROWS :]
+    if not (len(aside) and len(previous)):
+        return False
+    explain = causes.compare(parts, old, slots[-new:]).left < causes.EXPLAINED
+    belie = causes.compare(parts, aside, previous).left > causes.EXPLAINED
+    return bool(np.any(explain & ~belie))
+
+
 def _needed_rows(parts: Parts, new: int, doubtful: int) -> int:
     """How many to rehearse, if the `new` ones seem to differ from those before the `doubtful`."""
     ring, starts = parts.ring, (new, min(new + doubtful, parts.ring.count))  # a sale may be over
+    old = ring.latest(ring.live)[: -new - doubtful]
+    left, is_idle = causes.compare(parts, old, ring.latest(new))
     jumped = np.union1d(*(causes.jumped_columns(parts, rows) for rows in starts))
+    jumped = np.setdiff1d(jumped, np.flatnonzero(is_idle))
     if len(jumped) and _have_other_units(parts, ring.latest(min(new, SURVEYED_ROWS)), jumped):
         return new
-    for span in sorted({ring.live, ring.count}):
-        old = ring.latest(span)[: -new - doubtful]
-        if len(old) >= BLOCK and causes.has_recurred(parts, old, ring.latest(new)):
-            return span
+    if np.any(left < causes.EXPLAINED):
+        return ring.live
+    if _have_returned(parts, new, doubtful):
+        return ring.count
     return ring.live if len(jumped) else new
 
 
