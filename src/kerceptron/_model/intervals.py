@@ -288,7 +288,7 @@ def learn_lateness(
 ) -> None:
     """A drawn row's two errors, each in its own scale, should be equally large.
 
-    `scale` is the one from which the late answer's band was made. The memory is in `delay`s.
+    `scale` is the one from which the late answer's band was made.
     """
     levels = intervals.levels[target]
     rate = min(_stride(intervals) / (_LATENESS_DELAYS * max(delay, 1)), _HIGHEST_LATENESS_RATE)

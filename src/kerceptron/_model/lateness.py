@@ -12,7 +12,6 @@ from kerceptron._model.intervals import is_drawn, keep_error, late_scale, learn_
 from kerceptron._model.keys import doubt
 from kerceptron._model.levels import add_evidence, end_evidence, find_levels
 from kerceptron._model.parts import Workspace
-from kerceptron._model.past import DELAYS_SEEN
 from kerceptron._model.scaler import FLOOR, scale_inputs, unit_of
 
 # Of a scale since the past. A greater one is a change of the noise, which will not come again soon.
@@ -79,7 +78,6 @@ def calibrate(work: Workspace, net: Net, r: int) -> None:
     answers = served[r] if is_told else work.late_answers if has_past else work.answers
     scales = work.late_scales if has_past else work.scales
     intervals.drawn += 1
-    delay = min(work.past.delay, work.weighted // DELAYS_SEEN)  # or a young stream lags behind
     for i in each(length(intervals.levels)):
         spread = unit_of(work.scaler, i)
         scale = spread * work.scales[i]
@@ -91,4 +89,4 @@ def calibrate(work: Workspace, net: Net, r: int) -> None:
         now, late = (raw[i] - work.answers[i]) / scale, (raw[i] - answers[i]) / band
         keep_error(intervals, i, raw[i], answers[i], band if is_late else scale)
         if is_late:
-            learn_lateness(intervals, i, late, now, scales[i], delay)
+            learn_lateness(intervals, i, late, now, scales[i], work.past.delay)

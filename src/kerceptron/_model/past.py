@@ -26,7 +26,7 @@ _LEARNED = {
 }
 _SCALES = ("by_input", "by_output", "by_category", "levels")  # of the intervals
 # A young stream that was told no delay assumes one that it has seen so often, or else a short one.
-DELAYS_SEEN, _SHORT_DELAY = 64, 256
+_DELAYS_SEEN, _SHORT_DELAY = 64, 256
 _FIRST_ROW = 256
 _PAUSE = 0.382  # delays, or the copies of a daily service would all be made at the same hour
 # A copy takes time. If the delay is short, the next waits for so many rows, or for the keys' share.
@@ -63,7 +63,7 @@ class Past(Struct):
     layers: Annotated[Any, 1, Layer]
     scaler: Annotated[Scaler, LINK]
     intervals: Annotated[Intervals, LINK]
-    delay: Saved[int]
+    delay: Saved[int]  # sets the pace of the lateness, which a young stream must learn soon
     since: Saved[int]
     until: Saved[int]
     due: Saved[int]  # the row at which the next copy is made
@@ -95,13 +95,13 @@ class Past(Struct):
         for own_layer, layer in zip(self._network.machine.layers, layers, strict=True):
             own_layer.count, own_layer.slots.used = layer.count, layer.slots.used
         self.scaler.heaviest = scaler.heaviest
-        young = row // DELAYS_SEEN
-        delay = min(max(young, _SHORT_DELAY), LONG_DELAY) if delay is None else delay
-        delay = min(delay, row // 4)
+        young = row // _DELAYS_SEEN
+        self.delay = min(LONG_DELAY, young) if delay is None else min(delay, row // 4)
+        delay = max(self.delay, min(_SHORT_DELAY, row // 4)) if delay is None else self.delay
         gap = max(min(2 * young, _USUAL_GAP), layers[0].slots.used // _KEYS_A_ROW)
         # A model that was saved without its past is likely to have served as it was loaded.
         self.since, self.until = row + delay * (not is_first), row + 2 * delay
-        self.delay, self.due = delay, max(self.until + int(_PAUSE * delay), row + gap)
+        self.due = max(self.until + int(_PAUSE * delay), row + gap)
 
     def state(self, checkpoint: bool = True) -> dict[str, Any]:
         """Only a checkpoint holds the copy."""
