@@ -32,7 +32,8 @@ def _correlations(left: Array, right: Array) -> Array:
 
 
 def _values(parts: Parts, slots: Array) -> Array:
-    return np.nan_to_num(parts.ring.values(slots)[:, : parts.scaler.first_statistic])
+    values = parts.ring.values(slots)[:, : parts.scaler.first_statistic]
+    return np.where(np.isnan(values), 0.0, values)
 
 
 def _signs(parts: Parts, old: Array, new: Array) -> Array:

@@ -85,6 +85,8 @@ def _have_returned(parts: Parts, new: int, doubtful: int) -> bool:
     if not (len(aside) and len(previous)):
         return False
     explain = causes.compare(parts, old, slots[-new:]).left < causes.EXPLAINED
+    if not explain.any():
+        return False
     belie = causes.compare(parts, aside, previous).left > causes.EXPLAINED
     return bool(np.any(explain & ~belie))
 
