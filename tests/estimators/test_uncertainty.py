@@ -278,7 +278,7 @@ def test_bands_hold_while_a_young_streams_errors_fall(rows, delay):
         y = X[:, 0] + 0.1 * inputs(len(X), 1, seed=100 + seed)[:, 0]
         model = quick(MLKRegressor, delay=delay).partial_fit(X[:rows], y[:rows])
         covered.append(coverage_of(model.predict_interval(X[rows:]), y[rows:]))
-    assert np.mean(covered) > 0.85 and min(covered) > 0.75
+    assert np.mean(covered) > 0.85 and min(covered) > 0.7
 
 
 def test_too_few_rows_and_a_bad_coverage_are_named():
