@@ -1,7 +1,6 @@
-"""Whether an input explains why the latest rows differ from the earlier ones.
+"""Whether an input explains why the latest rows differ from earlier ones.
 
-It does if it jumped when they began to, as at a first sale, or if the earlier rows that are like
-them in that input do not differ from them, as on another night.
+One comparison tells: of each new row with the earlier rows that are like it in that input.
 """
 
 from typing import NamedTuple
@@ -15,11 +14,16 @@ from kerceptron._model.parts import Parts
 from kerceptron._model.ring import SURVEYED_ROWS
 from kerceptron._model.stream_rows import outputs_of, targets_of
 
-EXPLAINED = 0.5  # a difference is, if less than this share of it is left
-NEAR_ROWS = 512
-_CHANCE = 3.0  # standard errors
-_WEAK, _SLIGHT = 0.1, 0.15  # correlations
-_COMPARED_ROWS = 4096
+_EXPLAINED = 0.5  # a difference is, if less than this share of it is left
+_CHANCE = 2.5  # or if what is left is within so many standard errors
+_IDLE = 0.1  # deviations of the target, by which an input that matters moves it
+_PRIOR_ROWS = 16
+_NEAR_ROWS, _OLD_ROWS, _OLD_CELLS = 512, 4096, 1 << 17
+
+
+class _Rows(NamedTuple):
+    values: Array
+    signs: Array
 
 
 def _standardised(columns: Array) -> Array:
@@ -27,74 +31,99 @@ def _standardised(columns: Array) -> Array:
     return columns / np.maximum(np.sqrt(np.mean(columns**2, axis=0)), 1e-150)
 
 
-def _correlations(left: Array, right: Array) -> Array:
-    return np.einsum("ij,ik", _standardised(left), _standardised(right)) / len(left)
-
-
 def _values(parts: Parts, slots: Array) -> Array:
     values = parts.ring.values(slots)[:, : parts.scaler.first_statistic]
     return np.where(np.isnan(values), 0.0, values)
 
 
-def _signs(parts: Parts, old: Array, new: Array) -> Array:
-    """For each of both: the target that has moved most, the errors' size, and an error's lean.
+def _jumps(parts: Parts, slots: Array) -> Array:
+    """Whether half of a cell's range comes between two of the rows, unlike a time's or a walk's."""
+    values = _values(parts, slots)
+    is_cell = np.arange(values.shape[1]) < parts.schema.count
+    return is_cell & (np.abs(np.diff(values, axis=0)).max(axis=0) >= np.ptp(values, axis=0) / 2)
+
+
+def _signs(parts: Parts, slots: Array, values: Array, new: slice) -> Array:
+    """For each row: the target that has moved most, the errors' size, and an error's lean.
 
     That is how it goes with an input, which shows another law where the targets are much the same.
     All are answered as if they came now, since the network also fits a change by the time.
     """
-    slots, own = np.append(old, new), slice(len(old), None)
     Y, outputs = targets_of(parts, slots), outputs_of(parts, slots, as_now=True)
     if parts.targets.kind == NUMBERS:
         outputs = parts.scaler.targets(parts.scaler.predictions(outputs))
-    errors, values = Y - outputs, _values(parts, slots)
-    moved = np.abs(Y[own].mean(axis=0) - Y.mean(axis=0)).argmax()
-    worst = errors[:, [errors[own].var(axis=0).argmax()]]
-    closest = values[:, np.argsort(np.abs(_correlations(values[own], worst[own])[:, 0]))[-1:]]
-    closest = closest.clip(closest[own].min(axis=0), closest[own].max(axis=0))
-    leans = (closest - closest[own].mean(axis=0)) * (worst - worst[own].mean())
+    errors = Y - outputs
+    moved = np.abs(Y[new].mean(axis=0) - Y.mean(axis=0)).argmax()
+    worst = errors[:, [errors[new].var(axis=0).argmax()]]
+    ties = np.einsum("ik,ij->j", worst[new], _standardised(values[new]))
+    closest = values[:, np.argsort(np.abs(ties))[-1:]]
+    closest = closest.clip(closest[new].min(axis=0), closest[new].max(axis=0))
+    leans = (closest - closest[new].mean(axis=0)) * (worst - worst[new].mean())
     return _standardised(np.column_stack([Y[:, moved], np.linalg.norm(errors, axis=1), leans]))
 
 
-def jumped_columns(parts: Parts, new: int) -> Array:
-    """Those that jumped with so many `new` rows, and leave little of their difference.
+def _compare(old: _Rows, new: _Rows, may_be_novel: Array) -> tuple[Array, Array]:
+    """By input: whether it explains the difference in every sign, and whether it moves the target.
 
-    What they leave is a semipartial correlation. A column that climbs or wanders, as a time does,
-    would seem to explain any step, so half of its range must come between two rows.
+    Rows are alike in the same half of the new ones' range. With no old rows there, the whole
+    difference is left; or none of it, for an input that `may_be_novel`.
     """
-    doubtful = min(new, NEAR_ROWS)  # these may already be of the new kind
-    slots = parts.ring.latest(SURVEYED_ROWS + doubtful + new)
-    cells, first = _values(parts, slots)[:, : parts.schema.count], len(slots) - new
-    jumps = np.abs(np.diff(cells, axis=0)).max(axis=0) >= np.ptp(cells, axis=0) / 2
-    old, own = np.arange(first - doubtful), first + np.arange(min(new, 2 * SURVEYED_ROWS))
-    signs, chosen = _signs(parts, slots[old], slots[own]), np.append(old, own)
-    cells, is_new = cells[chosen], chosen[:, None] >= first
-    plain, shared = _correlations(is_new, signs), _correlations(cells, is_new)
-    left = (plain - shared * _correlations(cells, signs)) / np.sqrt(1 + 1e-9 - shared**2)
-    most = EXPLAINED * np.abs(plain)  # for each sign, or a sale's end would hide another change
-    most = np.maximum(most, min(most.max(), _SLIGHT))
-    return np.flatnonzero(jumps & np.all(np.abs(left) < most, axis=1))
+    usual, low, high = old.signs.mean(axis=0), new.values.min(axis=0), new.values.max(axis=0)
+    middle, left = (low + high) / 2, np.zeros((len(low), len(usual)))
+    is_within = (low <= old.values) & (old.values <= high)
+    for is_in_half in (np.less_equal, np.greater):
+        alike, own = is_within & is_in_half(old.values, middle), is_in_half(new.values, middle)
+        counts = own.sum(axis=0)[:, None]
+        means = np.einsum("ij,ik", own, new.signs) / np.maximum(counts, 1)
+        priors = _PRIOR_ROWS * np.where(may_be_novel[:, None], means, usual)
+        expected = np.einsum("ij,ik", alike, old.signs) + priors
+        expected /= alike.sum(axis=0)[:, None] + _PRIOR_ROWS
+        left += (means - expected) * counts / len(own)
+    whole = new.signs.mean(axis=0) - usual
+    error = np.sqrt(sum(rows.signs.var(axis=0) / len(rows.signs) for rows in (old, new)))
+    most = np.maximum(_EXPLAINED * np.abs(whole), _CHANCE * error)
+    return np.all(np.abs(left) <= most, axis=1), np.abs(left - whole)[:, 0] > _IDLE
 
 
-class Comparison(NamedTuple):
-    """Of new rows with old ones. Each has an entry for each of their values."""
+class Causes:
+    """Of the difference between the `new` rows and the live ones before the `doubtful`."""
 
-    left: Array  # of their difference, among the old rows in the new ones' range; NaN for too few
-    is_idle: Array  # whether it has varied over that range before, and to no effect
+    def __init__(self, parts: Parts, new: int, doubtful: int) -> None:
+        slots, first_live = parts.ring.latest(parts.ring.count), parts.ring.count - parts.ring.live
+        old, size = slots[first_live : -new - doubtful], _OLD_CELLS // max(parts.scaler.numbers, 1)
+        size = min(max(size, _NEAR_ROWS), _OLD_ROWS)
+        spans = slots[:first_live], old[:-_NEAR_ROWS], old[-_NEAR_ROWS:], slots[-new:]
+        sizes = size, size, _NEAR_ROWS, SURVEYED_ROWS
+        samples = [x[sample_of(len(x), most)] for x, most in zip(spans, sizes, strict=True)]
+        self._live, self._near, self._new = np.cumsum([len(each) for each in samples[:-1]])
+        chosen = np.concatenate(samples)
+        self._values = _values(parts, chosen)
+        self._signs = _signs(parts, chosen, self._values, slice(self._new, None))
+        onset = first_live + max(len(old) - _NEAR_ROWS, 0), len(slots) - new + SURVEYED_ROWS
+        self.jumps = _jumps(parts, slots[slice(*onset)])
 
+    def _rows(self, start: int, stop: int | None = None) -> _Rows:
+        return _Rows(self._values[start:stop], self._signs[start:stop])
 
-def compare(parts: Parts, old: Array, new: Array) -> Comparison:
-    if not len(old):
-        width = parts.scaler.first_statistic
-        return Comparison(np.full(width, np.nan), np.zeros(width, bool))
-    old, new = old[sample_of(len(old), _COMPARED_ROWS)], new[sample_of(len(new), SURVEYED_ROWS)]
-    was, now, signs = _values(parts, old), _values(parts, new), _signs(parts, old, new)
-    gaps = signs[: len(old)] - signs[len(old) :].mean(axis=0)
-    is_like = (now.min(axis=0) <= was) & (was <= now.max(axis=0))
-    plain, counts = np.abs(gaps.mean(axis=0)).max(), is_like.sum(axis=0)
-    left = np.abs(np.einsum("ij,ik", is_like, gaps)).max(axis=1)
-    left /= np.where(np.sqrt(counts) * plain > _CHANCE, counts * plain, np.nan)
-    # So weak a tie could not explain the difference, unless the value has moved by many spreads.
-    moves = np.abs(now.mean(axis=0) - was.mean(axis=0))
-    has_varied = _WEAK * moves < EXPLAINED * plain * was.std(axis=0)
-    ties = _correlations(was, gaps[:, :1])[:, 0]  # to the targets: the errors follow any change
-    return Comparison(left, has_varied & ~np.isnan(left) & (np.abs(ties) < _WEAK))
+    def are_inputs(self) -> bool:
+        """As on another night or at a first sale.
+
+        A larger sale than the last shows only against the rows just before it. So would a flag
+        that switched by chance, which is why it must have mattered before.
+        """
+        new = self._rows(self._new)
+        explains, matters = _compare(self._rows(self._live, self._new), new, self.jumps)
+        has_begun = _compare(self._rows(self._near, self._new), new, self.jumps)[0] & self.jumps
+        return bool(np.any(explains | (has_begun & matters)))
+
+    def lie_aside(self) -> bool:
+        """Whether the rows that were set aside explain the new ones, and fit the live ones too."""
+        if not self._live:
+            return False
+        no_input = np.zeros_like(self.jumps)
+        explains = _compare(self._rows(0, self._new), self._rows(self._new), no_input)[0]
+        return bool(np.any(explains & self._fit_the_live_rows(~no_input)))
+
+    def _fit_the_live_rows(self, may_be_novel: Array) -> Array:
+        aside, near = self._rows(0, self._live), self._rows(self._near, self._new)
+        return _compare(aside, near, may_be_novel)[0]

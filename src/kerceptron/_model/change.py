@@ -9,7 +9,8 @@ import numpy as np
 
 from kerceptron._core.codes import NUMBERS
 from kerceptron._description import Array
-from kerceptron._model import causes, measuring
+from kerceptron._model import measuring
+from kerceptron._model.causes import Causes
 from kerceptron._model.drift import BLOCK
 from kerceptron._model.parts import Parts
 from kerceptron._model.ring import SURVEYED_ROWS
@@ -34,13 +35,15 @@ def _errors(parts: Parts, slots: Array) -> tuple[float, float]:
     return float(ours.mean()), float(constant.mean())
 
 
-def _have_other_units(parts: Parts, new: Array, columns: Array) -> bool:
-    """Whether the network is better on the new rows when it gets these in their own scales."""
-    scaler = parts.scaler
-    kept, old, error = scaler.state(), scaler.scales, _errors(parts, new)[0]
+def _have_other_units(parts: Parts, new: Array, jumps: Array) -> bool:
+    """Whether the network is better on the new rows with their own scales for what has jumped."""
+    scaler, old = parts.scaler, parts.scaler.scales
     own, found = scaler.measured(parts.ring.values(new))
     is_other = np.fromiter(map(is_far, *old, *own), bool) & (found[:, measuring.DISTINCT] > 2)
-    is_other &= np.isin(np.arange(len(is_other)), columns)
+    is_other &= np.pad(jumps, (0, len(is_other) - len(jumps)))
+    if not is_other.any():
+        return False
+    kept, error = scaler.state(), _errors(parts, new)[0]
     scaler.scales = measuring.Scales(*np.where(is_other, own, old))
     is_better = _errors(parts, new)[0] < _BETTER * error
     scaler.restore(kept)
@@ -77,34 +80,17 @@ def _rows_since_a_fall(parts: Parts) -> int:
     return quiet * BLOCK if _QUIETER * since < least else 0
 
 
-def _have_returned(parts: Parts, new: int, doubtful: int) -> bool:
-    """Whether the rows that were set aside explain the new ones, and do not belie the live ones."""
-    ring, slots = parts.ring, parts.ring.latest(parts.ring.count)
-    aside, old = slots[: ring.count - ring.live], slots[: -new - doubtful]
-    previous = old[len(aside) :][-causes.NEAR_ROWS :]
-    if not (len(aside) and len(previous)):
-        return False
-    explain = causes.compare(parts, old, slots[-new:]).left < causes.EXPLAINED
-    if not explain.any():
-        return False
-    belie = causes.compare(parts, aside, previous).left > causes.EXPLAINED
-    return bool(np.any(explain & ~belie))
-
-
 def _needed_rows(parts: Parts, new: int, doubtful: int) -> int:
     """How many to rehearse, if the `new` ones seem to differ from those before the `doubtful`."""
-    ring, starts = parts.ring, (new, min(new + doubtful, parts.ring.count))  # a sale may be over
-    old = ring.latest(ring.live)[: -new - doubtful]
-    left, is_idle = causes.compare(parts, old, ring.latest(new))
-    jumped = np.union1d(*(causes.jumped_columns(parts, rows) for rows in starts))
-    jumped = np.setdiff1d(jumped, np.flatnonzero(is_idle))
-    if len(jumped) and _have_other_units(parts, ring.latest(min(new, SURVEYED_ROWS)), jumped):
+    ring = parts.ring
+    if ring.live <= new + doubtful:  # there is nothing to compare them with
         return new
-    if np.any(left < causes.EXPLAINED):
-        return ring.live
-    if _have_returned(parts, new, doubtful):
+    causes = Causes(parts, new, doubtful)
+    if _have_other_units(parts, ring.latest(min(new, SURVEYED_ROWS)), causes.jumps):
+        return new
+    if causes.lie_aside():
         return ring.count
-    return ring.live if len(jumped) else new
+    return ring.live if causes.are_inputs() else new
 
 
 def _is_beaten(parts: Parts, live: int) -> bool:
