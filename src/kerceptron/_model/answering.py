@@ -31,7 +31,7 @@ from kerceptron._model.intervals import (
     learn_scale,
     vote,
 )
-from kerceptron._model.keys import describe, doubt, look_up
+from kerceptron._model.keys import MEAN_ERROR, describe, doubt, look_up
 from kerceptron._model.levels import LEAST_SHARE, find_levels
 from kerceptron._model.novelty import measure_strangeness, move_landmark
 from kerceptron._model.parts import Workspace, find_workspace
@@ -41,7 +41,7 @@ from kerceptron._model.scaler import CENTRE, FLOOR, SPREAD, scale_inputs, take_c
 ANSWER, BOUND, LOGITS, INPUTS, STRANGENESS = range(5)
 # At the end of `fit`, with rows that the model has learned.
 OWN_STRANGENESS, PLACE_LANDMARKS, LEARN_SCALES, CALIBRATE, FILTER = range(5, 10)
-_MEAN_ERROR = 0.8  # of a normal variable, in deviations
+
 
 
 @inlined
@@ -78,8 +78,8 @@ def own_scale(
     scale = error_scale(intervals, work.scaled.standardised[b], unit, output, terms)
     if scaler.loss == codes.TWEEDIE:  # its variance grows as a power of the mean
         scale *= math.exp(scaler.loss_parameter / 2 * min(max(output, -10.0), 10.0))
-    scale = math.sqrt(scale * scale + _MEAN_ERROR**2 * doubted)
-    return max(scale, _MEAN_ERROR) if is_blind else scale
+    scale = math.sqrt(scale * scale + MEAN_ERROR**2 * doubted)
+    return max(scale, MEAN_ERROR) if is_blind else scale
 
 
 @inlined
@@ -106,7 +106,7 @@ def learn_noise(work: Workspace, net: Net, raw: Vector64, learns: bool, keeps: b
         if keeps:
             keep_error(intervals, i, raw[i], work.answers[i], spread * scale or math.inf)
         if learns and spread > 0:
-            share = 1.0 - _MEAN_ERROR**2 * doubted / (scale * scale)
+            share = 1.0 - MEAN_ERROR**2 * doubted / (scale * scale)
             gradient += learn_scale(intervals, z, i, float(sums[i]), error, scale, share)
     for c in each(length(categories)):
         place = category_place(intervals, categories[c], values[categories[c]])

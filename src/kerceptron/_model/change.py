@@ -99,6 +99,11 @@ def _is_beaten(parts: Parts, live: int) -> bool:
     return ours > constant
 
 
+def _has_stale_keys(parts: Parts) -> bool:
+    """The rows that it has just learned cannot show that, since their own keys have been mended."""
+    return bool(parts.keys.count or parts.schema.entry_width) and parts.drift.lead < 0
+
+
 def _follow(parts: Parts, new: int, doubtful: int) -> None:
     ring, before = parts.ring, parts.ring.live
     ring.live = _needed_rows(parts, new, doubtful)
@@ -109,7 +114,7 @@ def _follow(parts: Parts, new: int, doubtful: int) -> None:
         parts.drift.calm_down()
         parts.drift.notice(parts.learned)
         survey_stream(parts)
-        if _is_beaten(parts, new):
+        if _has_stale_keys(parts) or _is_beaten(parts, new):
             start_afresh(parts)
 
 

@@ -24,6 +24,7 @@ _BLOCKS_REMEMBERED, _ROWS_REMEMBERED = 32, 2000
 _LEAST_LOG_DEVIATION = 0.2  # of the errors' size from block to block
 _FIRST_FACTOR = 2.0  # on the variance of a block's sum, until the stream has shown its own
 _FIRST_ROWS = 1000  # over which a new network's errors still change by themselves
+_LATEST_ROWS = 2 * BLOCK
 _KEPT_DRIFTS = 32
 # The rows of `Drift.signs`. The units' mean errors follow.
 _SIZE, _LEAN, _BIASES = range(3)
@@ -40,6 +41,7 @@ class Drift(Struct):
     alarm: Saved[int]  # for how many rows the evidence has risen, once it is enough; or 0
     usual_error: Saved[float]  # fading means: of the network, and of the mean target
     usual_deviation: Saved[float]
+    lead: Saved[float]  # of the network over the mean target, in the latest squared errors
     rows: Saved[Integers]  # a ring, of those at which a lasting change was noticed
     noticed: Saved[int]
 
@@ -57,6 +59,7 @@ class Drift(Struct):
         """The errors are measured in another unit, and are now this many times as large."""
         self.usual_error *= factor
         self.usual_deviation *= factor
+        self.lead *= factor**2
         signs, powers = self.signs, np.where(np.arange(len(self.signs)) == _LEAN, 2, 1)
         signs[:, [_SUM, _OFFSET]] *= factor ** powers[:, None]
         signs[_LEAN:, [_SQUARES, _USUAL_SQUARES]] *= factor ** (2 * powers[_LEAN:, None])
@@ -160,6 +163,7 @@ def watch_errors(
     share = min(weight, 1.0) / min(rows + 1, _ROWS_REMEMBERED)
     drift.usual_error += share * (math.sqrt(size) - drift.usual_error)
     drift.usual_deviation += share * (math.sqrt(deviation) - drift.usual_deviation)
+    drift.lead += min(weight, 1.0) / _LATEST_ROWS * (deviation - size - drift.lead)
     drift.age += 1
     if drift.age % BLOCK == 0:
         _end_block(drift, rows > _FIRST_ROWS)

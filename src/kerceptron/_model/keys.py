@@ -71,6 +71,7 @@ PER_KEY = ("keys", "uses", "marks", "records")
 _FARTHEST = 1e12  # units, so that a float32 holds the sums
 _SAMPLE = 4096
 _KNOWN = 16  # rows, from which on a key is in little doubt
+MEAN_ERROR = 0.8  # of a normal variable, in deviations
 ROWS_A_NEW_KEY = 16  # one in so many is learned as if its keys were new
 
 
@@ -208,14 +209,15 @@ class Keys(Struct):
         return factors, offsets
 
     def measure_spreads(self) -> None:
-        """From a sample of the keys that count, each by its weight."""
+        """From a sample of the keys, each by its weight. By squares, a few large ones would rule."""
         some = sample_of(self.slots.used, _SAMPLE)
         totals = self.blocks()[some, :, :FOLDS].sum(axis=2, dtype=np.float64)
         weights, places = totals[:, :1], self.slots.keys[some] % PLACES
         priors = (self.priors[: self.outputs] - self.origins) / np.where(self.units, self.units, 1)
-        squares = np.mean(((totals[:, 1:] - weights * priors) / (weights + SHRINK)) ** 2, axis=1)
-        sums, masses = (np.bincount(places, weights[:, 0] * x, self.count) for x in (squares, 1))
-        self.spreads[:] = np.sqrt(sums / np.maximum(masses, 1e-30)) * repeats(*self.census.T)
+        effects = (totals[:, 1:] - weights * priors) / (weights + SHRINK)
+        sizes = np.abs(effects).mean(axis=1) / MEAN_ERROR
+        sums, masses = (np.bincount(places, weights[:, 0] * x, self.count) for x in (sizes, 1))
+        self.spreads[:] = sums / np.maximum(masses, 1e-30) * repeats(*self.census.T)
 
     def tally(self, table: Table, Y: Array, tamed: Array, weights: Array, order: Array) -> Array:
         """Count the rows in this order. Returns each one's statistics from before its turn.

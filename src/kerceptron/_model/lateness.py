@@ -89,4 +89,4 @@ def calibrate(work: Workspace, net: Net, r: int) -> None:
         now, late = (raw[i] - work.answers[i]) / scale, (raw[i] - answers[i]) / band
         keep_error(intervals, i, raw[i], answers[i], band if is_late else scale)
         if is_late:
-            learn_lateness(intervals, i, late, now, scales[i], work.past.delay)
+            learn_lateness(intervals, i, late, now, scales[i], work.past.period)

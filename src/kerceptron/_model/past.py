@@ -63,7 +63,7 @@ class Past(Struct):
     layers: Annotated[Any, 1, Layer]
     scaler: Annotated[Scaler, LINK]
     intervals: Annotated[Intervals, LINK]
-    delay: Saved[int]  # sets the pace of the lateness, which a young stream must learn soon
+    period: Saved[int]  # of the lateness, which a young stream must learn soon
     since: Saved[int]
     until: Saved[int]
     due: Saved[int]  # the row at which the next copy is made
@@ -96,8 +96,8 @@ class Past(Struct):
             own_layer.count, own_layer.slots.used = layer.count, layer.slots.used
         self.scaler.heaviest = scaler.heaviest
         young = row // _DELAYS_SEEN
-        self.delay = min(LONG_DELAY, young) if delay is None else min(delay, row // 4)
-        delay = max(self.delay, min(_SHORT_DELAY, row // 4)) if delay is None else self.delay
+        self.period = min(LONG_DELAY, young) if delay is None else min(delay, row // 4)
+        delay = max(self.period, min(_SHORT_DELAY, row // 4)) if delay is None else self.period
         gap = max(min(2 * young, _USUAL_GAP), layers[0].slots.used // _KEYS_A_ROW)
         # A model that was saved without its past is likely to have served as it was loaded.
         self.since, self.until = row + delay * (not is_first), row + 2 * delay

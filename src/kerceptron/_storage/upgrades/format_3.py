@@ -100,7 +100,7 @@ def _drift(old: State, units: int) -> State:
     signs[:, 4] = 2.0
     deviation = old["usual_error"] * old["summed_deviations"] / (old["summed_errors"] or 1.0)
     kept = {name: old[name] for name in ("usual_error", "rows", "noticed")}
-    return kept | {"signs": signs, "age": 0, "alarm": 0, "usual_deviation": deviation}
+    return kept | {"signs": signs, "age": 0, "alarm": 0, "lead": 0.0, "usual_deviation": deviation}
 
 
 def estimator(class_name: str, state: State) -> None:
