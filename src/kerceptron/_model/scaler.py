@@ -68,6 +68,7 @@ CODES = float(1 << CODE_BITS)
 TAME = 4.0  # spreads: under a robust loss, no mean or square takes a target from further out
 _PERIODS = np.array([DAY, 7, DAYS_A_YEAR])  # each in its own unit
 _PERIOD_SECONDS = _PERIODS * [1, DAY, DAY]
+_ROUND = 1.1  # periods, so that some times of one have come twice
 _TIME_REACH = 5.0  # a trend in time goes on for about as long again as it was seen
 _BY_VALUE = ("centres", "inverse_spreads", "reaches", "is_complete", "counts")
 _COUNT_SPREAD = 0.25  # at least, of a key's 1/√(1 + rows), or a new key would lie far out
@@ -260,16 +261,16 @@ class Scaler(Struct):
     def measured(self, values: Array, extremes: Array | None = None) -> tuple[Scales, Array]:
         """The scales of a sample of values, and all its moments.
 
-        A part of the calendar has a known period. While the times span less than half of that, it
-        says no more than they do, and is left out. The least and the greatest of all cells show the
-        columns that vary only outside the sample.
+        A part of the calendar has a known period. Until the times have come round, it says no more
+        than they do, and is left out: a trend would fall back at New Year. The least and the
+        greatest of all cells show the columns that vary only outside the sample.
         """
         found = measuring.moments_of(values)
         centres, spreads = measuring.input_scales(found)
         for k, j in enumerate(self.time_columns):
             first = self.columns + CALENDAR * k
             parts = slice(first, first + CALENDAR)
-            is_used = (spreads[j] * 12**0.5 > _PERIOD_SECONDS / 2) & (spreads[parts] > 0)
+            is_used = (spreads[j] * 12**0.5 > _ROUND * _PERIOD_SECONDS) & (spreads[parts] > 0)
             centres[parts] = (_PERIODS - [0, 1, 1]) / 2
             spreads[parts] = np.where(is_used, _PERIODS / 12**0.5, 0.0)
         if extremes is not None:
