@@ -27,6 +27,7 @@ from networks import (
 from numpy.testing import assert_array_equal
 
 from kerceptron import Budget, DivergenceError, Network, kernels, load
+from kerceptron._network.slices import slices
 from kerceptron.updates import RLS, Momentum
 
 
@@ -85,11 +86,11 @@ def test_n_jobs_changes_no_bit(name, n_jobs, dtype):
         net.predict(X, n_jobs=n_jobs)
 
 
-def test_readers_see_a_state_between_two_rows(tmp_path):
+def test_readers_see_a_state_between_two_rows(tmp_path, monkeypatch):
     """The network grows meanwhile, and its first call outlasts many slices."""
     (net, X, Y), alone = designed("gaussian", count=20_000), designed("gaussian")[0]
     net.learn(X[:1], Y[:1])
-    probe, finished = X[:2], threading.Event()
+    probe, finished, had_turn = X[:2], threading.Event(), threading.Event()
     ready = threading.Barrier(3, timeout=120)
 
     def keep(read):
@@ -101,8 +102,18 @@ def test_readers_see_a_state_between_two_rows(tmp_path):
 
     def snapshot():
         net.save(tmp_path / "model")
-        return load(tmp_path / "model")
+        loaded = load(tmp_path / "model")
+        if loaded.n_samples_seen > 1:
+            had_turn.set()
+        return loaded
 
+    def patient_slices(*sizes):
+        """On a busy machine, the call could end before a reader has woken."""
+        for part in slices(*sizes):
+            yield part
+            assert had_turn.wait(120)
+
+    monkeypatch.setattr("kerceptron._network.network.slices", patient_slices)
     with ThreadPoolExecutor(2) as pool:
         predictions, saved = (
             pool.submit(keep, lambda: net.predict(probe)),
