@@ -109,6 +109,18 @@ def test_fit_learns_a_few_large_shops_among_many(seed):
     assert np.abs(errors[means[shops] < 0.5]).mean() < 0.25
 
 
+@pytest.mark.parametrize("seed", [3, 8, 11])
+def test_fit_does_not_learn_a_few_large_sales_by_heart(seed):
+    """Nine tenths of the sales are 0, also in the one large shop."""
+    rng = np.random.default_rng(seed)
+    X, shops = pd.DataFrame(rng.normal(size=(40_000, 6))), rng.integers(30, size=40_000)
+    means = np.exp(0.7 * X[0].to_numpy()) * np.where(shops == 0, 30, 1)
+    y = means * (rng.random(len(X)) < 0.1) * rng.gamma(4, 2.5, len(X))
+    X = X.add_prefix("x").assign(shop=[f"s{each}" for each in shops])
+    answers = MLKRegressor(random_state=0).fit(X[:30_000], y[:30_000]).predict(X[30_000:])
+    assert np.mean((answers - means[30_000:]) ** 2) < 0.55 * means[30_000:].var()
+
+
 @pytest.mark.parametrize("loss", ["squared", "poisson"])
 def test_fit_on_ids_alone_comes_near_the_bayes_estimate(loss):
     rng = np.random.default_rng(0)

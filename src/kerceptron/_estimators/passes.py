@@ -64,7 +64,8 @@ def learn_orders(
     count, length = orders.shape
     steps = rows.weights
     if visits is not None:
-        steps = steps / visits**2 / np.mean(1 / visits[rows.numbers])
+        shares = visits**-skew.DISCOUNT
+        steps = steps * shares / visits / shares[rows.numbers].mean()
     units, order = net.layers[-1].units, orders.ravel()
     last_start = length - min(_LAST_ROWS, length // 4)
     errors = np.empty((2, len(order)))  # summed only at the end, as slices follow the clock
