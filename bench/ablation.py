@@ -17,6 +17,7 @@ from bench.report import publish, table
 from bench.timing import figure
 from kerceptron._jit import jit
 from kerceptron._jit.cache import Cache
+from kerceptron._model.causes import _NEW
 
 SEEDS, MOST_ROWS = range(3), 50_000
 
@@ -93,14 +94,39 @@ MECHANISMS = (
         Situation("Dated sales, mostly 0, after a fall: RMSE", situations.after_a_quiet_fall),
     ),
     Mechanism(
-        "Keeping the rows if an input has jumped",
-        {"causes.jumped_columns": _giving([])},
+        "Seeking the step in the targets",
+        {"change._STEP": math.inf},
+        Situation("After a fall to a twentieth: the worst RMSE", situations.after_steep_falls),
+    ),
+    Mechanism(
+        "Keeping the rows if an input explains it",
+        {"causes.Causes.are_inputs": _giving(False)},
         Situation("After a sale: RMSE", situations.after_a_sale),
     ),
     Mechanism(
-        "Keeping them, or taking them back, if the change recurs",
-        {"causes._CHANCE": math.inf},
+        "Also if it only began with them",
+        {"causes._IDLE": math.inf},
+        Situation("After ever larger sales: RMSE", situations.growing_sales),
+    ),
+    Mechanism(
+        "But not if it has never mattered",
+        {"causes._IDLE": -1.0},
+        Situation("Another law as a flag switches: RMSE", situations.change_beside_an_idle_flag),
+    ),
+    Mechanism(
+        "Or if it is over",
+        {"causes.Causes.are_inputs": lambda causes: causes._explain(causes._rows(_NEW, _NEW))},
+        Situation("After short sales: RMSE", situations.short_sales),
+    ),
+    Mechanism(
+        "Taking rows back",
+        {"causes.Causes.lie_aside": _giving(False)},
         Situation("Idle nights, with 20,000 rows a day: RMSE", situations.idle_nights),
+    ),
+    Mechanism(
+        "But not if the live ones belie them",
+        {"causes.Causes._fit_the_live_rows": _giving(True)},
+        Situation("After a change has ended: RMSE", situations.change_that_ends),
     ),
     Mechanism(
         "Trying the new rows' own scales",
@@ -111,6 +137,11 @@ MECHANISMS = (
         "Starting afresh",
         {"change.start_afresh": _giving(None), "stream_rows.start_afresh": _giving(None)},
         _shock("The target changes sign"),
+    ),
+    Mechanism(
+        "Also for stale keys",
+        {"change._has_stale_keys": _giving(False)},
+        Situation("2,000 ids change sign: RMSE from the truth", situations.flipped_ids),
     ),
     Mechanism(
         "Handing on a trend",

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
+from scipy.special import expit
 
 from bench import stream_shocks
 from bench.workloads import law
@@ -60,6 +61,56 @@ def after_a_sale(rng: Rng) -> float:
     model = _regressor().partial_fit(np.column_stack([X, is_sale]), np.where(is_sale, 5 - y, y))
     X, y = _rows(rng, 1000)
     return _rmse(model.predict(np.column_stack([X, np.zeros(len(y))])), y)
+
+
+def _beside(rng: Rng, column: np.ndarray, factors: Any, offsets: Any = 0.0) -> float:
+    """The law is changed so. The error is from the truth, in the last quarter of the rows."""
+    X, y = _rows(rng, len(column))
+    truth, last = law(X) * factors + offsets, slice(-len(y) // 4, None)
+    answers = _regressor().predict_then_fit(np.column_stack([X, column]), truth + y - law(X))
+    return _rmse(answers[last], truth[last])
+
+
+def growing_sales(rng: Rng) -> float:
+    turns = np.repeat(np.arange(7), [6000, 1500] * 3 + [1000])
+    X, y = _rows(rng, len(turns))
+    X, y = np.column_stack([X, turns % 2]), y + np.where(turns % 2, 2.0**turns, 0)
+    return _rmse(_regressor().partial_fit(X[:-1000], y[:-1000]).predict(X[-1000:]), y[-1000:])
+
+
+def short_sales(rng: Rng) -> float:
+    is_sale = np.arange(26_000) % 6400 >= 6200
+    return _beside(rng, is_sale, np.where(is_sale, 3, 1), 5 * is_sale)
+
+
+def change_beside_an_idle_flag(rng: Rng) -> float:
+    rows = np.arange(18_000)
+    return _beside(rng, rows % 3000 >= 1500, np.where(rows < 12_000, 1, -1))
+
+
+def change_that_ends(rng: Rng) -> float:
+    rows = np.arange(18_000)
+    return _beside(rng, rows // 200 % 24, 1, 3 * ((rows > 8000) & (rows < 12_000)))
+
+
+def after_steep_falls(rng: Rng) -> float:
+    """The worst of 40 streams."""
+    errors = []
+    for _ in range(40):
+        X = rng.normal(size=(18_000, 3))
+        rates = np.exp(0.5 * X[:, 0]) * np.where(np.arange(len(X)) < 14_000, 20, 1)
+        answers = _regressor().predict_then_fit(X, rng.poisson(rates))
+        errors.append(_rmse(answers[15_500:], rates[15_500:]))
+    return max(errors)
+
+
+def flipped_ids(rng: Rng) -> float:
+    """They come in runs, so many have not come again."""
+    ids, effects = rng.integers(2000, size=3000).repeat(10), 1.5 * rng.normal(size=2000)
+    chances = expit(effects[ids] * np.where(np.arange(len(ids)) < 15_000, 1, -1))
+    names = pd.DataFrame({"id": [f"k{each}" for each in range(2000)]})
+    model = MLKClassifier().partial_fit(names.iloc[ids], rng.random(len(ids)) < chances)
+    return _rmse(model.predict_proba(names)[:, 1], expit(-effects))
 
 
 def idle_nights(rng: Rng) -> float:

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from problems import KINDS, outputs, quick
 from scipy import sparse
+from scipy.special import expit
 from scipy.stats import norm
 
 from kerceptron import MLKClassifier, MLKRegressor, load, losses
@@ -295,6 +296,17 @@ def test_the_working_day_returns_after_a_first_night(has_keys, seed):
     assert rmse(answers[22_000:], means[22_000:]) < 0.3 * means.std()
 
 
+@seeded
+def test_ids_that_have_not_come_since_a_change_do_not_keep_their_old_rates(seed):
+    rng = np.random.default_rng(seed)
+    ids, effects = rng.integers(2000, size=3000).repeat(10), 1.5 * rng.normal(size=2000)
+    y = rng.random(len(ids)) < expit(effects[ids] * np.repeat([1, -1], 15_000))
+    model = MLKClassifier().partial_fit(pd.DataFrame({"id": named(ids)}), y)
+    gone = np.setdiff1d(ids[:15_000], ids[15_000:])
+    chances = model.predict_proba(pd.DataFrame({"id": named(gone)}))[:, 1]
+    assert rmse(chances, expit(-effects[gone])) < 1.05 * expit(effects).std()
+
+
 def test_rows_that_are_set_aside_keep_sound_statistics():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"x": rng.normal(size=9000), "shop": named(rng.integers(50, size=9000))})
@@ -346,10 +358,9 @@ def test_constant_targets_have_no_trend(seed):
     X, y, _ = dated_sales(np.random.default_rng(seed), np.repeat([1, 0], [20_000, 129]))
     X["time"] = pd.date_range("2024-01-01", periods=len(X), freq="4320ms")
     model = MLKRegressor(random_state=0).partial_fit(X, y)
-    before = model.predict(X)
     for rows in range(100, 130):
         stream_rows._follow_trends(model._model, model._model.ring.latest(rows))
-    assert np.array_equal(model.predict(X), before)
+        assert not model._model.network.first_layer_views()["coefficients"][1].any()  # its line
 
 
 @seeded
@@ -359,6 +370,27 @@ def test_a_trend_in_time_goes_on(seed):
     y = rng.choice([-1, 1]) * np.arange(2500) + rng.normal(0, 20, 2500)
     model = quick(MLKRegressor).partial_fit(X[:2000], y[:2000])
     assert rmse(model.predict(X[2000:]), y[2000:]) < rmse(y[1999], y[2000:]) / 3
+
+
+@pytest.mark.parametrize("way", ["fit", "partial_fit"])
+@pytest.mark.parametrize("start", ["2023-01-01", "2023-05-01"])
+def test_a_trend_does_not_fall_back_at_the_first_new_year(way, start):
+    rng, times = np.random.default_rng(0), pd.date_range(start, "2024-02-15", freq="h")
+    X = pd.DataFrame({"time": times, "x": rng.normal(size=len(times))})
+    truth, is_old = np.linspace(1, 4, len(X)) * (2 + X["x"].to_numpy()), times < "2024"
+    y = truth + rng.normal(0, 0.3, len(X))
+    model = getattr(MLKRegressor(random_state=0), way)(X[is_old], y[is_old])
+    assert rmse(model.predict(X[~is_old]), truth[~is_old]) < 0.6
+
+
+def test_neither_noise_nor_a_step_leaves_a_trend():
+    moves = []
+    for rng in map(np.random.default_rng, range(8)):
+        X, y, _ = dated_sales(rng, np.repeat([1, 10], [8000, 12_000]))
+        model, present = MLKRegressor(random_state=0).partial_fit(X, y), X[-1440:]
+        later = present.assign(time=present["time"] + pd.Timedelta(days=14))
+        moves.append(model.predict(later).mean() / model.predict(present).mean() - 1)
+    assert np.abs(moves).max() < 0.25
 
 
 # A plain save holds no row.

@@ -317,3 +317,13 @@ def test_a_gap_and_an_unseen_category_are_novel(method):
     usual, gap, unseen = model.novelty(pd.DataFrame({"x": [2, 0, 2], "kind": ["a", "a", "z"]}))
     assert usual < 0.9
     assert gap > 0.93 and unseen > 0.98
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_bands_hold_as_a_panel_with_a_few_large_ids_comes_of_age(seed):
+    """The doubt about all its ids fades at once, so it must not have been too large."""
+    rng, ids = np.random.default_rng(seed), np.arange(34_000) % 2000
+    X = pd.DataFrame({"id": [f"k{each}" for each in ids]})
+    y = rng.normal(size=2000)[ids] + 30 * (ids < 20) + rng.normal(0, 0.5, len(ids))
+    low, high = MLKRegressor().partial_fit(X[:30_000], y[:30_000]).predict_interval(X[30_000:]).T
+    assert 0.85 < np.mean((low <= y[30_000:]) & (y[30_000:] <= high)) < 0.95

@@ -43,7 +43,6 @@ ANSWER, BOUND, LOGITS, INPUTS, STRANGENESS = range(5)
 OWN_STRANGENESS, PLACE_LANDMARKS, LEARN_SCALES, CALIBRATE, FILTER = range(5, 10)
 
 
-
 @inlined
 def point_at_entries(work: Workspace, net: Net) -> None:
     rows = work.rows

@@ -17,8 +17,9 @@ from kerceptron._model.stream_rows import outputs_of, targets_of
 _EXPLAINED = 0.5  # a difference is, if less than this share of it is left
 _CHANCE = 2.5  # or if what is left is within so many standard errors
 _IDLE = 0.1  # deviations of the target, by which an input that matters moves it
-_PRIOR_ROWS = 16
+_PRIOR_ROWS = 8
 _NEAR_ROWS, _OLD_ROWS, _OLD_CELLS = 512, 4096, 1 << 17
+_ASIDE, _EARLIER, _NEAR, _DOUBTFUL, _NEW = range(5)  # the spans of the kept rows, in their order
 
 
 class _Rows(NamedTuple):
@@ -62,6 +63,12 @@ def _signs(parts: Parts, slots: Array, values: Array, new: slice) -> Array:
     return _standardised(np.column_stack([Y[:, moved], np.linalg.norm(errors, axis=1), leans]))
 
 
+def _difference(old: _Rows, new: _Rows) -> tuple[Array, Array]:
+    """By sign, with how much of it may be chance."""
+    variances = sum(rows.signs.var(axis=0) / len(rows.signs) for rows in (old, new))
+    return new.signs.mean(axis=0) - old.signs.mean(axis=0), _CHANCE * np.sqrt(variances)
+
+
 def _compare(old: _Rows, new: _Rows, may_be_novel: Array) -> tuple[Array, Array]:
     """By input: whether it explains the difference in every sign, and whether it moves the target.
 
@@ -79,9 +86,8 @@ def _compare(old: _Rows, new: _Rows, may_be_novel: Array) -> tuple[Array, Array]
         expected = np.einsum("ij,ik", alike, old.signs) + priors
         expected /= alike.sum(axis=0)[:, None] + _PRIOR_ROWS
         left += (means - expected) * counts / len(own)
-    whole = new.signs.mean(axis=0) - usual
-    error = np.sqrt(sum(rows.signs.var(axis=0) / len(rows.signs) for rows in (old, new)))
-    most = np.maximum(_EXPLAINED * np.abs(whole), _CHANCE * error)
+    whole, chance = _difference(old, new)
+    most = np.maximum(_EXPLAINED * np.abs(whole), chance)
     return np.all(np.abs(left) <= most, axis=1), np.abs(left - whole)[:, 0] > _IDLE
 
 
@@ -90,40 +96,43 @@ class Causes:
 
     def __init__(self, parts: Parts, new: int, doubtful: int) -> None:
         slots, first_live = parts.ring.latest(parts.ring.count), parts.ring.count - parts.ring.live
-        old, size = slots[first_live : -new - doubtful], _OLD_CELLS // max(parts.scaler.numbers, 1)
-        size = min(max(size, _NEAR_ROWS), _OLD_ROWS)
-        spans = slots[:first_live], old[:-_NEAR_ROWS], old[-_NEAR_ROWS:], slots[-new:]
-        sizes = size, size, _NEAR_ROWS, SURVEYED_ROWS
+        ends = first_live, max(len(slots) - new - doubtful - _NEAR_ROWS, first_live)
+        spans = np.split(slots, [*ends, len(slots) - new - doubtful, len(slots) - new])
+        size = min(max(_OLD_CELLS // max(parts.scaler.numbers, 1), _NEAR_ROWS), _OLD_ROWS)
+        sizes = size, size, _NEAR_ROWS, _NEAR_ROWS, SURVEYED_ROWS
         samples = [x[sample_of(len(x), most)] for x, most in zip(spans, sizes, strict=True)]
-        self._live, self._near, self._new = np.cumsum([len(each) for each in samples[:-1]])
-        chosen = np.concatenate(samples)
+        self._starts, chosen = np.cumsum([0, *map(len, samples)]), np.concatenate(samples)
         self._values = _values(parts, chosen)
-        self._signs = _signs(parts, chosen, self._values, slice(self._new, None))
-        onset = first_live + max(len(old) - _NEAR_ROWS, 0), len(slots) - new + SURVEYED_ROWS
-        self.jumps = _jumps(parts, slots[slice(*onset)])
+        self._signs = _signs(parts, chosen, self._values, slice(self._starts[_NEW], None))
+        self.jumps = _jumps(parts, slots[ends[1] : len(slots) - new + SURVEYED_ROWS])
 
-    def _rows(self, start: int, stop: int | None = None) -> _Rows:
-        return _Rows(self._values[start:stop], self._signs[start:stop])
+    def _rows(self, first: int, last: int) -> _Rows:
+        """Of these spans."""
+        rows = slice(self._starts[first], self._starts[last + 1])
+        return _Rows(self._values[rows], self._signs[rows])
 
     def are_inputs(self) -> bool:
-        """As on another night or at a first sale.
+        """As on another night or at a first sale, which may be over before the new rows."""
+        return self._explain(self._rows(_NEW, _NEW)) or self._explain(self._rows(_DOUBTFUL, _NEW))
 
-        A larger sale than the last shows only against the rows just before it. So would a flag
-        that switched by chance, which is why it must have mattered before.
+    def _explain(self, new: _Rows) -> bool:
+        """A larger sale than the last shows only against the rows just before it.
+
+        So would a flag that switched by chance, which is why it must have mattered before.
         """
-        new = self._rows(self._new)
-        explains, matters = _compare(self._rows(self._live, self._new), new, self.jumps)
-        has_begun = _compare(self._rows(self._near, self._new), new, self.jumps)[0] & self.jumps
-        return bool(np.any(explains | (has_begun & matters)))
+        old = self._rows(_EARLIER, _NEAR)
+        whole, chance = _difference(old, new)
+        explains, matters = _compare(old, new, self.jumps)
+        has_begun = _compare(self._rows(_NEAR, _NEAR), new, self.jumps)[0] & self.jumps
+        return bool(np.any(np.abs(whole) > chance) and np.any(explains | (has_begun & matters)))
 
     def lie_aside(self) -> bool:
         """Whether the rows that were set aside explain the new ones, and fit the live ones too."""
-        if not self._live:
+        if not self._starts[_EARLIER]:
             return False
         no_input = np.zeros_like(self.jumps)
-        explains = _compare(self._rows(0, self._new), self._rows(self._new), no_input)[0]
+        explains = _compare(self._rows(_ASIDE, _NEAR), self._rows(_NEW, _NEW), no_input)[0]
         return bool(np.any(explains & self._fit_the_live_rows(~no_input)))
 
     def _fit_the_live_rows(self, may_be_novel: Array) -> Array:
-        aside, near = self._rows(0, self._live), self._rows(self._near, self._new)
-        return _compare(aside, near, may_be_novel)[0]
+        return _compare(self._rows(_ASIDE, _ASIDE), self._rows(_NEAR, _NEAR), may_be_novel)[0]

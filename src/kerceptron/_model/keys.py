@@ -209,7 +209,7 @@ class Keys(Struct):
         return factors, offsets
 
     def measure_spreads(self) -> None:
-        """From a sample of the keys, each by its weight. By squares, a few large ones would rule."""
+        """From a sample of the keys, each by its weight. In squares, a few large ones rule."""
         some = sample_of(self.slots.used, _SAMPLE)
         totals = self.blocks()[some, :, :FOLDS].sum(axis=2, dtype=np.float64)
         weights, places = totals[:, :1], self.slots.keys[some] % PLACES

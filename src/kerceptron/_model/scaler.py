@@ -68,7 +68,6 @@ CODES = float(1 << CODE_BITS)
 TAME = 4.0  # spreads: under a robust loss, no mean or square takes a target from further out
 _PERIODS = np.array([DAY, 7, DAYS_A_YEAR])  # each in its own unit
 _PERIOD_SECONDS = _PERIODS * [1, DAY, DAY]
-_ROUND = 1.1  # periods, so that some times of one have come twice
 _TIME_REACH = 5.0  # a trend in time goes on for about as long again as it was seen
 _BY_VALUE = ("centres", "inverse_spreads", "reaches", "is_complete", "counts")
 _COUNT_SPREAD = 0.25  # at least, of a key's 1/√(1 + rows), or a new key would lie far out
@@ -270,7 +269,8 @@ class Scaler(Struct):
         for k, j in enumerate(self.time_columns):
             first = self.columns + CALENDAR * k
             parts = slice(first, first + CALENDAR)
-            is_used = (spreads[j] * 12**0.5 > _ROUND * _PERIOD_SECONDS) & (spreads[parts] > 0)
+            span = np.fmax.reduce(values[:, j]) - np.fmin.reduce(values[:, j])
+            is_used = (span > _PERIOD_SECONDS) & (spreads[parts] > 0)
             centres[parts] = (_PERIODS - [0, 1, 1]) / 2
             spreads[parts] = np.where(is_used, _PERIODS / 12**0.5, 0.0)
         if extremes is not None:
