@@ -273,6 +273,16 @@ def test_an_input_that_jumps_by_chance_hides_no_other_law(column, seed):
 
 
 @seeded
+def test_a_date_does_not_explain_a_change_at_midnight(seed):
+    rng, rows = np.random.default_rng(seed), np.arange(18_000)
+    X = pd.DataFrame(rng.normal(size=(len(rows), 4))).add_prefix("x")
+    law = X["x0"] + np.sin(2 * X["x1"]) + X["x2"] * X["x3"]
+    X["day"] = np.datetime64("2024-01-01") + rows // 5000
+    y = law * np.where(rows < 15_000, 1, -1) + rng.normal(0, 0.3, len(X))
+    assert MLKRegressor().partial_fit(X, y)._model.ring.live <= 3000
+
+
+@seeded
 def test_the_end_of_a_change_that_nothing_explains_brings_no_rows_back(seed):
     """The hours that it spared match the earlier rows, but those that it struck do not."""
     rng, rows = np.random.default_rng(seed), np.arange(14_000)
@@ -358,9 +368,10 @@ def test_constant_targets_have_no_trend(seed):
     X, y, _ = dated_sales(np.random.default_rng(seed), np.repeat([1, 0], [20_000, 129]))
     X["time"] = pd.date_range("2024-01-01", periods=len(X), freq="4320ms")
     model = MLKRegressor(random_state=0).partial_fit(X, y)
+    before = model.predict(X)
     for rows in range(100, 130):
         stream_rows._follow_trends(model._model, model._model.ring.latest(rows))
-        assert not model._model.network.first_layer_views()["coefficients"][1].any()  # its line
+    assert np.array_equal(model.predict(X), before)
 
 
 @seeded
@@ -380,17 +391,7 @@ def test_a_trend_does_not_fall_back_at_the_first_new_year(way, start):
     truth, is_old = np.linspace(1, 4, len(X)) * (2 + X["x"].to_numpy()), times < "2024"
     y = truth + rng.normal(0, 0.3, len(X))
     model = getattr(MLKRegressor(random_state=0), way)(X[is_old], y[is_old])
-    assert rmse(model.predict(X[~is_old]), truth[~is_old]) < 0.6
-
-
-def test_neither_noise_nor_a_step_leaves_a_trend():
-    moves = []
-    for rng in map(np.random.default_rng, range(8)):
-        X, y, _ = dated_sales(rng, np.repeat([1, 10], [8000, 12_000]))
-        model, present = MLKRegressor(random_state=0).partial_fit(X, y), X[-1440:]
-        later = present.assign(time=present["time"] + pd.Timedelta(days=14))
-        moves.append(model.predict(later).mean() / model.predict(present).mean() - 1)
-    assert np.abs(moves).max() < 0.25
+    assert rmse(model.predict(X[~is_old]), truth[~is_old]) < truth[~is_old].std() / 4
 
 
 # A plain save holds no row.

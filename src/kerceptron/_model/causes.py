@@ -14,11 +14,11 @@ from kerceptron._model.parts import Parts
 from kerceptron._model.ring import SURVEYED_ROWS
 from kerceptron._model.stream_rows import outputs_of, targets_of
 
-_EXPLAINED = 0.5  # a difference is, if less than this share of it is left
+_EXPLAINED = 0.4  # a difference is, if less than this share of it is left
 _CHANCE = 2.5  # or if what is left is within so many standard errors
 _IDLE = 0.1  # deviations of the target, by which an input that matters moves it
 _PRIOR_ROWS = 8
-_NEAR_ROWS, _OLD_ROWS, _OLD_CELLS = 512, 4096, 1 << 17
+_NEAR_ROWS, _OLD_ROWS, _OLD_CELLS = 512, 8192, 1 << 17
 _ASIDE, _EARLIER, _NEAR, _DOUBTFUL, _NEW = range(5)  # the spans of the kept rows, in their order
 
 
@@ -33,15 +33,20 @@ def _standardised(columns: Array) -> Array:
 
 
 def _values(parts: Parts, slots: Array) -> Array:
+    """A gap counts as 0, as it means in a column such as a discount."""
     values = parts.ring.values(slots)[:, : parts.scaler.first_statistic]
     return np.where(np.isnan(values), 0.0, values)
 
 
 def _jumps(parts: Parts, slots: Array) -> Array:
-    """Whether half of a cell's range comes between two of the rows, unlike a time's or a walk's."""
+    """Whether half of a cell's range comes between two of the rows, unlike that of a walk.
+
+    A date may do so too, but it never comes back, so its earlier rows would be of no use.
+    """
     values = _values(parts, slots)
-    is_cell = np.arange(values.shape[1]) < parts.schema.count
-    return is_cell & (np.abs(np.diff(values, axis=0)).max(axis=0) >= np.ptp(values, axis=0) / 2)
+    jumps = np.abs(np.diff(values, axis=0)).max(axis=0) >= np.ptp(values, axis=0) / 2
+    jumps[parts.schema.count :] = jumps[parts.scaler.time_columns] = False
+    return jumps
 
 
 def _signs(parts: Parts, slots: Array, values: Array, new: slice) -> Array:
@@ -87,7 +92,8 @@ def _compare(old: _Rows, new: _Rows, may_be_novel: Array) -> tuple[Array, Array]
         expected /= alike.sum(axis=0)[:, None] + _PRIOR_ROWS
         left += (means - expected) * counts / len(own)
     whole, chance = _difference(old, new)
-    most = np.maximum(_EXPLAINED * np.abs(whole), chance)
+    sizes = np.maximum(np.abs(whole), np.abs(whole).max() / 2)  # one sign follows another a little
+    most = np.maximum(_EXPLAINED * sizes, chance)
     return np.all(np.abs(left) <= most, axis=1), np.abs(left - whole)[:, 0] > _IDLE
 
 
@@ -104,7 +110,9 @@ class Causes:
         self._starts, chosen = np.cumsum([0, *map(len, samples)]), np.concatenate(samples)
         self._values = _values(parts, chosen)
         self._signs = _signs(parts, chosen, self._values, slice(self._starts[_NEW], None))
-        self.jumps = _jumps(parts, slots[ends[1] : len(slots) - new + SURVEYED_ROWS])
+        self.jumps = _jumps(
+            parts, slots[max(ends[1] - SURVEYED_ROWS, 0) : len(slots) - new + SURVEYED_ROWS]
+        )
 
     def _rows(self, first: int, last: int) -> _Rows:
         """Of these spans."""
@@ -130,9 +138,10 @@ class Causes:
         """Whether the rows that were set aside explain the new ones, and fit the live ones too."""
         if not self._starts[_EARLIER]:
             return False
-        no_input = np.zeros_like(self.jumps)
-        explains = _compare(self._rows(_ASIDE, _NEAR), self._rows(_NEW, _NEW), no_input)[0]
-        return bool(np.any(explains & self._fit_the_live_rows(~no_input)))
+        old, new = self._rows(_ASIDE, _NEAR), self._rows(_NEW, _NEW)
+        explains = _compare(old, new, np.zeros_like(self.jumps))[0]
+        return bool(np.any(explains & self._fit_the_live_rows()))
 
-    def _fit_the_live_rows(self, may_be_novel: Array) -> Array:
-        return _compare(self._rows(_ASIDE, _ASIDE), self._rows(_NEAR, _NEAR), may_be_novel)[0]
+    def _fit_the_live_rows(self) -> Array:
+        aside, near = self._rows(_ASIDE, _ASIDE), self._rows(_NEAR, _NEAR)
+        return _compare(aside, near, np.ones_like(self.jumps))[0]

@@ -20,7 +20,7 @@ from kerceptron._model.intervals import FILTER_ROWS, KEPT_ERRORS
 from kerceptron._model.measuring import sample_of
 from kerceptron._model.novelty import MEASURES
 from kerceptron._model.parts import Parts, forget_evicted, free_codes
-from kerceptron._model.scaler import CALENDAR, SPREAD
+from kerceptron._model.scaler import SPREAD
 
 # The scales learn from the table's own errors: this many rows at each of these rates.
 _SCALE_ROWS, _SCALE_RATES = 3000, (2.0, 1.0, 0.4, 0.15)
@@ -128,7 +128,6 @@ def _learn_scales(
             parts, LEARN_SCALES, batch, candidates[some], outputs[some] if len(outputs) else outputs
         )
         if len(outputs):  # later times lie beyond the splines, and in another part of the year
-            times = parts.scaler.time_columns
-            seasons = parts.scaler.columns + CALENDAR * np.arange(1, len(times) + 1) - 1
-            parts.intervals.by_input[:, np.append(times, seasons)] = 0
+            ageing = np.append(parts.scaler.time_columns, parts.scaler.year_inputs)
+            parts.intervals.by_input[:, ageing] = 0
     parts.intervals.set_rates(1.0)

@@ -63,7 +63,7 @@ class Past(Struct):
     layers: Annotated[Any, 1, Layer]
     scaler: Annotated[Scaler, LINK]
     intervals: Annotated[Intervals, LINK]
-    period: Saved[int]  # of the lateness, which a young stream must learn soon
+    period: Saved[int]  # in rows. It paces the lateness, which a young stream must learn soon
     since: Saved[int]
     until: Saved[int]
     due: Saved[int]  # the row at which the next copy is made

@@ -186,10 +186,9 @@ class Scaler(Struct):
         self.weight_factors = np.ones(max(targets.units, 1) if isinstance(targets, Labels) else 1)
 
     @property
-    def ageing_inputs(self) -> list[int]:
-        """Each time, and its time of year. Later rows lie beyond those that were learned."""
-        years = self.columns + CALENDAR * np.arange(1, len(self.time_columns) + 1) - 1
-        return [*self.time_columns, *years]
+    def year_inputs(self) -> Array:
+        """Each time's time of year."""
+        return self.columns + CALENDAR * np.arange(1, len(self.time_columns) + 1) - 1
 
     def scratch(self, row: Scaled, block: int) -> Scaled:
         row.values, row.spare = (padded_zeros(FLOAT64, self.numbers) for _ in range(2))
@@ -260,17 +259,16 @@ class Scaler(Struct):
     def measured(self, values: Array, extremes: Array | None = None) -> tuple[Scales, Array]:
         """The scales of a sample of values, and all its moments.
 
-        A part of the calendar has a known period. Until the times have come round, it says no more
-        than they do, and is left out: a trend would fall back at New Year. The least and the
-        greatest of all cells show the columns that vary only outside the sample.
+        A part of the calendar has a known period. While the times span less than half of that, it
+        says no more than they do, and is left out. The least and the greatest of all cells show the
+        columns that vary only outside the sample.
         """
         found = measuring.moments_of(values)
         centres, spreads = measuring.input_scales(found)
         for k, j in enumerate(self.time_columns):
             first = self.columns + CALENDAR * k
             parts = slice(first, first + CALENDAR)
-            span = np.fmax.reduce(values[:, j]) - np.fmin.reduce(values[:, j])
-            is_used = (span > _PERIOD_SECONDS) & (spreads[parts] > 0)
+            is_used = (spreads[j] * 12**0.5 > _PERIOD_SECONDS / 2) & (spreads[parts] > 0)
             centres[parts] = (_PERIODS - [0, 1, 1]) / 2
             spreads[parts] = np.where(is_used, _PERIODS / 12**0.5, 0.0)
         if extremes is not None:

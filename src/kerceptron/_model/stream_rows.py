@@ -16,7 +16,6 @@ from kerceptron.losses import _described
 _LONGEST_GAP, _STEADY_GAP = 8192, 32768  # rows between two surveys
 _PRESENT_ROWS = _FEWEST_FOR_IDS = 64
 _SAMPLE_CELLS = 1 << 17
-_FAINT_TREND = 0.05  # of the variance. One that explains so little goes on at half its slope
 _HEAVIEST = 100.0  # times the weights that are among the greatest thousandth
 _NEGLIGIBLE = 1e-3  # of the mean weight
 
@@ -79,9 +78,9 @@ def start_afresh(parts: Parts) -> None:
 
 
 def _follow_trends(parts: Parts, slots: Array) -> None:
-    """Beyond the last row, only the trend that these show goes on, by the linear path.
+    """Hand a trend in time to the linear path, which alone carries it on beyond the last row.
 
-    Any other slope in time was learned from noise or from a step, or is one of two that cancel.
+    Its weights move by the square of the share of the variance that the trend explains.
     """
     scaler = parts.scaler
     slots = slots[measuring.sample_of(len(slots), SURVEYED_ROWS)]
@@ -96,11 +95,11 @@ def _follow_trends(parts: Parts, slots: Array) -> None:
             # The gentlest of them counts, since a step shows in only one half.
             slopes = np.clip(0, np.min(each, axis=0), np.max(each, axis=0))
             explained = slopes**2 * z.var() / (Y.var(axis=0, dtype=np.float64) + 1e-30)
-            slopes *= explained / (explained + _FAINT_TREND)
-            state, units = parts.network.first_layer_views(), parts.network.layers[0].units
-            lines = [j, TAILS * scaler.width + j]
-            state["coefficients"][lines, :units] = 0
-            state["coefficients"][lines, units:] = slopes / state["scale"][units:]
+            state = parts.network.first_layer_views()
+            path = slice(parts.network.layers[0].units, None)
+            for row in (j, TAILS * scaler.width + j):
+                weights = state["coefficients"][row, path]
+                weights += explained**2 * (slopes / state["scale"][path] - weights)
 
 
 def _solve_level(parts: Parts, slots: Array) -> None:

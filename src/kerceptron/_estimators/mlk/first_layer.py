@@ -150,6 +150,8 @@ class FirstLayerInit:
         self._chosen = rows.sample(max(_SAMPLE, _SAMPLE_CELLS // max(rows.width, 16)), rng)
         self.seed = int(rng.integers(2**31))
         self._numbers = np.setdiff1d(np.arange(rows.width), rows.categorical)
+        # A time of year has only hats. Its line would take up a trend, and fall back at New Year.
+        self._years = rows.scaler.year_inputs
         self._sample = rows.inputs(self._chosen)[:, self._numbers]
         keys = keys or rows.keys()
         self._census = keys.census(rows.width)
@@ -203,6 +205,7 @@ class FirstLayerInit:
             return np.zeros((len(self._numbers), rows.units))
         chosen, weights = rows.with_extremes(self._chosen)
         X = np.nan_to_num(rows.inputs(chosen)[:, self._numbers]).astype(np.float64)
+        X[:, np.isin(self._numbers, self._years)] = 0
         ridge = RidgeCV(_RIDGES).fit(X, rows.tame_targets(chosen), weights)
         return np.reshape(ridge.coef_, (rows.units, -1)).T
 
@@ -217,7 +220,8 @@ class FirstLayerInit:
             # The last cell of a time answers for all later rows, so it must be wide and calm.
             hats[rows.scaler.time_columns, 1:] = 0
             hats[rows.scaler.time_columns] /= max(preset.hats, 1)
-        own[rows.scaler.ageing_inputs] *= preset.times
+        own[rows.scaler.time_columns] *= preset.times
+        own[self._years] = 0
         return features.Additive(
             rows.categorical,
             knots=knots,
@@ -233,6 +237,7 @@ class FirstLayerInit:
         fixed = additive._size(rows.width)
         matrix = np.zeros((fixed + len(keys), units))
         matrix[self._numbers] = self._projection(preset.focus > 0)[0]
+        matrix[self._years] = 0
         seeds = np.random.default_rng(self.seed).standard_normal((len(keys), units))
         matrix[fixed:] = seeds * SEED_NORM / math.sqrt(units)
         matrix[fixed:][keys >= FIRST_WORD_KEY] = 0
