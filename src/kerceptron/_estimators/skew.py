@@ -17,7 +17,7 @@ _SKEWED, _MOST_SCALED = 1.5, 3.0  # a spread over the mean, and a factor on the 
 _LEAST_SIZE = 0.3  # of the mean
 # A row counts by its deviation to the minus this. With 1, a few large sales are learned by heart.
 # With 2, as in weighted least squares, large rows that are well foreseen are learned too slowly.
-DISCOUNT = 1.5
+DISCOUNT = 1.25
 PREDICTABLE = 0.8  # of the variance. With a larger error, the expected sizes are mostly noise
 
 

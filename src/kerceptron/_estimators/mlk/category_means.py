@@ -45,7 +45,7 @@ def solve_categories(net: Engine, rows: ScaledRows, share: Share, rng: np.random
     some = rows.sample(_MOST_ROWS, rng)
     outputs, targets, weights = rows.outputs(net, some), rows.targets(some), rows.weights[some]
     if skew.is_skewed(rows):
-        weights = weights / skew.noise_of(rows, outputs)
+        weights = weights / skew.noise_of(rows, outputs)  # large rows are noisier
     means = np.exp(outputs, dtype=np.float64) if has_link else outputs.astype(np.float64)
     inputs, counts = rows.inputs(some), have_effect(state)
     for j in rows.categorical:
