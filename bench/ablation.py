@@ -116,7 +116,7 @@ MECHANISMS = (
     Mechanism(
         "Or if it is over",
         {"causes.Causes.are_inputs": lambda causes: causes._explain(causes._rows(_NEW, _NEW))},
-        Situation("After short sales: RMSE", situations.short_sales),
+        Situation("After a short sale: the worst RMSE", situations.after_short_sales),
     ),
     Mechanism(
         "Taking rows back",

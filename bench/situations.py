@@ -78,9 +78,15 @@ def growing_sales(rng: Rng) -> float:
     return _rmse(_regressor().partial_fit(X[:-1000], y[:-1000]).predict(X[-1000:]), y[-1000:])
 
 
-def short_sales(rng: Rng) -> float:
-    is_sale = np.arange(26_000) % 6400 >= 6200
-    return _beside(rng, is_sale, np.where(is_sale, 3, 1), 5 * is_sale)
+def after_short_sales(rng: Rng) -> float:
+    """The error at the next sale, in the worst of 12 streams."""
+    errors = []
+    for length in rng.integers(150, 250, 12):
+        (X, y), rows = _rows(rng, 22_000), np.arange(22_000)
+        is_sale = (rows >= 18_000) & (rows < 18_000 + length)
+        model = _regressor().partial_fit(np.column_stack([X, is_sale]), y + 5 * is_sale)
+        errors.append(_rmse(model.predict(np.column_stack([X, np.ones(len(y))])), y + 5))
+    return max(errors)
 
 
 def change_beside_an_idle_flag(rng: Rng) -> float:
@@ -96,11 +102,11 @@ def change_that_ends(rng: Rng) -> float:
 def after_steep_falls(rng: Rng) -> float:
     """The worst of 40 streams."""
     errors = []
-    for _ in range(40):
+    for start in rng.integers(12_000, 14_000, 40):
         X = rng.normal(size=(18_000, 3))
-        rates = np.exp(0.5 * X[:, 0]) * np.where(np.arange(len(X)) < 14_000, 20, 1)
+        rates = np.exp(0.5 * X[:, 0]) * np.where(np.arange(len(X)) < start, 20, 1)
         answers = _regressor().predict_then_fit(X, rng.poisson(rates))
-        errors.append(_rmse(answers[15_500:], rates[15_500:]))
+        errors.append(_rmse(answers[start + 1500 :], rates[start + 1500 :]))
     return max(errors)
 
 
