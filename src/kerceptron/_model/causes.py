@@ -102,17 +102,17 @@ class Causes:
 
     def __init__(self, parts: Parts, new: int, doubtful: int) -> None:
         slots, first_live = parts.ring.latest(parts.ring.count), parts.ring.count - parts.ring.live
-        ends = first_live, max(len(slots) - new - doubtful - _NEAR_ROWS, first_live)
-        spans = np.split(slots, [*ends, len(slots) - new - doubtful, len(slots) - new])
+        first_new = len(slots) - new
+        first_near = max(first_new - doubtful - _NEAR_ROWS, first_live)
+        spans = np.split(slots, [first_live, first_near, first_new - doubtful, first_new])
         size = min(max(_OLD_CELLS // max(parts.scaler.numbers, 1), _NEAR_ROWS), _OLD_ROWS)
         sizes = size, size, _NEAR_ROWS, _NEAR_ROWS, SURVEYED_ROWS
         samples = [x[sample_of(len(x), most)] for x, most in zip(spans, sizes, strict=True)]
         self._starts, chosen = np.cumsum([0, *map(len, samples)]), np.concatenate(samples)
         self._values = _values(parts, chosen)
         self._signs = _signs(parts, chosen, self._values, slice(self._starts[_NEW], None))
-        self.jumps = _jumps(
-            parts, slots[max(ends[1] - SURVEYED_ROWS, 0) : len(slots) - new + SURVEYED_ROWS]
-        )
+        onset = slots[max(first_near - SURVEYED_ROWS, 0) : first_new + SURVEYED_ROWS]
+        self.jumps = _jumps(parts, onset)
 
     def _rows(self, first: int, last: int) -> _Rows:
         """Of these spans."""
@@ -130,9 +130,13 @@ class Causes:
         """
         old = self._rows(_EARLIER, _NEAR)
         whole, chance = _difference(old, new)
+        if not np.any(np.abs(whole) > chance):
+            return False
         explains, matters = _compare(old, new, self.jumps)
+        if explains.any():
+            return True
         has_begun = _compare(self._rows(_NEAR, _NEAR), new, self.jumps)[0] & self.jumps
-        return bool(np.any(np.abs(whole) > chance) and np.any(explains | (has_begun & matters)))
+        return bool(np.any(has_begun & matters))
 
     def lie_aside(self) -> bool:
         """Whether the rows that were set aside explain the new ones, and fit the live ones too."""
