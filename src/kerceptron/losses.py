@@ -133,7 +133,8 @@ class Huber(_Loss):
         net.loss_parameter = self.delta
 
     def _in_units(self, centre: float, spread: float) -> tuple[_Loss, float]:
-        return Huber(self.delta / spread), max(spread / self.delta / 2, 1.0)
+        delta = min(max(self.delta / spread, 1e-6), 1e12)  # float32 could tell no others apart
+        return Huber(delta), max(1 / delta / 2, 1.0)
 
     def _best_constant(self, Y: Array) -> Array:
         """One step from the median."""

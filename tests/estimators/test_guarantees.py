@@ -158,6 +158,31 @@ def test_a_large_value_that_recurs_is_learned_and_a_single_one_does_no_harm(seed
     assert np.abs(errors[~is_sale]).mean() < 3
 
 
+@pytest.mark.parametrize("wild", [1e9, 1e100])
+@pytest.mark.parametrize("way", ["fit", "partial_fit"])
+@pytest.mark.parametrize("parameters", [{}, {"delay": 0}, {"loss": "poisson"}], ids=str)
+def test_one_wild_target_spares_its_id_among_far_larger_ones(parameters, way, wild):
+    """The large shops widen the bounds to about 1,000 times the sales of the small ones."""
+    rng, shops = np.random.default_rng(0), np.arange(20_000) % 1000
+    X = pd.DataFrame({"shop": named(shops), "x": rng.normal(size=len(shops))})
+    y = np.where(shops < 10, 100, 1) * rng.exponential(size=len(shops))
+    y[12_500] = wild
+    answers = getattr(MLKRegressor(random_state=0, **parameters), way)(X, y).predict(X)
+    assert answers[shops == 500].mean() < 5 < 50 < answers[shops < 10].mean()
+
+
+@pytest.mark.parametrize("factor", [1e-100, 1e-30, 1e30, 1e100])
+@pytest.mark.parametrize("loss", ["squared", "poisson", losses.Huber()], ids=str)
+def test_targets_of_any_other_size_are_followed_after_a_plain_save(loss, factor, tmp_path):
+    rng, path = np.random.default_rng(0), tmp_path / "model.npz"
+    X = rng.normal(size=(9000, 1))
+    means = np.exp(X[:, 0] / 2)
+    y = means * rng.gamma(16, 1 / 16, len(X))
+    quick(MLKRegressor, loss=loss).partial_fit(X[:2000], y[:2000]).save(path)
+    load(path).partial_fit(X[2000:], factor * y[2000:]).save(path, checkpoint=True)
+    assert rmse(load(path).predict(X) / factor, means) < 0.5 * means.std()
+
+
 @seeded
 def test_a_far_input_that_recurs_is_learned(seed):
     rng = np.random.default_rng(seed)

@@ -21,10 +21,12 @@ from kerceptron._model import Model
 from kerceptron._model.batch import Batch
 from kerceptron._model.keys import PER_KEY, PLACES, Keys
 from kerceptron._model.measuring import sample_of
+from kerceptron._model.scaler import tamed
 from kerceptron._model.survey import Rows, survey
 from kerceptron._model.table_rows import candidates, extremes_of, with_groups
 
-Setting = tuple[Schema, Targets, dict[str, Any], Array]  # with the keys' state, and tame bounds
+# With the keys' state, and what tames the targets.
+Setting = tuple[Schema, Targets, dict[str, Any], tuple[Array, bool]]
 _LEAST_OF_A_CLASS = 16
 _TAILS, _LEAST_TAIL = 256, 4  # the least and the greatest targets are in the sample, drawn or not
 # Partitions differ if they explain this share of a column's variance, beyond what chance does.
@@ -32,10 +34,9 @@ _NOTICEABLE = 0.02
 
 
 def _own(shard: Shard, setting: Setting) -> dict[str, Any]:
-    schema, targets, state, bounds = setting
+    schema, targets, state, scales = setting
     keys = Keys.from_state(schema, targets, state)
-    tamed = np.clip(shard.Y, *bounds) if bounds.size else shard.Y
-    keys.tally(shard.table, shard.Y, tamed, shard.weights, shard.order)
+    keys.tally(shard.table, shard.Y, tamed(shard.Y, *scales), shard.weights, shard.order)
     return keys.entries()
 
 
@@ -52,8 +53,8 @@ def describe(fitted: Model, shards: Shards) -> None:
         return
     # The values of the categories are of no use to the workers here.
     schema = schema_of(state_of(fitted.schema, {}))
-    bounds = scaler.tamed(np.outer([-np.inf, np.inf], np.ones(scaler.target_scales.shape[1])))
-    setting = shared((schema, fitted.targets, keys.state(), bounds))
+    scales = scaler.target_scales, bool(scaler.is_robust)
+    setting = shared((schema, fitted.targets, keys.state(), scales))
     parts = dask.compute(*(dask.delayed(_own)(shards[k], setting) for k in range(len(shards))))
 
     joined = {name: np.concatenate([part[name] for part in parts]) for name in PER_KEY}

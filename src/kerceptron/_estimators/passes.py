@@ -143,7 +143,9 @@ class Course(NamedTuple):
     progress: Callable[[int], Any]  # makes a bar for so many rows
 
     def judged_rows(self, model: Model) -> ScaledRows | None:
-        return None if self.validation is None else ScaledRows(model, self.validation)
+        """Their targets had no say in the bounds, so those beyond are not taken for slips."""
+        given = self.validation
+        return given and ScaledRows(model, given._replace(Y=model.scaler.within_bounds(given.Y)))
 
 
 def group_numbers(groups: Any, rows: int) -> Array:

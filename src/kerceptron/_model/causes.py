@@ -57,7 +57,8 @@ def _signs(parts: Parts, slots: Array, values: Array, new: slice) -> Array:
     """
     Y, outputs = targets_of(parts, slots), outputs_of(parts, slots, as_now=True)
     if parts.targets.kind == NUMBERS:
-        outputs = parts.scaler.targets(parts.scaler.predictions(outputs))
+        scaler = parts.scaler
+        outputs = scaler.targets(scaler.within_bounds(scaler.predictions(outputs)))
     errors = Y - outputs
     moved = np.abs(Y[new].mean(axis=0) - Y.mean(axis=0)).argmax()
     worst = errors[:, [errors[new].var(axis=0).argmax()]]

@@ -29,7 +29,7 @@ def _errors(parts: Parts, slots: Array) -> tuple[float, float]:
     """On some kept rows: of the network, and of their best constant. A robust loss has its own."""
     scaler, Y = parts.scaler, parts.ring.Y(slots)
     outputs = scaler.predictions(outputs_of(parts, slots))
-    Y = scaler.tamed(Y) if len(scaler.target_scales.T) else scaler.targets(Y)
+    Y = scaler.watched(Y) if len(scaler.target_scales.T) else scaler.targets(Y)
     loss = scaler.own_loss if scaler.is_robust else _described("squared")
     ours, constant = (loss._values(x, Y, "identity") for x in (outputs, loss._best_constant(Y)))
     return float(ours.mean()), float(constant.mean())

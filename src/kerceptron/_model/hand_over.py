@@ -59,7 +59,7 @@ def hand_over(parts: Parts, batch: Batch, judged: Batch, result: FitResult) -> N
         return
     _sample_novelty(parts, batch, candidates, rng)
     if held is not None and outputs is not None and len(held):
-        Y = parts.scaler.tamed(judged.Y[held])
+        Y = parts.scaler.watched(judged.Y[held])
         if parts.targets.kind == NUMBERS:
             units = np.where((spreads := parts.scaler.target_scales[SPREAD]) > 0, spreads, np.inf)
         else:

@@ -41,11 +41,10 @@ from kerceptron._model.parts import Workspace, find_workspace
 from kerceptron._model.report import DELAYS, LATE, LIMITED, MISSING, UNSEEN, score_row
 from kerceptron._model.ring import draw_row, end_draw, must_grow, set_rate, store_row
 from kerceptron._model.scaler import (
-    CENTRE,
     FLOOR,
-    LOWER_BOUND,
-    UPPER_BOUND,
+    believed_target,
     bounded_target,
+    is_wild,
     scale_inputs,
     scale_targets,
     scale_weight,
@@ -61,7 +60,6 @@ _NOISY = 0.15  # of the mean target's error. Below it, even small errors are mos
 _NOISE_AGEING = 12.0  # pure noise makes a regressor settle as if it were this much older again
 _NOISE_CAUTION = 1.2  # it raises the power of the pace by this much
 _KEY_REHEARSAL = 0.3  # of a step. With whole ones, a key would learn its few labels by heart
-_PULL = 1.0  # spreads
 _SOONEST_SURVEY = 256  # rows after the last, for a target beyond its bounds
 
 
@@ -97,10 +95,11 @@ def _take_in(work: Workspace, net: Net, r: int, of_cells: int, hashed: int, weig
     scaler, keys, raw = work.scaler, work.keys, work.rows.targets[r]
     units, is_numbers = length(keys.priors), scaler.target_kind == NUMBERS
     for i in each(units):
-        work.tamed[i], unit = tame_target(scaler, raw, i), unit_of(scaler, i)
+        work.tamed[i] = tame_target(scaler, believed_target(scaler, raw, work.outputs, i), i)
         work.outputs[i] = work.outputs[i] if work.weighted else work.tamed[i]
-        work.errors[i] = (work.tamed[i] - work.outputs[i]) / unit if unit > 0 else 0.0
-        work.deviations[i] = (work.tamed[i] - keys.priors[i]) / unit if unit > 0 else 0.0
+        watched, unit = tame_target(scaler, bounded_target(scaler, raw, i), i), unit_of(scaler, i)
+        work.errors[i] = (watched - work.outputs[i]) / unit if unit > 0 else 0.0
+        work.deviations[i] = (watched - keys.priors[i]) / unit if unit > 0 else 0.0
         if is_numbers and raw[i] < 0:
             scaler.target_scales[FLOOR, i] = -LARGEST
     if scaler.is_robust:
@@ -125,19 +124,6 @@ def _take_off(work: Workspace, net: Net, foreseen: Vector64) -> None:
             net.target[i] -= foreseen[i] / unit_of(work.scaler, i)
 
 
-@inlined
-def _limit_pull(work: Workspace, net: Net, raw: Vector64, outputs: Vector64) -> None:
-    """A target beyond its bounds pulls no harder than one that is a spread from the output."""
-    scaler, scales = work.scaler, work.scaler.target_scales
-    for i in each(length(work.foreseen) if scaler.loss != codes.TWEEDIE else 0):
-        spread = unit_of(scaler, i)
-        if bounded_target(scaler, raw, i) != raw[i] and spread > 0:
-            # A rehearsed row's first output may be unknown, or as wild as its target.
-            is_sound = scales[LOWER_BOUND, i] < outputs[i] < scales[UPPER_BOUND, i]
-            output = (outputs[i] - scales[CENTRE, i]) / spread if is_sound else 0.0
-            net.target[i] = min(max(net.target[i], output - _PULL), output + _PULL)
-
-
 @compiled
 def _learn(work: Workspace, net: Net, r: int) -> int:
     scaler, rows, keys, progress = work.scaler, work.rows, work.keys, work.progress
@@ -160,11 +146,11 @@ def _learn(work: Workspace, net: Net, r: int) -> int:
     point_at_entries(work, net)
     select_sparse(net, r)
     present(work, net, r, 0)
-    is_cut, points = scale_targets(scaler, raw, net.target, last.units), last.count
+    is_cut, points = is_wild(scaler, raw), last.count
     if is_cut:
         call_forward(net.forward_address, net, r, 1, net.depth)
         find_outputs(work, net, 0)
-        _limit_pull(work, net, raw, work.outputs)
+    scale_targets(scaler, raw, work.outputs, net)
     if weight > 0:
         refresh_copies(work.levels, keys, work.slots[0], work.weighted)
     for i in each(length(work.foreseen)):
@@ -203,8 +189,7 @@ def _rehearse(work: Workspace, net: Net) -> int:
     key_pace, key_share = net.key_pace, 1.0 if scaler.target_kind == NUMBERS else _KEY_REHEARSAL
     while ring.owed >= 1 and ring.live:
         weight = scale_weight(scaler, draw_row(ring, net, scaled.values), ring.targets)
-        if scale_targets(scaler, ring.targets, net.target, net.layers[net.depth - 1].units):
-            _limit_pull(work, net, ring.targets, ring.outputs)
+        scale_targets(scaler, ring.targets, ring.outputs, net)
         is_as_new = work.keys.count > 0 and ring.draws % ROWS_A_NEW_KEY == 0
         if is_as_new:  # a key's first rows are no fair sample of what a new key brings
             for k in each(work.keys.count):

@@ -21,7 +21,7 @@ FAR = 10.0  # spreads
 MEAN, DEVIATION, PRESENT, DISTINCT, LOWER_FENCE, UPPER_FENCE, TWO_VALUES_GAP, FRACTIONS = range(8)
 _MOMENTS = 8
 _WIDTHS, _TAIL = 10.0, 0.05
-_ROUNDING = 1e-14  # values this close, for their size, are one
+ROUNDING = 1e-14  # values this close, for their size, are one
 _GOLDEN = (5**0.5 - 1) / 2
 # Outlying targets may be slips while they fall in at most two blocks, or this share of the rows.
 # Each further block triples how far out they may lie, up to ten times as far as those that recur.
@@ -59,7 +59,7 @@ def _distinct(ordered: Vector64, distinct: Vector64, found: Vector64) -> int:
     last = -math.inf
     while present < length(ordered) and not math.isnan(ordered[present]):
         value = distinct[count] = ordered[present]
-        count += value - last > _ROUNDING * abs(value)
+        count += value - last > ROUNDING * abs(value)
         fractions += value != math.floor(value)
         last = value
         present += 1
@@ -149,7 +149,7 @@ def target_scales(Y: Array, weights: Array, in_order: bool) -> Array:
         if found[DISTINCT] > 1:
             shift = dot(shares, offsets)
             centre, spread = centre + shift, np.sqrt(dot(shares, (offsets - shift) ** 2))
-        reach = max(_MARGIN * np.abs(offsets).max(), 1e-14 * abs(centre))
+        reach = max(_MARGIN * np.abs(offsets).max(), ROUNDING * abs(centre))
         scales[:, i] = centre, spread, max(centre - reach, -LARGEST), min(centre + reach, LARGEST)
     return scales
 

@@ -3,8 +3,9 @@
 The scales stand still here: a survey finds them, between two rows. All of it is float64, so that a
 large offset costs a column none of its digits.
 
-No row is left out. A target is cut off at its bounds and an input at its reach, which limits the
-step that one wild value can cause. The bounds widen for targets that recur.
+No row is left out. An input is cut off at its reach. A target beyond its bounds counts as one that
+is a spread from what was expected: at the bound, it would still swamp a key whose own targets are
+small. The bounds widen for targets that recur.
 """
 
 import math
@@ -89,6 +90,16 @@ def check_class_weight(class_weight: Any) -> None:
             number(f"class_weight[{label!r}]", weight)
     elif class_weight is not None:
         choice("class_weight", class_weight, ["balanced"], "a dict from label to weight, or None")
+
+
+def tamed(Y: Array, scales: Array, is_robust: bool) -> Array:
+    """`scales` are a scaler's `target_scales`. What is expected of every row is the centre."""
+    if not scales.size:
+        return Y
+    centres, spreads, lower, upper = scales[:FLOOR]
+    are_wild = np.clip(Y, lower, upper) != Y
+    reaches = np.where(are_wild, spreads, TAME * spreads if is_robust else np.inf)
+    return np.clip(Y, centres - reaches, centres + reaches)
 
 
 class Scaled(Struct):
@@ -331,7 +342,8 @@ class Scaler(Struct):
         if self.target_kind == LABELS:
             return np.eye(self.units, dtype=self.dtype)[self.classes(Y)]
         if self.target_kind == NUMBERS:
-            (centre, spread), Y = self.target_scales[:LOWER_BOUND], self.within_bounds(Y)
+            centre, spread = self.target_scales[:LOWER_BOUND]
+            Y = self.within_bounds(Y) if self.is_robust else self.tamed(Y)
             if self.own_loss._has_log_link:
                 Y = np.where(centre > 0, Y / np.where(centre > 0, centre, 1), 1)
             else:
@@ -344,10 +356,11 @@ class Scaler(Struct):
 
     def tamed(self, Y: Array) -> Array:
         """Raw targets that are fit for means and squares, whatever the loss."""
-        if not self.is_robust:
-            return self.within_bounds(Y)
-        centres, reach = self.target_scales[CENTRE], TAME * self.target_scales[SPREAD]
-        return np.clip(self.within_bounds(Y), centres - reach, centres + reach)
+        return tamed(Y, self.target_scales, bool(self.is_robust))
+
+    def watched(self, Y: Array) -> Array:
+        """Likewise, but a wild one stays at its bound, since it may be the start of a change."""
+        return self.tamed(self.within_bounds(Y))
 
     def target_units(self) -> tuple[Array, Array]:
         """The prediction before its link is the first, plus the second times the output."""
@@ -451,23 +464,38 @@ def scale_inputs(scaler: Scaler, row: Scaled, r: int, inputs: Vector) -> None:
 
 
 @inlined
-def target_of(scaler: Scaler, raw: Vector64, unit: int) -> float:
-    """What a unit should have answered, in raw units."""
-    return 1.0 * (unit == raw[0]) if scaler.target_kind == LABELS else raw[unit]
+def is_wild(scaler: Scaler, raw: Vector64) -> bool:
+    """Whether a target is beyond its bounds."""
+    scales, found = scaler.target_scales, False
+    for i in each(length(scales[CENTRE])):
+        found |= not scales[LOWER_BOUND, i] <= raw[i] <= scales[UPPER_BOUND, i]
+    return found
 
 
 @inlined
 def bounded_target(scaler: Scaler, raw: Vector64, unit: int) -> float:
-    target, scales = target_of(scaler, raw, unit), scaler.target_scales
+    """What a unit should have answered, in raw units."""
     if scaler.target_kind != NUMBERS:
-        return target
-    return min(max(target, scales[LOWER_BOUND, unit]), scales[UPPER_BOUND, unit])
+        return 1.0 * (unit == raw[0]) if scaler.target_kind == LABELS else raw[unit]
+    scales = scaler.target_scales
+    return min(max(raw[unit], scales[LOWER_BOUND, unit]), scales[UPPER_BOUND, unit])
 
 
 @inlined
-def tame_target(scaler: Scaler, raw: Vector64, unit: int) -> float:
-    """As `Scaler.tamed` gives it."""
-    target = bounded_target(scaler, raw, unit)
+def believed_target(scaler: Scaler, raw: Vector64, outputs: Vector64, unit: int) -> float:
+    """What is learned from it. The network's raw `outputs` are read only for a wild one."""
+    target, scales = bounded_target(scaler, raw, unit), scaler.target_scales
+    if scaler.target_kind != NUMBERS or target == raw[unit]:
+        return target
+    # A rehearsed row's first output may be unknown, or as wild as its target.
+    is_sound = scales[LOWER_BOUND, unit] < outputs[unit] < scales[UPPER_BOUND, unit]
+    expected = outputs[unit] if is_sound else scales[CENTRE, unit]
+    return min(max(target, expected - scales[SPREAD, unit]), expected + scales[SPREAD, unit])
+
+
+@inlined
+def tame_target(scaler: Scaler, target: float, unit: int) -> float:
+    """As `tamed` gives one that is within its bounds."""
     if not scaler.is_robust:
         return target
     centre, reach = scaler.target_scales[CENTRE, unit], TAME * scaler.target_scales[SPREAD, unit]
@@ -481,20 +509,18 @@ def unit_of(scaler: Scaler, unit: int) -> float:
 
 
 @compiled
-def scale_targets(scaler: Scaler, raw: Vector64, targets: Vector, units: int) -> bool:
-    """Fill the network's `targets`. Returns whether one was cut off."""
-    scales, is_cut = scaler.target_scales, False
-    for i in each(units):
-        target = bounded_target(scaler, raw, i)
+def scale_targets(scaler: Scaler, raw: Vector64, outputs: Vector64, net: Net) -> None:
+    """Give the network those that are believed."""
+    scales = scaler.target_scales
+    for i in each(net.layers[net.depth - 1].units):
+        target = believed_target(scaler, raw, outputs, i)
         if scaler.target_kind == NUMBERS:
-            is_cut |= target != raw[i]
             centre, spread = scales[CENTRE, i], scales[SPREAD, i]
             if scaler.loss == codes.TWEEDIE:  # the log link takes the targets over their mean
                 target = target / centre if centre > 0 else 1.0
             else:
                 target = (target - centre) / spread if spread > 0 else 0.0
-        targets[i] = target
-    return is_cut
+        net.target[i] = target
 
 
 @inlined

@@ -67,8 +67,8 @@ def outputs_of(parts: Parts, slots: Array, as_now: bool = False) -> Array:
 
 
 def targets_of(parts: Parts, slots: Array) -> Array:
-    """Tamed, and in the network's units."""
-    return parts.scaler.targets(parts.scaler.tamed(parts.ring.Y(slots)))
+    """As they are watched, and in the network's units."""
+    return parts.scaler.targets(parts.scaler.watched(parts.ring.Y(slots)))
 
 
 def start_afresh(parts: Parts) -> None:

@@ -16,7 +16,7 @@ from kerceptron._core.codes import NUMBERS
 from kerceptron._description import FLOAT64, Array
 from kerceptron._jit.jit import ONLY_FLOAT64, array_type, entry_point, inlined
 from kerceptron._model import ids, intervals
-from kerceptron._model.measuring import FAR, PRESENT
+from kerceptron._model.measuring import FAR, PRESENT, ROUNDING
 from kerceptron._model.parts import Parts
 from kerceptron._model.scaler import CENTRE, FLOOR, LOWER_BOUND, SPREAD, UPPER_BOUND, find_scaler
 
@@ -75,7 +75,7 @@ def _blended(
         ratio = spread / old_spread if spread > 0 else 1.0
         return share * centre + (1 - share) * old_centre, old_spread * ratio**share
     jump = abs(centre - old_centre)
-    has_jumped = spread == 0 and old_spread == 0 and jump > 1e-14 * abs(old_centre)
+    has_jumped = spread == 0 and old_spread == 0 and jump > ROUNDING * abs(old_centre)
     return centre, jump / 2 if has_jumped else spread
 
 
@@ -121,11 +121,19 @@ def _within_reach(values: Array, centres: Array, reaches: Array) -> Array:
     return np.clip(values, centres - reaches, centres + reaches)
 
 
+def _pooled(old: list[float], found: list[float], share: float) -> tuple[float, float]:
+    """Of a share of new rows, with those that a plain save left behind. The spread spans both."""
+    rest, move = 1 - share, found[0] - old[0]
+    variance = share * found[1] ** 2 + rest * old[1] ** 2 + share * rest * move**2
+    return found[0] - rest * move, math.sqrt(variance)
+
+
 def _target_units(parts: Parts, old: list[float], found: list[float]) -> list[float]:
     """A target's centre and spread, which change only by a wide margin."""
     if not parts.surveyed:
         return found
-    centre, spread = _blended(*old, *found, trust(parts))  # type: ignore[call-arg]
+    centre, spread = _blended(*old, *_pooled(old, found, trust(parts)), 1.0)  # type: ignore[call-arg]
+    spread = spread and max(spread, ROUNDING * abs(centre))  # it may be an earlier level's
     has_moved = abs(centre - old[0]) > spread or spread > 1.5 * old[1] or 1.5 * spread < old[1]
     if parts.scaler.own_loss._has_log_link:  # a mean of 0 would stop all learning
         has_moved = (has_moved or centre > 3 * old[0]) and centre > 0

@@ -22,7 +22,7 @@ from kerceptron._layers import DualLayer, ExplicitLayer
 from kerceptron._model import Model
 from kerceptron._model.batch import Batch
 from kerceptron._model.hand_over import FitResult
-from kerceptron._model.scaler import LOWER_BOUND, ScalerOptions
+from kerceptron._model.scaler import ScalerOptions
 from kerceptron._network import Engine
 from kerceptron._network.additive import map_of
 
@@ -122,13 +122,10 @@ class MLKRecipe:
         return {}
 
     def restart(self, model: Model, notes: dict[str, Any]) -> None:
-        """For a young least-squares stream. A wild target pulls as little as on a stream."""
+        """For a young least-squares stream."""
 
         def learn(draft: Model, batch: Batch) -> None:
-            centres, spreads = draft.scaler.target_scales[:LOWER_BOUND]
-            is_cut = draft.scaler.within_bounds(batch.Y) != batch.Y
-            Y = np.where(is_cut, np.clip(batch.Y, centres - spreads, centres + spreads), batch.Y)
-            rows = ScaledRows(draft, batch._replace(Y=Y))
+            rows = ScaledRows(draft, batch)
             draft.adopt(self._stream_network(rows, model.network.design.seed))
             learn_orders(draft.network, rows, rows.numbers[None], lambda _: None)
 
