@@ -83,7 +83,7 @@ MECHANISMS = (
     ),
     Mechanism(
         "The limit on a wild target's pull",
-        {"learning._PULL": math.inf},
+        {"scaler._PULL": 1e100},
         Situation("After 20 wild targets: RMSE", situations.after_wild_targets),
         True,
     ),
@@ -117,6 +117,11 @@ MECHANISMS = (
         "Or if it is over",
         {"causes.Causes.are_inputs": lambda causes: causes._explain(causes._rows(_NEW, _NEW))},
         Situation("After a short sale: the worst RMSE", situations.after_short_sales),
+    ),
+    Mechanism(
+        "Or if a season may",
+        {"change._is_a_season": _giving(False)},
+        Situation("The fourth year of seasons: RMSE", situations.seasons),
     ),
     Mechanism(
         "Taking rows back",

@@ -127,6 +127,16 @@ def idle_nights(rng: Rng) -> float:
     return _rmse(_regressor().predict_then_fit(X, y, delay=200)[25_000:], y[25_000:])
 
 
+def seasons(rng: Rng) -> float:
+    """Four years, of 100 rows a day, with a step in December. The error is that of the last."""
+    X = pd.DataFrame({"x": rng.normal(size=146_000)})
+    X["time"] = pd.date_range("2023-01-01", periods=len(X), freq="864s")
+    days = X["time"].dt.day_of_year.to_numpy()
+    means = X["x"].to_numpy() - 2 * np.cos(2 * np.pi * days / 365) + 2 * (days > 334)
+    answers = _regressor().predict_then_fit(X, means + rng.normal(0, 0.3, len(X)), delay=1000)
+    return _rmse(answers[-36_500:], means[-36_500:])
+
+
 def after_a_quiet_fall(rng: Rng) -> float:
     """They fall to a tenth. The error is from the truth, on later days."""
     X = pd.DataFrame({"x": rng.normal(size=40_000)})

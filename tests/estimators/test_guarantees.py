@@ -334,6 +334,30 @@ def test_the_working_day_returns_after_a_first_night(has_keys):
     assert sum(keeps_its_days(has_keys, seed) for seed in range(8)) >= 6
 
 
+def days_of_rows(rng, days, rows_a_day):
+    X = pd.DataFrame({"x": rng.normal(size=days * rows_a_day)})
+    return X.assign(time=pd.Timestamp("2023-01-01") + pd.to_timedelta(X.index / rows_a_day, "D"))
+
+
+@seeded
+def test_seasons_are_learned_though_the_kept_rows_span_less_than_a_year(seed):
+    X = days_of_rows(rng := np.random.default_rng(seed), 4 * 365, 100)
+    days, last = X["time"].dt.day_of_year.to_numpy(), 3 * 36_500
+    seasons = 2 * (days > 334) - 2 * np.cos(2 * np.pi * days / 365)
+    means = X["x"].to_numpy() + seasons
+    y = means + rng.normal(0, 0.3, len(X))
+    model = MLKRegressor(random_state=0).partial_fit(X[:last], y[:last])
+    assert rmse(model.predict(X[last:]), means[last:]) < 0.6 * seasons.std()
+
+
+@seeded
+@pytest.mark.parametrize(("slope", "level"), [(-1, 0), (1, 5)])
+def test_another_law_or_a_far_level_is_no_season(slope, level, seed):
+    X = days_of_rows(rng := np.random.default_rng(seed), 200, 100)
+    y = np.where(X.index < 15_000, X["x"], slope * X["x"] + level) + rng.normal(0, 0.3, len(X))
+    assert MLKRegressor(random_state=0).partial_fit(X, y)._model.ring.live <= 5000
+
+
 @seeded
 def test_ids_that_have_not_come_since_a_change_do_not_keep_their_old_rates(seed):
     rng = np.random.default_rng(seed)

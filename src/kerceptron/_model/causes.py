@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kerceptron._core.codes import NUMBERS
 from kerceptron._description import Array
 from kerceptron._model.measuring import sample_of
 from kerceptron._model.parts import Parts
 from kerceptron._model.ring import SURVEYED_ROWS
-from kerceptron._model.stream_rows import outputs_of, targets_of
+from kerceptron._model.stream_rows import targets_and_errors
 
 _EXPLAINED = 0.4  # a difference is, if less than this share of it is left
 _CHANCE = 2.5  # or if what is left is within so many standard errors
@@ -55,11 +54,7 @@ def _signs(parts: Parts, slots: Array, values: Array, new: slice) -> Array:
     That is how it goes with an input, which shows another law where the targets are much the same.
     All are answered as if they came now, since the network also fits a change by the time.
     """
-    Y, outputs = targets_of(parts, slots), outputs_of(parts, slots, as_now=True)
-    if parts.targets.kind == NUMBERS:
-        scaler = parts.scaler
-        outputs = scaler.targets(scaler.within_bounds(scaler.predictions(outputs)))
-    errors = Y - outputs
+    Y, errors = targets_and_errors(parts, slots, as_now=True)
     moved = np.abs(Y[new].mean(axis=0) - Y.mean(axis=0)).argmax()
     worst = errors[:, [errors[new].var(axis=0).argmax()]]
     ties = np.einsum("ik,ij->j", worst[new], _standardised(values[new]))

@@ -1,8 +1,8 @@
 """What a stream does about a lasting change.
 
 It stops rehearsing the rows from before, and starts afresh if it has become worse than a constant.
-But if an input explains the change, the network can learn both kinds of rows, and all stay. Those
-that were set aside return if they show that, as yesterday's do after a first night.
+But if an input or a season explains the change, the network can learn both kinds of rows, and all
+stay. Those that were set aside return if they show that, as yesterday's do after a first night.
 """
 
 import numpy as np
@@ -14,7 +14,14 @@ from kerceptron._model.causes import Causes
 from kerceptron._model.drift import BLOCK
 from kerceptron._model.parts import Parts
 from kerceptron._model.ring import SURVEYED_ROWS
-from kerceptron._model.stream_rows import outputs_of, start_afresh, survey_stream, targets_of
+from kerceptron._model.scaler import PERIOD_SECONDS
+from kerceptron._model.stream_rows import (
+    outputs_of,
+    start_afresh,
+    survey_stream,
+    targets_and_errors,
+    targets_of,
+)
 from kerceptron._model.survey import is_far
 from kerceptron.losses import _described
 
@@ -22,6 +29,8 @@ _BETTER = 0.7  # of the squared error
 _STEP = 0.5  # of the targets' variance
 _STRETCH, _QUIETER = 16, 3.0  # blocks; times the targets' mean deviation within them
 _LASTING_ROWS = 8192  # fewer quiet ones may well be the first night or weekend
+_SOME_SEASONS = 0.2  # of a period. Rows that span less will have gone before it is half over
+_SWING, _SCATTER = 3.0, 1.5  # deviations of the targets; times the errors' variance
 _MARGIN = 4 * BLOCK  # rows, by which noise may misplace a fall
 
 
@@ -80,6 +89,24 @@ def _rows_since_a_fall(parts: Parts) -> int:
     return quiet * BLOCK if _QUIETER * since < least else 0
 
 
+def _is_a_season(parts: Parts, new: int, doubtful: int) -> bool:
+    """Whether only the level has moved, at a time of day, week or year that the live rows lack.
+
+    No comparison can show yet that the calendar explains it, and without those rows none will.
+    """
+    ring, old = parts.ring, parts.ring.latest(parts.ring.live)[: -new - doubtful]
+    spans = old[measuring.sample_of(len(old), SURVEYED_ROWS)], ring.latest(min(new, SURVEYED_ROWS))
+    times = ring.values(spans[0])[:, parts.scaler.time_columns]
+    covered = (np.fmax.reduce(times) - np.fmin.reduce(times))[:, None] / PERIOD_SECONDS
+    if not np.any((covered > _SOME_SEASONS) & (covered < 1)):
+        return False
+    (old_Y, Y), errors = zip(*(targets_and_errors(parts, slots) for slots in spans), strict=True)
+    before, now = (np.mean(np.diff(each, axis=0) ** 2) for each in errors)  # whatever their level
+    is_near = np.all(np.abs(Y.mean(axis=0) - old_Y.mean(axis=0)) <= _SWING * old_Y.std(axis=0))
+    is_as_noisy = before / _SCATTER < now < before * _SCATTER
+    return bool(is_near and is_as_noisy) and not _is_beaten(parts, new)
+
+
 def _needed_rows(parts: Parts, new: int, doubtful: int) -> int:
     """How many to rehearse, if the `new` ones seem to differ from those before the `doubtful`."""
     ring = parts.ring
@@ -90,7 +117,7 @@ def _needed_rows(parts: Parts, new: int, doubtful: int) -> int:
         return new
     if causes.lie_aside():
         return ring.count
-    return ring.live if causes.are_inputs() else new
+    return ring.live if causes.are_inputs() or _is_a_season(parts, new, doubtful) else new
 
 
 def _is_beaten(parts: Parts, live: int) -> bool:

@@ -67,8 +67,9 @@ EPOCH_WEEKDAY = 3.0  # 1 January 1970 was a Thursday, and Monday is 0
 CALENDAR = 3  # a time column also gives its time of day, weekday and time of year
 CODES = float(1 << CODE_BITS)
 TAME = 4.0  # spreads: under a robust loss, no mean or square takes a target from further out
+_PULL = 1.0  # spreads, from what was expected of a wild target
 _PERIODS = np.array([DAY, 7, DAYS_A_YEAR])  # each in its own unit
-_PERIOD_SECONDS = _PERIODS * [1, DAY, DAY]
+PERIOD_SECONDS = _PERIODS * [1, DAY, DAY]
 _TIME_REACH = 5.0  # a trend in time goes on for about as long again as it was seen
 _BY_VALUE = ("centres", "inverse_spreads", "reaches", "is_complete", "counts")
 _COUNT_SPREAD = 0.25  # at least, of a key's 1/√(1 + rows), or a new key would lie far out
@@ -98,7 +99,7 @@ def tamed(Y: Array, scales: Array, is_robust: bool) -> Array:
         return Y
     centres, spreads, lower, upper = scales[:FLOOR]
     are_wild = np.clip(Y, lower, upper) != Y
-    reaches = np.where(are_wild, spreads, TAME * spreads if is_robust else np.inf)
+    reaches = np.where(are_wild, _PULL * spreads, TAME * spreads if is_robust else np.inf)
     return np.clip(Y, centres - reaches, centres + reaches)
 
 
@@ -279,7 +280,7 @@ class Scaler(Struct):
         for k, j in enumerate(self.time_columns):
             first = self.columns + CALENDAR * k
             parts = slice(first, first + CALENDAR)
-            is_used = (spreads[j] * 12**0.5 > _PERIOD_SECONDS / 2) & (spreads[parts] > 0)
+            is_used = (spreads[j] * 12**0.5 > PERIOD_SECONDS / 2) & (spreads[parts] > 0)
             centres[parts] = (_PERIODS - [0, 1, 1]) / 2
             spreads[parts] = np.where(is_used, _PERIODS / 12**0.5, 0.0)
         if extremes is not None:
@@ -490,7 +491,8 @@ def believed_target(scaler: Scaler, raw: Vector64, outputs: Vector64, unit: int)
     # A rehearsed row's first output may be unknown, or as wild as its target.
     is_sound = scales[LOWER_BOUND, unit] < outputs[unit] < scales[UPPER_BOUND, unit]
     expected = outputs[unit] if is_sound else scales[CENTRE, unit]
-    return min(max(target, expected - scales[SPREAD, unit]), expected + scales[SPREAD, unit])
+    reach = _PULL * scales[SPREAD, unit]
+    return min(max(target, expected - reach), expected + reach)
 
 
 @inlined

@@ -71,6 +71,14 @@ def targets_of(parts: Parts, slots: Array) -> Array:
     return parts.scaler.targets(parts.scaler.watched(parts.ring.Y(slots)))
 
 
+def targets_and_errors(parts: Parts, slots: Array, as_now: bool = False) -> tuple[Array, Array]:
+    """Both as `targets_of` gives the first."""
+    scaler, Y, outputs = parts.scaler, targets_of(parts, slots), outputs_of(parts, slots, as_now)
+    if parts.targets.kind == NUMBERS:
+        outputs = scaler.targets(scaler.within_bounds(scaler.predictions(outputs)))
+    return Y, Y - outputs
+
+
 def start_afresh(parts: Parts) -> None:
     """Forget all that the targets have taught, and learn the live rows as a young stream does."""
     parts.network.forget_outputs()
