@@ -351,8 +351,8 @@ def test_seasons_are_learned_though_the_kept_rows_span_less_than_a_year(seed):
 
 
 @seeded
-@pytest.mark.parametrize(("slope", "level"), [(-1, 0), (1, 5)])
-def test_another_law_or_a_far_level_is_no_season(slope, level, seed):
+@pytest.mark.parametrize(("slope", "level"), [(-1, 0), (1, 2), (1, 5)])
+def test_another_law_or_a_step_in_a_calm_level_is_no_season(slope, level, seed):
     X = days_of_rows(rng := np.random.default_rng(seed), 200, 100)
     y = np.where(X.index < 15_000, X["x"], slope * X["x"] + level) + rng.normal(0, 0.3, len(X))
     assert MLKRegressor(random_state=0).partial_fit(X, y)._model.ring.live <= 5000

@@ -61,7 +61,7 @@ def learn_orders(
 
     `visits` are those of `skew.drawn_by_size`.
     """
-    count, length = orders.shape
+    (count, length), rows = orders.shape, rows.believed_by(net)
     steps = rows.weights
     if visits is not None:
         shares = visits**-skew.DISCOUNT
@@ -143,9 +143,7 @@ class Course(NamedTuple):
     progress: Callable[[int], Any]  # makes a bar for so many rows
 
     def judged_rows(self, model: Model) -> ScaledRows | None:
-        """Their targets had no say in the bounds, so those beyond are not taken for slips."""
-        given = self.validation
-        return given and ScaledRows(model, given._replace(Y=model.scaler.within_bounds(given.Y)))
+        return None if self.validation is None else ScaledRows(model, self.validation)
 
 
 def group_numbers(groups: Any, rows: int) -> Array:

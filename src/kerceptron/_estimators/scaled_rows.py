@@ -17,7 +17,7 @@ from kerceptron._model import Model
 from kerceptron._model.batch import Batch
 from kerceptron._model.fingerprints import Fingerprints, mark_of
 from kerceptron._model.measuring import sample_of
-from kerceptron._model.scaler import CODES
+from kerceptron._model.scaler import CODES, tamed
 from kerceptron._network import Engine
 from kerceptron._network.additive import are_single_words, have_effect, packed_keys, unpacked_keys
 from kerceptron._network.sparse_rows import SparseRows
@@ -120,6 +120,9 @@ class ScaledRows:
         self.is_sparse = bool(fitted.schema.sparse_width)
         self._inputs: Array | None = None
         self._targets: Array | None = None
+        are_wild = (self.scaler.within_bounds(batch.Y) != batch.Y).any(axis=1)
+        self._wild = np.flatnonzero(are_wild & (batch.weights > 0) & (not self.scaler.is_robust))
+        self._believed: Array | None = None  # the targets of those rows
         if len(batch.Y) * self.width <= cells_kept:
             parts = map(batch.cells, batch.table.parts())
             self._inputs = np.concatenate(
@@ -171,14 +174,30 @@ class ScaledRows:
     def sparse(self, rows: Array) -> SparseRows | None:
         return self._batch.table.take_sparse(rows)
 
+    def believed_by(self, net: Engine) -> "ScaledRows":
+        """The same rows, where a wild target lies a spread from the answer, as on a stream."""
+        if not len(self._wild):
+            return self
+        rows, scaler = copy.copy(self), self.scaler
+        answers = scaler.predictions(self.outputs(net, self._wild))
+        rows._believed = scaler.targets(
+            tamed(self._batch.Y[self._wild], scaler.target_scales, False, answers)
+        )
+        return rows
+
     def targets(self, rows: Array) -> Array:
         if self._targets is None:
-            return self.scaler.targets(self._batch.Y.take(rows, axis=0))
-        return self._targets.take(rows, axis=0)
+            targets = self.scaler.targets(self._batch.Y.take(rows, axis=0))
+        else:
+            targets = self._targets.take(rows, axis=0)
+        if self._believed is not None:
+            are_wild = np.isin(rows, self._wild)
+            targets[are_wild] = self._believed[np.searchsorted(self._wild, rows[are_wild])]
+        return targets
 
     def tame_targets(self, rows: Array) -> Array:
         """For least squares, even under a robust loss."""
-        return self.scaler.targets(self.scaler.tamed(self._batch.Y.take(rows, axis=0)))
+        return self.scaler.targets(self.scaler.watched(self._batch.Y.take(rows, axis=0)))
 
     def hidden(self, net: Engine, rows: Array, depth: int) -> Array:
         """What layer `depth` receives."""

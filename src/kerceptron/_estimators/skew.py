@@ -49,7 +49,7 @@ def drawn_by_size(
 def match_total(rows: ScaledRows, net: Engine) -> None:
     """Scale the answers to the amounts' total, which rare rows and the floor of 0 upset."""
     (centre, spread), weights = rows.scaler.target_units(), rows.weights[rows.numbers]
-    pair = rows.targets(rows.numbers), rows.outputs(net, rows.numbers)
+    pair = rows.believed_by(net).targets(rows.numbers), rows.outputs(net, rows.numbers)
     wanted, found = (weights @ np.maximum(centre + spread * x, 0) for x in pair)
     factor = np.clip(wanted / np.maximum(found, 1e-300), 1 / _MOST_SCALED, _MOST_SCALED)
     net.map_outputs(factor, (factor - 1) * centre / spread)

@@ -30,7 +30,8 @@ _STEP = 0.5  # of the targets' variance
 _STRETCH, _QUIETER = 16, 3.0  # blocks; times the targets' mean deviation within them
 _LASTING_ROWS = 8192  # fewer quiet ones may well be the first night or weekend
 _SOME_SEASONS = 0.2  # of a period. Rows that span less will have gone before it is half over
-_SWING, _SCATTER = 3.0, 1.5  # deviations of the targets; times the errors' variance
+_LEVELS, _SWING = 8, 4.0  # of the old rows' targets through time; times their deviation
+_SCATTER = 1.5  # times the errors' variance
 _MARGIN = 4 * BLOCK  # rows, by which noise may misplace a fall
 
 
@@ -96,14 +97,18 @@ def _is_a_season(parts: Parts, new: int, doubtful: int) -> bool:
     """
     ring, old = parts.ring, parts.ring.latest(parts.ring.live)[: -new - doubtful]
     spans = old[measuring.sample_of(len(old), SURVEYED_ROWS)], ring.latest(min(new, SURVEYED_ROWS))
-    times = ring.values(spans[0])[:, parts.scaler.time_columns]
-    covered = (np.fmax.reduce(times) - np.fmin.reduce(times))[:, None] / PERIOD_SECONDS
+    then, now = (ring.values(slots)[:, parts.scaler.time_columns] for slots in spans)
+    first, last = np.fmin.reduce(then), np.fmax.reduce(then)
+    covered = (last - first)[np.fmin.reduce(now) >= last, None] / PERIOD_SECONDS
     if not np.any((covered > _SOME_SEASONS) & (covered < 1)):
         return False
     (old_Y, Y), errors = zip(*(targets_and_errors(parts, slots) for slots in spans), strict=True)
-    before, now = (np.mean(np.diff(each, axis=0) ** 2) for each in errors)  # whatever their level
-    is_near = np.all(np.abs(Y.mean(axis=0) - old_Y.mean(axis=0)) <= _SWING * old_Y.std(axis=0))
-    is_as_noisy = before / _SCATTER < now < before * _SCATTER
+    levels = np.array([each.mean(axis=0) for each in np.array_split(old_Y, _LEVELS)])
+    is_near = np.linalg.norm(Y.mean(axis=0) - levels.mean(axis=0)) <= _SWING * np.linalg.norm(
+        levels.std(axis=0)
+    )
+    before, after = (np.mean(np.diff(each, axis=0) ** 2) for each in errors)  # whatever their level
+    is_as_noisy = before / _SCATTER < after < before * _SCATTER
     return bool(is_near and is_as_noisy) and not _is_beaten(parts, new)
 
 

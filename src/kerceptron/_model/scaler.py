@@ -93,14 +93,15 @@ def check_class_weight(class_weight: Any) -> None:
         choice("class_weight", class_weight, ["balanced"], "a dict from label to weight, or None")
 
 
-def tamed(Y: Array, scales: Array, is_robust: bool) -> Array:
-    """`scales` are a scaler's `target_scales`. What is expected of every row is the centre."""
+def tamed(Y: Array, scales: Array, is_robust: bool, answers: Array | None = None) -> Array:
+    """By a scaler's `target_scales`. Without a network's `answers`, the centre was expected."""
     if not scales.size:
         return Y
     centres, spreads, lower, upper = scales[:FLOOR]
-    are_wild = np.clip(Y, lower, upper) != Y
-    reaches = np.where(are_wild, _PULL * spreads, TAME * spreads if is_robust else np.inf)
-    return np.clip(Y, centres - reaches, centres + reaches)
+    bounded, expected = np.clip(Y, lower, upper), centres if answers is None else answers
+    believed = np.clip(bounded, expected - _PULL * spreads, expected + _PULL * spreads)
+    Y = np.where(bounded == Y, Y, believed)
+    return np.clip(Y, centres - TAME * spreads, centres + TAME * spreads) if is_robust else Y
 
 
 class Scaled(Struct):
@@ -343,8 +344,7 @@ class Scaler(Struct):
         if self.target_kind == LABELS:
             return np.eye(self.units, dtype=self.dtype)[self.classes(Y)]
         if self.target_kind == NUMBERS:
-            centre, spread = self.target_scales[:LOWER_BOUND]
-            Y = self.within_bounds(Y) if self.is_robust else self.tamed(Y)
+            (centre, spread), Y = self.target_scales[:LOWER_BOUND], self.within_bounds(Y)
             if self.own_loss._has_log_link:
                 Y = np.where(centre > 0, Y / np.where(centre > 0, centre, 1), 1)
             else:

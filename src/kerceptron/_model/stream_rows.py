@@ -75,7 +75,7 @@ def targets_and_errors(parts: Parts, slots: Array, as_now: bool = False) -> tupl
     """Both as `targets_of` gives the first."""
     scaler, Y, outputs = parts.scaler, targets_of(parts, slots), outputs_of(parts, slots, as_now)
     if parts.targets.kind == NUMBERS:
-        outputs = scaler.targets(scaler.within_bounds(scaler.predictions(outputs)))
+        outputs = scaler.targets(scaler.predictions(outputs))
     return Y, Y - outputs
 
 

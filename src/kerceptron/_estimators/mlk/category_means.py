@@ -42,7 +42,7 @@ def solve_categories(net: Engine, rows: ScaledRows, share: Share, rng: np.random
     keys, has_link = state["keys"], scaler.own_loss._has_log_link
     if rows.kind != codes.NUMBERS or scaler.is_robust or not (rows.categorical and len(keys)):
         return
-    some = rows.sample(_MOST_ROWS, rng)
+    rows, some = rows.believed_by(net), rows.sample(_MOST_ROWS, rng)
     outputs, targets, weights = rows.outputs(net, some), rows.targets(some), rows.weights[some]
     if skew.is_skewed(rows):
         weights = weights / skew.noise_of(rows, outputs)  # large rows are noisier
