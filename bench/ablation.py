@@ -87,6 +87,17 @@ MECHANISMS = (
         Situation("After 20 wild targets: RMSE", situations.after_wild_targets),
         True,
     ),
+    Mechanism(
+        "And on the error of an output beyond all targets",
+        {"learning.widest_target": jit.inlined(lambda scaler: math.inf)},
+        Situation("After `fit` and one wild input: RMSE", situations.after_a_wild_input),
+        True,
+    ),
+    Mechanism(
+        "Solving for a far key under a robust loss",
+        {"stream_rows.solve_keys": _giving(None)},
+        Situation("The median of a large region: per cent missed", situations.large_median),
+    ),
     Mechanism("Noticing a change", {"drift.THRESHOLD": math.inf}, _shock("One term changes"), True),
     Mechanism(
         "Noticing a fall that raises no alarm",
@@ -120,8 +131,13 @@ MECHANISMS = (
     ),
     Mechanism(
         "Or if a season may",
-        {"change._is_a_season": _giving(False)},
+        {"seasons._is_a_new_season": _giving(False)},
         Situation("The fourth year of seasons: RMSE", situations.seasons),
+    ),
+    Mechanism(
+        "Or a new key's run",
+        {"seasons._is_a_new_run": _giving(False)},
+        Situation("100 shops, one after the other: RMSE", situations.shop_by_shop),
     ),
     Mechanism(
         "Taking rows back",
@@ -145,7 +161,7 @@ MECHANISMS = (
     ),
     Mechanism(
         "Also for stale keys",
-        {"change._has_stale_keys": _giving(False)},
+        {"change._has_keys": _giving(False)},
         Situation("2,000 ids change sign: RMSE from the truth", situations.flipped_ids),
     ),
     Mechanism(

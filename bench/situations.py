@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
-from scipy.special import expit
 
 from bench import stream_shocks
 from bench.workloads import law
-from kerceptron import MLKClassifier, MLKRegressor
+from kerceptron import MLKClassifier, MLKRegressor, losses
 
 Rng = np.random.Generator
 
@@ -53,6 +52,28 @@ def after_wild_targets(rng: Rng) -> float:
     X, y = _rows(rng, 21_000)
     y[20_000:20_020] = 9999
     return _rmse(_regressor().predict_then_fit(X, y)[-500:], law(X)[-500:])
+
+
+def after_a_wild_input(rng: Rng) -> float:
+    X, y = _rows(rng, 5300)
+    y, given = y + 2 * X[:, 0], X[5000:].copy()
+    given[10, 0] = -999
+    return _rmse(_regressor().fit(X[:5000], y[:5000]).partial_fit(given, y[5000:]).predict(X), y)
+
+
+def large_median(rng: Rng) -> float:
+    regions = np.arange(40_000) % 40
+    sizes = np.append(4000, rng.uniform(50, 150, 39))[regions]
+    X = pd.DataFrame({"region": pd.Categorical(regions), "x": rng.normal(size=len(regions))})
+    model = _regressor(loss=losses.Quantile()).partial_fit(X, sizes * rng.normal(1, 0.05, len(X)))
+    return float(abs(model.predict(X[regions == 0]).mean() - 4000) / 40)
+
+
+def shop_by_shop(rng: Rng) -> float:
+    shops = np.arange(100_000) // 1000
+    X = pd.DataFrame({"shop": pd.Categorical(shops), "x": rng.normal(size=len(shops))})
+    means = X["x"].to_numpy() + rng.normal(0, 3, 100)[shops]
+    return _rmse(_regressor().partial_fit(X, means + rng.normal(0, 0.3, len(X))).predict(X), means)
 
 
 def after_a_sale(rng: Rng) -> float:
@@ -113,10 +134,9 @@ def after_steep_falls(rng: Rng) -> float:
 def flipped_ids(rng: Rng) -> float:
     """They come in runs, so many have not come again."""
     ids, effects = rng.integers(2000, size=3000).repeat(10), 1.5 * rng.normal(size=2000)
-    chances = expit(effects[ids] * np.where(np.arange(len(ids)) < 15_000, 1, -1))
+    y = rng.normal(effects[ids] * np.where(np.arange(len(ids)) < 15_000, 1, -1))
     names = pd.DataFrame({"id": [f"k{each}" for each in range(2000)]})
-    model = MLKClassifier().partial_fit(names.iloc[ids], rng.random(len(ids)) < chances)
-    return _rmse(model.predict_proba(names)[:, 1], expit(-effects))
+    return _rmse(_regressor().partial_fit(names.iloc[ids], y).predict(names), -effects)
 
 
 def idle_nights(rng: Rng) -> float:

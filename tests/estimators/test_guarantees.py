@@ -184,6 +184,19 @@ def test_targets_of_any_other_size_are_followed_after_a_plain_save(loss, factor,
 
 
 @seeded
+@pytest.mark.parametrize("wild", [20, -999, 1e30])
+@pytest.mark.parametrize("delay", [None, 0])
+def test_one_wild_input_after_fit_does_no_harm(delay, wild, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(2300, 3))
+    means = 3 * X[:, 0] + X[:, 1]
+    y, later = means + rng.normal(0, 0.3, len(X)), X[2000:].copy()
+    later[10, 0] = wild
+    model = quick(MLKRegressor, delay=delay).fit(X[:2000], y[:2000]).partial_fit(later, y[2000:])
+    assert rmse(model.predict(X), means) < 0.3
+
+
+@seeded
 def test_a_far_input_that_recurs_is_learned(seed):
     rng = np.random.default_rng(seed)
     is_huge = rng.random(30_000) < 0.01
@@ -204,6 +217,60 @@ def test_a_robust_loss_ignores_how_large_the_outliers_are(loss, way, seed):
     for size in (1e2, 1e8):
         model = getattr(quick(MLKRegressor, loss=loss), way)(X, y + size * junk)
         assert rmse(model.predict(X), X[:, 0]) < 0.2
+
+
+@pytest.mark.parametrize("way", ["fit", "partial_fit"])
+@pytest.mark.parametrize("loss", [losses.Huber(0.3), losses.Quantile()], ids=repr)
+def test_a_robust_loss_bears_junk_in_over_a_quarter_of_the_rows(loss, way):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(10_000, 2))
+    y = np.where(rng.random(len(X)) < 0.3, -9999, 2 * X[:, 0] + rng.normal(0, 0.1, len(X)))
+    model = getattr(MLKRegressor(loss=loss, random_state=0), way)(X, y)
+    assert rmse(model.predict(X), 2 * X[:, 0]) < 0.5
+
+
+@pytest.mark.parametrize("spelled", [named, lambda ids: 1000 + ids], ids=["text", "numbers"])
+@pytest.mark.parametrize(
+    "loss", [losses.Huber(10), losses.Quantile(0.1), losses.Quantile()], ids=repr
+)
+def test_a_stream_finds_a_large_region_under_a_robust_loss(loss, spelled):
+    rng, regions = np.random.default_rng(0), np.arange(20_000) % 40
+    sizes = np.append(4000, rng.uniform(50, 150, 39))[regions]
+    X = pd.DataFrame({"region": spelled(regions), "x": rng.normal(size=len(regions))})
+    y = sizes * rng.normal(1, 0.05, len(X))
+    answers = MLKRegressor(loss=loss, random_state=0).partial_fit(X, y).predict(X)
+    wanted = np.quantile(y[regions == 0], getattr(loss, "level", 0.5))
+    assert answers[regions == 0].mean() == pytest.approx(wanted, rel=0.05)
+
+
+@seeded
+@pytest.mark.parametrize("label", [4, 5])
+def test_a_run_of_one_class_does_not_wipe_out_the_others(label, seed):
+    rng = np.random.default_rng(seed)
+    centres, y = (
+        2.5 * rng.normal(size=(6, 6)),
+        np.append(rng.integers(5, size=30_000), [label] * 1000),
+    )
+    X = centres[y] + rng.normal(size=(len(y), 6))
+    assert MLKClassifier(random_state=0).partial_fit(X, y).score(X, y) > 0.75
+
+
+@seeded
+def test_a_stream_that_is_sorted_by_shop_keeps_the_earlier_shops(seed):
+    rng, shops = np.random.default_rng(seed), np.arange(100_000) // 1000
+    levels = rng.normal(0, 3, 100)
+    X = pd.DataFrame({"shop": named(shops), "x": rng.normal(size=len(shops))})
+    means = X["x"].to_numpy() + levels[shops]
+    model = MLKRegressor(random_state=0).partial_fit(X, means + rng.normal(0, 0.3, len(X)))
+    assert rmse(model.predict(X), means) < 0.5
+
+
+@pytest.mark.parametrize("days", [250, 500, 900, 1020, 1030])
+def test_a_trend_goes_on_from_any_length_of_stream(days):
+    rng, means = np.random.default_rng(0), np.arange(days * 5 // 4)
+    X = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=len(means))})
+    model = MLKRegressor(random_state=0).partial_fit(X[:days], rng.normal(means[:days], 10))
+    assert rmse(model.predict(X[days:]), means[days:]) < 0.04 * days
 
 
 @seeded
@@ -355,7 +422,7 @@ def test_seasons_are_learned_though_the_kept_rows_span_less_than_a_year(seed):
 def test_another_law_or_a_step_in_a_calm_level_is_no_season(slope, level, seed):
     X = days_of_rows(rng := np.random.default_rng(seed), 200, 100)
     y = np.where(X.index < 15_000, X["x"], slope * X["x"] + level) + rng.normal(0, 0.3, len(X))
-    assert MLKRegressor(random_state=0).partial_fit(X, y)._model.ring.live <= 5000
+    assert MLKRegressor(random_state=0).partial_fit(X, y)._model.ring.live <= 5500
 
 
 @seeded

@@ -253,6 +253,7 @@ class Net(Struct):
     loss_parameter: float
     negligible_error: float
     small_error: float  # a settled stream treats errors below this as negligible too
+    widest_output: float  # unless 0: beyond it, a squared loss counts an error as 1 at most
     skipped_error: float  # see step._worth_a_step
     next_skipped_error: float
     overshoot: float  # see update.py

@@ -84,6 +84,9 @@ def output_error(net: Net, last: Layer, weight: float) -> float:
         y, d = load(last.passes.outputs[0], i), load(net.target, i)
         error = y * target_sum - d
         if loss == codes.SQUARED:
+            if net.widest_output:
+                limited = minimum(1.0, maximum(-1.0, error))
+                error = if_less(net.widest_output, magnitude(y), limited, error)
             gradient = error * 2.0
         elif loss == codes.CROSS_ENTROPY:
             gradient = error  # g′ cancels the logarithm's derivative

@@ -14,12 +14,11 @@ from kerceptron._model.causes import Causes
 from kerceptron._model.drift import BLOCK
 from kerceptron._model.parts import Parts
 from kerceptron._model.ring import SURVEYED_ROWS
-from kerceptron._model.scaler import PERIOD_SECONDS
+from kerceptron._model.seasons import is_a_season
 from kerceptron._model.stream_rows import (
     outputs_of,
     start_afresh,
     survey_stream,
-    targets_and_errors,
     targets_of,
 )
 from kerceptron._model.survey import is_far
@@ -29,9 +28,6 @@ _BETTER = 0.7  # of the squared error
 _STEP = 0.5  # of the targets' variance
 _STRETCH, _QUIETER = 16, 3.0  # blocks; times the targets' mean deviation within them
 _LASTING_ROWS = 8192  # fewer quiet ones may well be the first night or weekend
-_SOME_SEASONS = 0.2  # of a period. Rows that span less will have gone before it is half over
-_LEVELS, _SWING = 8, 4.0  # of the old rows' targets through time; times their deviation
-_SCATTER = 1.5  # times the errors' variance
 _MARGIN = 4 * BLOCK  # rows, by which noise may misplace a fall
 
 
@@ -90,28 +86,6 @@ def _rows_since_a_fall(parts: Parts) -> int:
     return quiet * BLOCK if _QUIETER * since < least else 0
 
 
-def _is_a_season(parts: Parts, new: int, doubtful: int) -> bool:
-    """Whether only the level has moved, at a time of day, week or year that the live rows lack.
-
-    No comparison can show yet that the calendar explains it, and without those rows none will.
-    """
-    ring, old = parts.ring, parts.ring.latest(parts.ring.live)[: -new - doubtful]
-    spans = old[measuring.sample_of(len(old), SURVEYED_ROWS)], ring.latest(min(new, SURVEYED_ROWS))
-    then, now = (ring.values(slots)[:, parts.scaler.time_columns] for slots in spans)
-    first, last = np.fmin.reduce(then), np.fmax.reduce(then)
-    covered = (last - first)[np.fmin.reduce(now) >= last, None] / PERIOD_SECONDS
-    if not np.any((covered > _SOME_SEASONS) & (covered < 1)):
-        return False
-    (old_Y, Y), errors = zip(*(targets_and_errors(parts, slots) for slots in spans), strict=True)
-    levels = np.array([each.mean(axis=0) for each in np.array_split(old_Y, _LEVELS)])
-    is_near = np.linalg.norm(Y.mean(axis=0) - levels.mean(axis=0)) <= _SWING * np.linalg.norm(
-        levels.std(axis=0)
-    )
-    before, after = (np.mean(np.diff(each, axis=0) ** 2) for each in errors)  # whatever their level
-    is_as_noisy = before / _SCATTER < after < before * _SCATTER
-    return bool(is_near and is_as_noisy) and not _is_beaten(parts, new)
-
-
 def _needed_rows(parts: Parts, new: int, doubtful: int) -> int:
     """How many to rehearse, if the `new` ones seem to differ from those before the `doubtful`."""
     ring = parts.ring
@@ -122,7 +96,9 @@ def _needed_rows(parts: Parts, new: int, doubtful: int) -> int:
         return new
     if causes.lie_aside():
         return ring.count
-    return ring.live if causes.are_inputs() or _is_a_season(parts, new, doubtful) else new
+    if causes.are_inputs():
+        return ring.live
+    return ring.live if is_a_season(parts, new, doubtful) and not _is_beaten(parts, new) else new
 
 
 def _is_beaten(parts: Parts, live: int) -> bool:
@@ -131,9 +107,20 @@ def _is_beaten(parts: Parts, live: int) -> bool:
     return ours > constant
 
 
-def _has_stale_keys(parts: Parts) -> bool:
-    """The rows that it has just learned cannot show that, since their own keys have been mended."""
-    return bool(parts.keys.count or parts.schema.entry_width) and parts.drift.lead < 0
+def _has_keys(parts: Parts) -> bool:
+    return bool(parts.keys.count or parts.schema.entry_width)
+
+
+def _is_misled(parts: Parts, new: int) -> bool:
+    """Whether the network had better start afresh.
+
+    The rows that it has just learned cannot show stale keys, since their own have been mended. Nor
+    can they judge a classifier: on a run of one class, a constant is perfect.
+    """
+    is_behind = parts.drift.lead < 0
+    if parts.targets.kind != NUMBERS:
+        return is_behind
+    return (is_behind and _has_keys(parts)) or _is_beaten(parts, new)
 
 
 def _follow(parts: Parts, new: int, doubtful: int) -> None:
@@ -146,7 +133,7 @@ def _follow(parts: Parts, new: int, doubtful: int) -> None:
         parts.drift.calm_down()
         parts.drift.notice(parts.learned)
         survey_stream(parts)
-        if _has_stale_keys(parts) or _is_beaten(parts, new):
+        if _is_misled(parts, new):
             start_afresh(parts)
 
 

@@ -41,6 +41,7 @@ from kerceptron._model.parts import Workspace, find_workspace
 from kerceptron._model.report import DELAYS, LATE, LIMITED, MISSING, UNSEEN, score_row
 from kerceptron._model.ring import draw_row, end_draw, must_grow, set_rate, store_row
 from kerceptron._model.scaler import (
+    CENTRE,
     FLOOR,
     believed_target,
     bounded_target,
@@ -50,6 +51,7 @@ from kerceptron._model.scaler import (
     scale_weight,
     tame_target,
     unit_of,
+    widest_target,
 )
 
 # Why the loop stopped, beside the network's own reasons.
@@ -89,6 +91,18 @@ def _report(work: Workspace, net: Net, r: int, is_cut: bool) -> None:
     report.counts[LIMITED] += is_cut or work.scaled.extreme >= FAR
 
 
+@inlined
+def _limit_overshoot(work: Workspace, net: Net) -> None:
+    """Where a far input throws an output beyond all targets, its error counts as one spread."""
+    net.widest_output = widest_target(work.scaler) if work.scaled.extreme >= FAR else 0.0
+
+
+@inlined
+def _is_thrown(work: Workspace, net: Net, unit: int) -> bool:
+    offset = work.outputs[unit] - work.scaler.target_scales[CENTRE, unit]
+    return 0 < net.widest_output * unit_of(work.scaler, unit) < abs(offset)
+
+
 @compiled
 def _take_in(work: Workspace, net: Net, r: int, of_cells: int, hashed: int, weight: float) -> None:
     """All but the network learn from a new row, whose outputs are from just before it did."""
@@ -98,6 +112,8 @@ def _take_in(work: Workspace, net: Net, r: int, of_cells: int, hashed: int, weig
         work.tamed[i] = tame_target(scaler, believed_target(scaler, raw, work.outputs, i), i)
         work.outputs[i] = work.outputs[i] if work.weighted else work.tamed[i]
         watched, unit = tame_target(scaler, bounded_target(scaler, raw, i), i), unit_of(scaler, i)
+        if is_numbers and _is_thrown(work, net, i):
+            work.outputs[i] = min(max(work.outputs[i], work.tamed[i] - unit), work.tamed[i] + unit)
         work.errors[i] = (watched - work.outputs[i]) / unit if unit > 0 else 0.0
         work.deviations[i] = (watched - keys.priors[i]) / unit if unit > 0 else 0.0
         if is_numbers and raw[i] < 0:
@@ -146,6 +162,7 @@ def _learn(work: Workspace, net: Net, r: int) -> int:
     point_at_entries(work, net)
     select_sparse(net, r)
     present(work, net, r, 0)
+    _limit_overshoot(work, net)
     is_cut, points = is_wild(scaler, raw), last.count
     if is_cut:
         call_forward(net.forward_address, net, r, 1, net.depth)
@@ -196,6 +213,7 @@ def _rehearse(work: Workspace, net: Net) -> int:
                 work.slots[0, k] = -1
             describe(work.keys, work.slots[0], 0, scaled.values, scaler.first_statistic)
         scale_inputs(scaler, scaled, 0, net.layers[0].passes.x[0])
+        _limit_overshoot(work, net)
         _take_off(work, net, ring.foreseen)
         net.rehearses, net.key_pace = 1, key_pace * key_share
         status = call_step(net.step_address, net, weight * scaler.steepness)
@@ -279,7 +297,7 @@ def learn_call(address: int, like: float, net_address: int, call_address: int) -
     work.rows, state = find_call(call_address, like), flush_denormals_for(net)
     status = net.status = _learn_rows(work, net)
     forget_sparse(net)
-    net.ageing = net.small_error = net.has_boosts = 0
+    net.ageing = net.small_error = net.widest_output = net.has_boosts = 0
     net.pace, net.key_pace, net.mark = 1.0, 1.0, EVERY_MARK
     restore_denormals(state)
     return status

@@ -28,7 +28,10 @@ _GOLDEN = (5**0.5 - 1) / 2
 _STRAY_SHARE = 5e-5
 _BLOCK = 64  # rows of a stream; in a table each row is a block
 _LATEST = 1024  # rows
-_MARGIN = 2.0  # the bounds lie so many times as far out as any target that counts
+MARGIN = 2.0  # the bounds lie so many times as far out as any target that counts
+_LOPSIDED = (
+    30.0  # the most that two quantiles lie apart, in distances from the centre to the nearer
+)
 _FARTHEST = 1e6  # spreads: a robust loss needs a bound only to stay within float32
 
 
@@ -149,7 +152,7 @@ def target_scales(Y: Array, weights: Array, in_order: bool) -> Array:
         if found[DISTINCT] > 1:
             shift = dot(shares, offsets)
             centre, spread = centre + shift, np.sqrt(dot(shares, (offsets - shift) ** 2))
-        reach = max(_MARGIN * np.abs(offsets).max(), ROUNDING * abs(centre))
+        reach = max(MARGIN * np.abs(offsets).max(), ROUNDING * abs(centre))
         scales[:, i] = centre, spread, max(centre - reach, -LARGEST), min(centre + reach, LARGEST)
     return scales
 
@@ -159,7 +162,9 @@ def around_quantile(scales: Array, Y: Array, level: float) -> Array:
     levels = level / 2, level, (1 + level) / 2
     low, centres, high = np.quantile(Y, levels, axis=0)
     normal_width = NormalDist().inv_cdf(levels[2]) - NormalDist().inv_cdf(levels[0])
-    spreads = np.where(high > low, (high - low) / normal_width, scales[1])
+    nearer = np.minimum(centres - low, high - centres)  # junk on one side leaves the other
+    widths = np.minimum(high - low, np.where(nearer > 0, _LOPSIDED * nearer, np.inf))
+    spreads = np.where(high > low, widths / normal_width, scales[1])
     bounds = np.clip(scales[2:], centres - _FARTHEST * spreads, centres + _FARTHEST * spreads)
     return np.array([centres, spreads, *bounds])
 

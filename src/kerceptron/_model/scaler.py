@@ -54,7 +54,7 @@ from kerceptron._jit.structs import (
 )
 from kerceptron._jit.views import length, view_of
 from kerceptron._model import measuring, one_hot
-from kerceptron._model.measuring import FAR, Scales
+from kerceptron._model.measuring import FAR, MARGIN, Scales
 from kerceptron._model.one_hot import spread_out
 from kerceptron.losses import _described
 
@@ -471,6 +471,17 @@ def is_wild(scaler: Scaler, raw: Vector64) -> bool:
     for i in each(length(scales[CENTRE])):
         found |= not scales[LOWER_BOUND, i] <= raw[i] <= scales[UPPER_BOUND, i]
     return found
+
+
+@inlined
+def widest_target(scaler: Scaler) -> float:
+    """In spreads, of any that counts; or 0 for labels."""
+    scales, widest = scaler.target_scales, 0.0
+    for i in each(length(scales[CENTRE])):
+        if scales[SPREAD, i] > 0:
+            reach = (scales[UPPER_BOUND, i] - scales[LOWER_BOUND, i]) / 2
+            widest = max(widest, reach / scales[SPREAD, i] / MARGIN)
+    return widest
 
 
 @inlined

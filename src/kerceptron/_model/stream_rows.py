@@ -8,6 +8,7 @@ from kerceptron._core.additive import TAILS
 from kerceptron._core.codes import NUMBERS
 from kerceptron._description import Array
 from kerceptron._model import ids, measuring
+from kerceptron._model.offsets import solve_keys
 from kerceptron._model.parts import Parts
 from kerceptron._model.ring import SURVEYED_ROWS
 from kerceptron._model.survey import FEW_ROWS, TRUSTED_ROWS, Rows, survey, trust
@@ -111,12 +112,16 @@ def _follow_trends(parts: Parts, slots: Array) -> None:
 
 
 def _solve_level(parts: Parts, slots: Array) -> None:
-    """Give the outputs their best offset, to which a robust loss's short steps would only creep."""
+    """Give the outputs their best offsets, to which a robust loss's steps would only creep."""
     scaler, slots = parts.scaler, slots[-_LONGEST_GAP:]
     ends = np.minimum(parts.ring.weights(slots), scaler.heaviest).cumsum()
     places = (np.arange(len(slots)) + 0.5) * (ends[-1] / len(slots))
     slots = slots[np.searchsorted(ends, places)]  # each as often as its weight says
     misses = scaler.targets(parts.ring.Y(slots)) - outputs_of(parts, slots)
+    if scaler.categorical:
+        inputs = scaler.inputs(*parts.ring.batch(slots).cells(np.arange(len(slots))))
+        codes = {j: inputs[:, j] for j in scaler.categorical}
+        solve_keys(parts.network, codes, misses, scaler.own_loss._level)
     offsets = trust(parts) * _described(parts.network.design.loss)._best_constant(misses)
     parts.network.shift_outputs(offsets)
     parts.drift.shift(offsets)
@@ -125,7 +130,9 @@ def _solve_level(parts: Parts, slots: Array) -> None:
 def schedule(parts: Parts, longest: int = _LONGEST_GAP) -> None:
     """The gaps double at first, and then are a quarter of the rows since the last change."""
     rows = parts.weighted - parts.unsettled
-    gap = max(rows, 1) if rows < SURVEYED_ROWS else min(rows // 4, longest)
+    # A time would double its range too, and leave a trend no room to go on.
+    young = _PRESENT_ROWS if len(parts.scaler.time_columns) else SURVEYED_ROWS
+    gap = max(rows, 1) if rows < young else min(rows // 4, longest)
     if trust(parts) < 1:
         gap = min(gap, TRUSTED_ROWS)
     if parts.restart_at:
