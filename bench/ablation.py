@@ -161,7 +161,7 @@ MECHANISMS = (
     ),
     Mechanism(
         "Also for stale keys",
-        {"change._has_keys": _giving(False)},
+        {"change._has_stale_keys": _giving(False)},
         Situation("2,000 ids change sign: RMSE from the truth", situations.flipped_ids),
     ),
     Mechanism(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
+from scipy.special import expit
 
 from bench import stream_shocks
 from bench.workloads import law
@@ -134,9 +135,10 @@ def after_steep_falls(rng: Rng) -> float:
 def flipped_ids(rng: Rng) -> float:
     """They come in runs, so many have not come again."""
     ids, effects = rng.integers(2000, size=3000).repeat(10), 1.5 * rng.normal(size=2000)
-    y = rng.normal(effects[ids] * np.where(np.arange(len(ids)) < 15_000, 1, -1))
+    chances = expit(effects[ids] * np.where(np.arange(len(ids)) < 15_000, 1, -1))
     names = pd.DataFrame({"id": [f"k{each}" for each in range(2000)]})
-    return _rmse(_regressor().partial_fit(names.iloc[ids], y).predict(names), -effects)
+    model = MLKClassifier().partial_fit(names.iloc[ids], rng.random(len(ids)) < chances)
+    return _rmse(model.predict_proba(names)[:, 1], expit(-effects))
 
 
 def idle_nights(rng: Rng) -> float:

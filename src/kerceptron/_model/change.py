@@ -32,12 +32,15 @@ _MARGIN = 4 * BLOCK  # rows, by which noise may misplace a fall
 
 
 def _errors(parts: Parts, slots: Array) -> tuple[float, float]:
-    """On some kept rows: of the network, and of their best constant. A robust loss has its own."""
+    """On some kept rows: of the network, and of a constant. A robust loss has its own."""
     scaler, Y = parts.scaler, parts.ring.Y(slots)
     outputs = scaler.predictions(outputs_of(parts, slots))
-    Y = scaler.watched(Y) if len(scaler.target_scales.T) else scaler.targets(Y)
     loss = scaler.own_loss if scaler.is_robust else _described("squared")
-    ours, constant = (loss._values(x, Y, "identity") for x in (outputs, loss._best_constant(Y)))
+    if parts.targets.kind == NUMBERS:
+        best = loss._best_constant(Y := scaler.watched(Y))
+    else:  # the shares of all rows, since their own would be perfect on a run of one class
+        Y, best = scaler.targets(Y), parts.keys.priors
+    ours, constant = (loss._values(x, Y, "identity") for x in (outputs, best))
     return float(ours.mean()), float(constant.mean())
 
 
@@ -107,20 +110,9 @@ def _is_beaten(parts: Parts, live: int) -> bool:
     return ours > constant
 
 
-def _has_keys(parts: Parts) -> bool:
-    return bool(parts.keys.count or parts.schema.entry_width)
-
-
-def _is_misled(parts: Parts, new: int) -> bool:
-    """Whether the network had better start afresh.
-
-    The rows that it has just learned cannot show stale keys, since their own have been mended. Nor
-    can they judge a classifier: on a run of one class, a constant is perfect.
-    """
-    is_behind = parts.drift.lead < 0
-    if parts.targets.kind != NUMBERS:
-        return is_behind
-    return (is_behind and _has_keys(parts)) or _is_beaten(parts, new)
+def _has_stale_keys(parts: Parts) -> bool:
+    """The rows that it has just learned cannot show that, since their own keys have been mended."""
+    return bool(parts.keys.count or parts.schema.entry_width) and parts.drift.lead < 0
 
 
 def _follow(parts: Parts, new: int, doubtful: int) -> None:
@@ -133,7 +125,7 @@ def _follow(parts: Parts, new: int, doubtful: int) -> None:
         parts.drift.calm_down()
         parts.drift.notice(parts.learned)
         survey_stream(parts)
-        if _is_misled(parts, new):
+        if _has_stale_keys(parts) or _is_beaten(parts, new):
             start_afresh(parts)
 
 
