@@ -183,6 +183,18 @@ def test_targets_of_any_other_size_are_followed_after_a_plain_save(loss, factor,
     assert rmse(load(path).predict(X) / factor, means) < 0.5 * means.std()
 
 
+@pytest.mark.parametrize("shops", [100, 300])
+def test_a_yearly_sale_is_learned_though_the_kept_rows_forget_the_last(shops):
+    rng, (days, own) = np.random.default_rng(0), np.divmod(np.arange(4 * 365 * shops), shops)
+    X = pd.DataFrame({"shop": named(own), "sale": days % 365 == 328})
+    X["day"] = pd.Timestamp("2019-01-01") + pd.to_timedelta(days, "D")
+    means = rng.uniform(50, 150, shops)[own] * np.where(X["sale"], 30, 1)
+    model = MLKRegressor(random_state=0).partial_fit(X, means * rng.normal(1, 0.1, len(X)))
+    last = np.flatnonzero(X["sale"])[-shops:]
+    later = X.iloc[last].assign(day=pd.Timestamp("2023-11-24"))
+    assert model.predict(later).mean() == pytest.approx(means[last].mean(), rel=0.2)
+
+
 @seeded
 @pytest.mark.parametrize("wild", [20, -999, 1e30])
 @pytest.mark.parametrize("delay", [None, 0])

@@ -60,7 +60,7 @@ class Ring(Struct):
 
     # Of the row that was drawn last.
     targets: Vector64
-    outputs: Vector64  # only numbers have them, and they are NaN for a row of `fit`
+    outputs: Vector64  # only numbers have them, and NaN is unknown, as for a row of `fit`
     foreseen: Vector64  # likewise, but 0: how much of its error the levels foresaw
 
     def __init__(
@@ -98,6 +98,9 @@ class Ring(Struct):
         self._allocate(self.count)
         self.rows[: self.count], self.oldest = rows.take(slots, axis=0), 0
         self.spans[: self.count] = spans[slots] if self.most_entries else 0
+
+    def forget_outputs(self) -> None:
+        self.rows[:, self._output_columns] = np.nan
 
     def latest(self, count: int) -> Array:
         """The slots of so many rows, from the oldest of them on."""

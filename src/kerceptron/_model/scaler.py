@@ -99,7 +99,7 @@ def tamed(Y: Array, scales: Array, is_robust: bool, answers: Array | None = None
         return Y
     centres, spreads, lower, upper = scales[:FLOOR]
     bounded, expected = np.clip(Y, lower, upper), centres if answers is None else answers
-    believed = np.clip(bounded, expected - _PULL * spreads, expected + _PULL * spreads)
+    believed = np.clip(Y, expected - _PULL * spreads, expected + _PULL * spreads)
     Y = np.where(bounded == Y, Y, believed)
     return np.clip(Y, centres - TAME * spreads, centres + TAME * spreads) if is_robust else Y
 
@@ -499,11 +499,10 @@ def believed_target(scaler: Scaler, raw: Vector64, outputs: Vector64, unit: int)
     target, scales = bounded_target(scaler, raw, unit), scaler.target_scales
     if scaler.target_kind != NUMBERS or target == raw[unit]:
         return target
-    # A rehearsed row's first output may be unknown, or as wild as its target.
-    is_sound = scales[LOWER_BOUND, unit] < outputs[unit] < scales[UPPER_BOUND, unit]
-    expected = outputs[unit] if is_sound else scales[CENTRE, unit]
+    # Even beyond the bounds: the network may know of a sale that the kept rows no longer show.
+    expected = scales[CENTRE, unit] if math.isnan(outputs[unit]) else outputs[unit]
     reach = _PULL * scales[SPREAD, unit]
-    return min(max(target, expected - reach), expected + reach)
+    return min(max(raw[unit], expected - reach), expected + reach)
 
 
 @inlined

@@ -98,6 +98,8 @@ def _rescale_targets(parts: Parts, centres: Array, spreads: Array) -> bool:
     is_lost = np.fmax(factors, np.abs(offsets)) > FAR
     parts.network.map_outputs(np.where(is_lost, 0, factors), np.where(is_lost, 0, offsets))
     parts.network.replace_loss(loss)
+    if is_lost.any():  # its earlier outputs are as wild
+        parts.ring.forget_outputs()
     has_both = (old_spreads > 0) & (spreads > 0)
     shrinking = np.where(has_both, old_spreads, 1) / np.where(has_both, spreads, 1)
     parts.levels.rescale(min(shrinking.min(), 1.0))
