@@ -15,12 +15,7 @@ from kerceptron._model.drift import BLOCK
 from kerceptron._model.parts import Parts
 from kerceptron._model.ring import SURVEYED_ROWS
 from kerceptron._model.seasons import is_a_season
-from kerceptron._model.stream_rows import (
-    outputs_of,
-    start_afresh,
-    survey_stream,
-    targets_of,
-)
+from kerceptron._model.stream_rows import outputs_of, start_afresh, survey_stream, targets_of
 from kerceptron._model.survey import is_far
 from kerceptron.losses import _described
 

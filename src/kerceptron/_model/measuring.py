@@ -29,9 +29,7 @@ _STRAY_SHARE = 5e-5
 _BLOCK = 64  # rows of a stream; in a table each row is a block
 _LATEST = 1024  # rows
 MARGIN = 2.0  # the bounds lie so many times as far out as any target that counts
-_LOPSIDED = (
-    30.0  # the most that two quantiles lie apart, in distances from the centre to the nearer
-)
+_LOPSIDED = 30.0  # the widest gap of two quantiles, over that from the centre to the nearer
 _FARTHEST = 1e6  # spreads: a robust loss needs a bound only to stay within float32
 
 

@@ -98,9 +98,9 @@ def tamed(Y: Array, scales: Array, is_robust: bool, answers: Array | None = None
     if not scales.size:
         return Y
     centres, spreads, lower, upper = scales[:FLOOR]
-    bounded, expected = np.clip(Y, lower, upper), centres if answers is None else answers
+    expected = centres if answers is None else answers
     believed = np.clip(Y, expected - _PULL * spreads, expected + _PULL * spreads)
-    Y = np.where(bounded == Y, Y, believed)
+    Y = np.where(np.clip(Y, lower, upper) == Y, Y, believed)
     return np.clip(Y, centres - TAME * spreads, centres + TAME * spreads) if is_robust else Y
 
 

@@ -16,6 +16,7 @@ from kerceptron.losses import _described
 
 _LONGEST_GAP, _STEADY_GAP = 8192, 32768  # rows between two surveys
 _PRESENT_ROWS = _FEWEST_FOR_IDS = 64
+_YOUNG_WITH_TIMES = 64  # rows, up to which the gaps of a dated stream double
 _SAMPLE_CELLS = 1 << 17
 _HEAVIEST = 100.0  # times the weights that are among the greatest thousandth
 _NEGLIGIBLE = 1e-3  # of the mean weight
@@ -131,7 +132,7 @@ def schedule(parts: Parts, longest: int = _LONGEST_GAP) -> None:
     """The gaps double at first, and then are a quarter of the rows since the last change."""
     rows = parts.weighted - parts.unsettled
     # A time would double its range too, and leave a trend no room to go on.
-    young = _PRESENT_ROWS if len(parts.scaler.time_columns) else SURVEYED_ROWS
+    young = _YOUNG_WITH_TIMES if len(parts.scaler.time_columns) else SURVEYED_ROWS
     gap = max(rows, 1) if rows < young else min(rows // 4, longest)
     if trust(parts) < 1:
         gap = min(gap, TRUSTED_ROWS)
